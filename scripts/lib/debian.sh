@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# Everything that comes from Debian's archive, through the mirror that apt is configured with.
+# Source common.sh first.
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo "$@"
+    fi
+}
+
+# install_missing PACKAGE...
+install_missing() {
+    local missing
+    mapfile -t missing < <(comm -23 <(printf '%s\n' "$@" | sort -u) \
+        <(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u))
+    ((${#missing[@]} > 0)) || return 0
+    say "installing ${missing[*]}"
+    as_root apt-get update -qq || say "some package lists could not be updated; trying with what there is"
+    quietly as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
+
+# Installs what is missing of scripts/packages.txt.
+install_packages() {
+    local packages
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian: assuming that the equivalents of scripts/packages.txt are installed"
+        return
+    fi
+    mapfile -t packages < <(sed -E 's/[[:space:]]*(#.*)?$//; /^$/d' "${root:?}/scripts/packages.txt")
+    install_missing "${packages[@]}"
+}
+
+# dependencies_of PACKAGE: the names of its direct dependencies.
+dependencies_of() {
+    apt-cache depends "$1" 2>/dev/null | sed -n 's/^ *Depends: //p'
+}
+
+# unpack_packages PACKAGE...: unpacks binary packages into the current folder, installing nothing.
+unpack_packages() {
+    local archive
+    quietly apt-get download "$@"
+    for archive in ./*.deb; do
+        dpkg-deb --extract "$archive" .
+        rm "$archive"
+    done
+}
+
+# download_source PACKAGE: fetches a source package's files into the current folder. Few machines
+# list deb-src, so a private list is derived from the binary one. It needs no root.
+download_source() {
+    local state=$PWD/apt options
+    mkdir -p "$state/lists/partial" "$state/parts"
+    # shellcheck disable=SC2016  # the fields are apt's, not the shell's
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' |
+        sort -u >"$state/sources.list"
+    [[ -s $state/sources.list ]] || die "apt knows no Debian mirror: run 'apt-get update'"
+    options=(-o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/parts"
+        -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state")
+    quietly apt-get "${options[@]}" update
+    quietly apt-get "${options[@]}" source --download-only "$1"
+    rm -r "$state"
+}
