@@ -1,0 +1,20 @@
+if(NOT TARGET trunkline_tool)
+    return()
+endif()
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+# Registers test_NAME.py, a unittest program that finds the build through launching.py.
+function(add_tool_test name)
+    add_test(NAME tools.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+    set(paths
+        TEST_BUILD_DIR=${PROJECT_BINARY_DIR}
+        TEST_PRIVATE_DIR=${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}
+        TEST_TRUNKLINE=$<TARGET_FILE:trunkline_tool>
+    )
+    set_tests_properties(tools.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${paths}" ${ARGN})
+endfunction()
+
+add_tool_test(command_line)
+if(EXISTS ${PROJECT_SOURCE_DIR}/softdev/CMakeLists.txt AND TARGET mpi_all_to_all)
+    add_tool_test(soft_nodes)
+endif()

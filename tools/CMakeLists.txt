@@ -1,0 +1,38 @@
+find_package(CLI11 QUIET)
+find_package(fmt QUIET)
+find_package(nlohmann_json QUIET)
+foreach(dependency CLI11 fmt nlohmann_json)
+    if(NOT ${dependency}_FOUND)
+        message(STATUS "Not building the trunkline command: ${dependency} was not found")
+        return()
+    endif()
+endforeach()
+
+add_executable(trunkline_tool
+    command_line.cpp
+    env_command.cpp
+    installation.cpp
+    main.cpp
+    mpirun_command.cpp
+    mpirun_line.cpp
+    plugin_selection.cpp
+    process.cpp
+    soft_nodes.cpp
+    softdev_command.cpp
+)
+target_include_directories(trunkline_tool PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(trunkline_tool PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+
+file(RELATIVE_PATH libraries_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(trunkline_tool PROPERTIES OUTPUT_NAME trunkline INSTALL_RPATH "$ORIGIN/${libraries_from_bin}")
+target_compile_definitions(trunkline_tool PRIVATE
+    TRUNKLINE_PRIVATE_FROM_BIN="${libraries_from_bin}/trunkline"
+    TRUNKLINE_TOOL_VERSION="${PROJECT_VERSION}"
+)
+
+# Parsing arguments needs no speed, and optimising CLI11 would triple the time that it takes to build.
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+configure_file(soft-node-agent ${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}/soft-node-agent COPYONLY)
+install(TARGETS trunkline_tool)
+install(PROGRAMS soft-node-agent DESTINATION ${TRUNKLINE_PRIVATE_DIR})

@@ -1,0 +1,49 @@
+// `trunkline env`: shell lines that select the plugins under a site's own srun or mpirun.
+#include <fmt/core.h>
+
+#include "tools/command.hpp"
+#include "tools/plugin_selection.hpp"
+
+namespace trunkline::tools {
+namespace {
+
+std::string shell_quoted(const std::string& text) {
+    // Plain values stay bare, so that an unquoted $(trunkline env) works too.
+    constexpr const char* kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,^";
+    if (text.find_first_not_of(kPlain) == std::string::npos) {
+        return text;
+    }
+    std::string quoted = "'";
+    for (const char character : text) {
+        quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
+    }
+    return quoted + "'";
+}
+
+class EnvCommand final : public Command {
+public:
+    void declare(Options& options) override {
+        options.flag("--btl", btl_, "Use Open MPI's ob1 over Trunkline's BTL, instead of Trunkline's PML");
+        options.footer("Example: eval \"$(trunkline env)\" && srun --mpi=pmix ./program");
+    }
+
+    int run() override {
+        const Plugin plugin = btl_ ? Plugin::kBtl : Plugin::kPml;
+        require_plugin(plugin);
+        for (const Variable& variable : selecting_variables(plugin)) {
+            fmt::print("export {}={}\n", variable.name, shell_quoted(variable.value));
+        }
+        return 0;
+    }
+
+private:
+    bool btl_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_env_command() {
+    return std::make_unique<EnvCommand>();
+}
+
+}  // namespace trunkline::tools

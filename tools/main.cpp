@@ -1,0 +1,16 @@
+// The `trunkline` command: the table of its subcommands.
+#include "tools/command_line.hpp"
+
+namespace trunkline::tools {
+
+constexpr Subcommand kSubcommands[] = {
+    {"mpirun", "Run an MPI or native program on Trunkline, through the system's mpirun", make_mpirun_command},
+    {"env", "Print the variables that select Trunkline under another launcher", make_env_command},
+    {"softdev", "Run a command on a fresh software fabric", make_softdev_command},
+};
+
+}  // namespace trunkline::tools
+
+int main(int argc, char** argv) {
+    return trunkline::tools::run_command_line(trunkline::tools::kSubcommands, {argv + 1, argv + argc});
+}

@@ -1,0 +1,47 @@
+#include "tools/plugin_selection.hpp"
+
+#include "tools/installation.hpp"
+#include "tools/process.hpp"
+
+namespace trunkline::tools {
+namespace {
+
+constexpr const char* kComponentPath = "OMPI_MCA_mca_base_component_path";
+
+// Setting the path replaces the default. Open MPI expands these two words to its own folders.
+constexpr const char* kDefaultComponentPath = "SYSTEM_DEFAULT:USER_DEFAULT";
+
+Variable unless_set(const std::string& name, const std::string& value) {
+    return {name, get_variable(name).value_or(value)};
+}
+
+}  // namespace
+
+void require_plugin(Plugin plugin) {
+    installed_path(plugin == Plugin::kPml ? kPmlPlugin : kBtlPlugin);
+}
+
+std::vector<Variable> selecting_variables(Plugin plugin) {
+    // The PML and the BTLs replace a site's choice in the environment: that is what was asked for.
+    // Open MPI 5 takes vader as another name for sm. It refuses to start if a named BTL is missing.
+    const bool has_btl = is_installed(kBtlPlugin);
+    return {
+        {kComponentPath, with_plugin_folder(get_variable(kComponentPath).value_or(kDefaultComponentPath))},
+        {"OMPI_MCA_pml", plugin == Plugin::kPml ? "trunkline" : "ob1"},
+        {"OMPI_MCA_btl", has_btl ? "self,vader,trunkline" : "self,vader"},
+        // Windows go through osc/rdma and the BTL. Without the BTL, osc/pt2pt runs them over the PML.
+        unless_set("OMPI_MCA_osc", has_btl ? "^ucx,pt2pt" : "^ucx"),
+        unless_set("OMPI_MCA_osc_rdma_btls", "trunkline"),
+    };
+}
+
+std::string with_plugin_folder(const std::string& component_path) {
+    const std::string folder = private_path(kPluginFolder);
+    // Open MPI reads no further than the first folder that is missing.
+    if (!is_installed(kPluginFolder) || (component_path + ":").starts_with(folder + ":")) {
+        return component_path;
+    }
+    return folder + ":" + component_path;
+}
+
+}  // namespace trunkline::tools

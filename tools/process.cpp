@@ -1,0 +1,128 @@
+#include "tools/process.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <system_error>
+
+namespace trunkline::tools {
+namespace {
+
+constexpr int kCannotRun = 127;
+constexpr int kKilledBySignal = 128;
+constexpr timespec kDaemonGrace{.tv_sec = 2, .tv_nsec = 0};
+
+[[noreturn]] void throw_errno(const std::string& what) {
+    throw std::system_error(errno, std::generic_category(), what);
+}
+
+sigset_t signal_set(std::initializer_list<int> signals) {
+    sigset_t set;
+    sigemptyset(&set);
+    for (const int signal : signals) {
+        sigaddset(&set, signal);
+    }
+    return set;
+}
+
+pid_t start_child(const std::vector<std::string>& command, const sigset_t& mask) {
+    const pid_t child = fork();
+    if (child < 0) {
+        throw_errno("cannot start " + command.front());
+    }
+    if (child > 0) {
+        return child;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    sigprocmask(SIG_SETMASK, &mask, nullptr);
+    try {
+        become(command);
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "trunkline: %s\n", error.what());
+    }
+    _exit(kCannotRun);
+}
+
+int forward_signals_until_exit(pid_t child, const sigset_t& signals) {
+    while (true) {
+        siginfo_t info{};
+        const int signal = sigwaitinfo(&signals, &info);
+        int status = 0;
+        if (signal == SIGCHLD) {
+            for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+                if (ended == child) {
+                    return WIFEXITED(status) ? WEXITSTATUS(status) : kKilledBySignal + WTERMSIG(status);
+                }
+            }
+        } else if (signal > 0 && info.si_code != SI_KERNEL) {
+            // The terminal's signals reach the child anyway, and a second makes mpirun skip its cleanup.
+            kill(child, signal);
+        }
+    }
+}
+
+void await_orphans() {
+    const sigset_t child_ended = signal_set({SIGCHLD});
+    for (pid_t ended = 0; (ended = waitpid(-1, nullptr, WNOHANG)) >= 0;) {
+        if (ended == 0 && sigtimedwait(&child_ended, nullptr, &kDaemonGrace) < 0) {
+            return;
+        }
+    }
+}
+
+}  // namespace
+
+std::optional<std::string> get_variable(const std::string& name) {
+    const char* value = std::getenv(name.c_str());
+    if (value == nullptr || *value == '\0') {
+        return std::nullopt;
+    }
+    return value;
+}
+
+void set_variable(const std::string& name, const std::string& value) {
+    if (setenv(name.c_str(), value.c_str(), 1) != 0) {
+        throw_errno("cannot set " + name);
+    }
+}
+
+std::vector<std::string> variables_starting_with(const std::string& prefix) {
+    std::vector<std::string> names;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        if (text.starts_with(prefix)) {
+            names.emplace_back(text.substr(0, text.find('=')));
+        }
+    }
+    return names;
+}
+
+void become(const std::vector<std::string>& command) {
+    std::vector<char*> pointers;
+    pointers.reserve(command.size() + 1);
+    for (const std::string& word : command) {
+        pointers.push_back(const_cast<char*>(word.c_str()));
+    }
+    pointers.push_back(nullptr);
+    execvp(pointers.front(), pointers.data());
+    throw_errno("cannot run " + command.front());
+}
+
+int supervise(const std::vector<std::string>& command) {
+    const sigset_t signals = signal_set({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2});
+    sigset_t before;
+    // An inherited SIG_IGN would make the kernel discard the child's status.
+    std::signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const int status = forward_signals_until_exit(start_child(command, before), signals);
+    await_orphans();
+    return status;
+}
+
+}  // namespace trunkline::tools

@@ -1,0 +1,35 @@
+// Pretend nodes: makes mpirun start one daemon for each on this host, as if it were remote.
+//
+// Open MPI itself must take the nodes for separate hosts, or it would use shared memory between
+// them. They are named by loopback addresses, because other names would reach the resolver.
+// soft-node-agent stands in for ssh, and gives each daemon its host name and its own folder.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace trunkline::tools {
+
+class SoftNodes {
+public:
+    static constexpr std::uint64_t kMostNodes = 1024;
+
+    // Deals the ranks to the nodes in blocks that differ by at most one, and sets the environment
+    // that mpirun needs. Nodes that would get no rank are left out.
+    SoftNodes(std::uint64_t nodes, std::uint64_t ranks);
+    SoftNodes(const SoftNodes&) = delete;
+    SoftNodes& operator=(const SoftNodes&) = delete;
+
+private:
+    // Holds the host file and the nodes' folders, and is removed with all that is in it.
+    struct Folder {
+        Folder();
+        ~Folder();
+
+        std::string path;
+    };
+
+    Folder folder_;
+};
+
+}  // namespace trunkline::tools
