@@ -1,0 +1,121 @@
+if(NOT TARGET trunkline_tool OR NOT TARGET mpi_all_to_all)
+    return()
+endif()
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+add_test(NAME outside.drivers COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_drivers.py)
+set_tests_properties(outside.drivers PROPERTIES LABELS outside TIMEOUT 120)
+
+if(NOT TARGET mca_pml_trunkline)
+    return()
+endif()
+
+# add_outside_test(NAME DRIVER argument... LINK link [options])
+#
+#   LINK     must carry the traffic, by the counters
+#   LINKS    TRUNKLINE_LINKS, if it is not "shm,LINK"
+#   NODES    pretend nodes; without it, the ranks share one host
+#   RIG      run in the rig instead, with these options
+#   SOFTDEV  TRUNKLINE_SOFTDEV
+#   BTL      ob1 and the BTL instead of the PML
+#   QUICK    short enough for CI; every other test is labelled full
+function(add_outside_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "BTL;QUICK" "LINK;LINKS;NODES;SOFTDEV" "DRIVER;RIG")
+    set(launcher $<TARGET_FILE:trunkline_tool> mpirun)
+    set(labels outside)
+    set(timeout 7200)
+    if(test_QUICK)
+        set(timeout 1000)
+    else()
+        list(APPEND labels full)
+    endif()
+    if(test_NODES)
+        list(APPEND launcher --soft-nodes ${test_NODES})
+    endif()
+    if(test_BTL)
+        if(NOT TARGET mca_btl_trunkline)
+            return()
+        endif()
+        list(APPEND launcher --btl)
+    endif()
+    if(test_RIG)
+        list(PREPEND launcher ${PROJECT_SOURCE_DIR}/scripts/rig ${test_RIG} --)
+        list(APPEND labels rig)
+    endif()
+
+    if(NOT test_LINKS)
+        set(links shm ${test_LINK})
+        list(REMOVE_DUPLICATES links)
+        list(JOIN links , test_LINKS)
+    endif()
+    set(environment TRUNKLINE_LINKS=${test_LINKS})
+    if(test_SOFTDEV)
+        list(APPEND environment TRUNKLINE_SOFTDEV=${test_SOFTDEV})
+    endif()
+
+    list(POP_FRONT test_DRIVER driver)
+    add_test(NAME outside.${name}
+             COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${driver} ${test_DRIVER}
+                     --link ${test_LINK} -- ${launcher})
+    set_tests_properties(outside.${name} PROPERTIES
+        LABELS "${labels}" ENVIRONMENT "${environment}" TIMEOUT ${timeout} PROCESSORS 2)
+endfunction()
+
+set(netpipe DRIVER run_program.py netpipe)
+set(lammps DRIVER run_program.py lammps)
+set(hpcc DRIVER run_program.py hpcc)
+set(all_to_all DRIVER run_program.py $<TARGET_FILE:mpi_all_to_all>)
+set(mpich DRIVER run_mpich.py)
+
+# Each link.
+set(over_shm LINK shm)
+set(over_xrc LINK xrc NODES 2)
+set(over_rc LINK rc NODES 2)
+foreach(link shm xrc rc)
+    add_outside_test(netpipe.${link} ${netpipe} ${over_${link}} QUICK)
+    add_outside_test(lammps.${link} ${lammps} ${over_${link}} QUICK)
+    add_outside_test(hpcc.${link} ${hpcc} ${over_${link}})
+endforeach()
+
+# Queue pairs after an all-to-all on 4 nodes of 4 ranks.
+add_outside_test(queue_pairs.xrc ${all_to_all} --send-qps 3 --census LINK xrc NODES 4 QUICK)
+add_outside_test(queue_pairs.rc ${all_to_all} --send-qps 12 --census LINK rc NODES 4 QUICK)
+add_outside_test(queue_pairs.fallback ${all_to_all} --send-qps 12 --census LINK rc NODES 4 QUICK
+                 LINKS shm,xrc,rc SOFTDEV xrc=0)
+
+# Datagrams that are lost, late and doubled.
+set(over_lossy_ud LINK ud LINKS ud NODES 2 SOFTDEV ud_loss=0.05,ud_reorder=0.05,ud_duplicate=0.01)
+add_outside_test(netpipe.lossy_ud ${netpipe} --above-zero retransmits ${over_lossy_ud})
+add_outside_test(lammps.lossy_ud ${lammps} --above-zero retransmits ${over_lossy_ud})
+add_outside_test(mpich.pt2pt.lossy_ud ${mpich} pt2pt ${over_lossy_ud})
+
+# Queue pairs that break.
+foreach(link xrc rc)
+    foreach(program lammps hpcc)
+        add_outside_test(${program}.breaking_${link} ${${program}} --above-zero reconnects ${over_${link}}
+                         SOFTDEV break_qp=0.001)
+    endforeach()
+endforeach()
+
+# MPICH's tests.
+add_outside_test(mpich.pt2pt.shm ${mpich} pt2pt ${over_shm})
+add_outside_test(mpich.pt2pt.xrc ${mpich} pt2pt ${over_xrc})
+foreach(folder rma coll comm datatype threads/pt2pt)
+    string(REPLACE / _ name ${folder})
+    add_outside_test(mpich.${name}.xrc ${mpich} ${folder} --against-stock ${over_xrc})
+endforeach()
+
+# ob1 and the BTL.
+add_outside_test(hpcc.btl ${hpcc} ${over_xrc} BTL)
+add_outside_test(queue_pairs.btl ${all_to_all} --send-qps 3 --census LINK xrc NODES 4 BTL)
+add_outside_test(mpich.pt2pt.btl ${mpich} pt2pt ${over_xrc} BTL)
+
+# A real kernel's devices. Within one guest, shm would take all the traffic.
+set(in_one_guest LINK rc LINKS rc RIG --guests 1)
+add_outside_test(rig.all_to_all ${all_to_all} --ranks 4 --send-qps 3 ${in_one_guest} QUICK)
+foreach(program netpipe lammps)
+    add_outside_test(rig.${program}.one_guest ${${program}} ${in_one_guest})
+    add_outside_test(rig.${program}.two_guests ${${program}} LINK rc RIG --guests 2)
+endforeach()
+add_outside_test(rig.netpipe.lossy_ud ${netpipe} --above-zero retransmits LINK ud LINKS ud RIG --loss 1)
+add_outside_test(rig.netpipe.siw ${netpipe} LINK rc LINKS rc RIG --device siw)

@@ -1,0 +1,53 @@
+"""Checks on the counters. A program's right answer shows nothing of Trunkline until they pass: it
+might have travelled by another link, or by Open MPI's own transports."""
+from collections.abc import Sequence
+
+from job import Counters, Failure
+
+NETWORK_LINKS = ("xrc", "rc", "ud")
+LINKS = ("shm", *NETWORK_LINKS)
+
+
+def total(counters: Sequence[Counters], table: str, link: str) -> int:
+    return sum(int(rank[table][link]) for rank in counters)
+
+
+def check_every_rank_reported(counters: Sequence[Counters], ranks: int) -> None:
+    found = sorted(rank["rank"] for rank in counters)
+    if found != list(range(ranks)):
+        raise Failure(f"of {ranks} ranks, only {found} wrote a counter file")
+
+
+def check_link(counters: Sequence[Counters], link: str, least_bytes: int) -> str:
+    """The link carried at least so much, and no other network link carried anything."""
+    operations, carried = total(counters, "operations", link), total(counters, "bytes", link)
+    if operations == 0 or carried < least_bytes:
+        raise Failure(f"{link} carried {carried} bytes in {operations} operations, not {least_bytes} or more")
+    for other in NETWORK_LINKS:
+        if other != link and (strays := total(counters, "operations", other)):
+            raise Failure(f"{other} carried {strays} operations, which were meant for {link}")
+    return f"{link} carried {carried} bytes in {operations} operations"
+
+
+def check_above_zero(counters: Sequence[Counters], name: str) -> str:
+    count = sum(rank[name] for rank in counters)
+    if count == 0:
+        raise Failure(f"{name} is zero on every rank")
+    return f"{name}: {count}"
+
+
+def check_send_qps(counters: Sequence[Counters], expected: int) -> str:
+    peaks = {rank["rank"]: rank["send_qps_peak"] for rank in counters}
+    if set(peaks.values()) != {expected}:
+        raise Failure(f"send_qps_peak is not {expected} on every rank: {dict(sorted(peaks.items()))}")
+    return f"send_qps_peak is {expected} on every rank"
+
+
+def check_census(census: Sequence[Counters], ranks: int, link: str, expected: int) -> str:
+    """The software adapter saw each rank hold that many queue pairs of the link's kind, and no others."""
+    wanted = (expected, 0) if link == "xrc" else (0, expected)
+    peaks = [(process["peak"]["xrc_send_qps"], process["peak"]["rc_qps"]) for process in census]
+    peaks = [peak for peak in peaks if any(peak)]
+    if peaks != [wanted] * ranks:
+        raise Failure(f"the adapter counted these XRC_SEND and RC queue pairs, not {wanted} each: {peaks}")
+    return f"the adapter counted {wanted[0]} XRC_SEND and {wanted[1]} RC queue pairs in every rank"

@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+"""Runs one folder of MPICH's tests under a launcher.
+
+Every program must pass or, with --against-stock, every one that stock Open MPI passes.
+
+    TRUNKLINE_LINKS=shm,xrc run_mpich.py rma --against-stock --link xrc -- trunkline mpirun --soft-nodes 2
+"""
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import arguments
+import evidence
+import mpich_suite
+from job import Failure, Launcher
+from mpich_suite import Case, Verdict
+
+STOCK = Launcher("mpirun --mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1".split())
+LINES_SHOWN = 25
+
+
+def stock_problems(folder: Path, cases: list[Case], timeout: float) -> dict[str, str | None]:
+    """What goes wrong under stock Open MPI, by case. It is cached beside the programs."""
+    cache = folder / "stock-results.json"
+    problems: dict[str, str | None] = json.loads(cache.read_text()) if cache.exists() else {}
+    for case in cases:
+        if case.name not in problems:
+            problems[case.name] = mpich_suite.run(case, STOCK, timeout).problem
+            print(f"stock {case.name}: {problems[case.name] or 'passed'}", flush=True)
+            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as update:
+                json.dump(problems, update, indent=1)
+            Path(update.name).replace(cache)
+    return {case.name: problems[case.name] for case in cases}
+
+
+def run_cases(cases: list[Case], launcher: Launcher, timeout: float,
+              stock: dict[str, str | None]) -> dict[str, Verdict]:
+    verdicts = {}
+    for case in cases:
+        verdict = verdicts[case.name] = mpich_suite.run(case, launcher, timeout)
+        aside = f"; stock: {stock[case.name]}" if stock.get(case.name) else ""
+        print(f"{case.name}: {verdict.problem or 'passed'} ({verdict.seconds:.1f} s{aside})", flush=True)
+        if verdict.problem and not aside:
+            print(f"    -n {case.ranks} {case.executable} {' '.join(case.arguments)}")
+            for line in verdict.outcome.output.splitlines()[:LINES_SHOWN]:
+                print(f"    | {line}")
+    return verdicts
+
+
+def print_names(title: str, names: set[str]) -> None:
+    if names:
+        print(f"{title} ({len(names)}): {' '.join(sorted(names))}")
+
+
+def report(verdicts: dict[str, Verdict], stock: dict[str, str | None], excused: set[str]) -> None:
+    failed = {name for name, verdict in verdicts.items() if verdict.problem}
+    failed_stock = {name for name, problem in stock.items() if problem}
+    print(f"\nunder test: {len(verdicts) - len(failed)} of {len(verdicts)} pass")
+    if stock:
+        print(f"stock Open MPI: {len(stock) - len(failed_stock)} of {len(stock)} pass")
+    print_names("fail on both sides", failed & failed_stock)
+    print_names("fail only on stock Open MPI", failed_stock - failed)
+    print_names("fail, but are excused", (failed - failed_stock) & excused)
+    if unexpected := failed - failed_stock - excused:
+        raise Failure(" ".join(sorted(unexpected)))
+
+
+def main() -> int:
+    parser = arguments.make_parser(__doc__, timeout=180)
+    parser.add_argument("folder", help="such as pt2pt, rma, coll, comm, datatype or threads/pt2pt")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run just these programs")
+    parser.add_argument("--against-stock", action="store_true", help="compare with ob1 and vader on one node")
+    parser.add_argument("--excuse", nargs="+", default=[], metavar="NAME",
+                        help="programs whose failure is known to be Open MPI's own")
+    options, launcher = arguments.parse(parser)
+
+    folder = mpich_suite.build(options.folder)
+    listed = mpich_suite.list_cases(folder)
+    cases = [case for case in listed if case.executable.exists()]
+    if unknown := set(options.only or []) - {case.name for case in cases}:
+        parser.error(f"{options.folder} has no program {', '.join(sorted(unknown))}")
+    if options.only:
+        cases = [case for case in cases if case.name in options.only]
+    else:
+        print_names("skipped, as they do not build against this MPI",
+                    {case.name for case in listed} - {case.name for case in cases})
+    try:
+        if not cases:
+            raise Failure(f"no program was built in {folder}")
+        stock = stock_problems(folder, cases, options.timeout) if options.against_stock else {}
+        if stock and not options.only and all(stock.values()):
+            raise Failure(f"stock Open MPI passes nothing; see {folder / 'stock-results.json'}")
+        verdicts = run_cases(cases, Launcher(launcher), options.timeout, stock)
+        report(verdicts, stock, set(options.excuse))
+        if options.link:
+            counters = [rank for verdict in verdicts.values() for rank in verdict.outcome.counters]
+            print(evidence.check_link(counters, options.link, least_bytes=0))
+    except Failure as failure:
+        print(f"FAILED: {failure}")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,62 @@
+"""The drivers' own checks must be able to fail: each is shown a right result, and wrong ones."""
+import os
+import tempfile
+import unittest
+from pathlib import Path
+
+import evidence
+import mpich_suite
+import programs
+from job import Counters, Failure, Launcher
+
+
+def counters(rank: int, peak: int = 3, **carried: int) -> Counters:
+    by_link = dict.fromkeys(evidence.LINKS, 0) | carried
+    return {"rank": rank, "send_qps_peak": peak, "reconnects": 0, "operations": by_link, "bytes": by_link}
+
+
+def census(xrc: int, rc: int) -> Counters:
+    return {"peak": {"xrc_send_qps": xrc, "rc_qps": rc}}
+
+
+class DriversTest(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def test_the_link_must_carry_enough_and_alone(self) -> None:
+        evidence.check_link([counters(0, xrc=60, shm=9), counters(1, xrc=40)], "xrc", 100)
+        for wrong in ([], [counters(0, shm=500)], [counters(0, xrc=99)], [counters(0, xrc=500, rc=1)]):
+            self.assertRaises(Failure, evidence.check_link, wrong, "xrc", 100)
+
+    def test_every_rank_must_agree(self) -> None:
+        self.assertRaises(Failure, evidence.check_every_rank_reported, [counters(0), counters(2)], 3)
+        self.assertRaises(Failure, evidence.check_send_qps, [counters(0), counters(1, peak=2)], 3)
+        self.assertRaises(Failure, evidence.check_above_zero, [counters(0)], "reconnects")
+        evidence.check_census([census(3, 0), census(0, 0), census(3, 0)], 2, "xrc", 3)
+        for wrong in ([census(3, 0)], [census(3, 0), census(4, 0)], [census(3, 0), census(3, 1)]):
+            self.assertRaises(Failure, evidence.check_census, wrong, 2, "xrc", 3)
+
+    def test_wrong_results(self) -> None:
+        row = "     250    1.6645597   -4.7774327            0   {}    5.7526089\n"
+        programs.check_lammps(row.format("-2.2812174"), self.folder)
+        self.assertRaises(Failure, programs.check_lammps, row.format("-2.2812175"), self.folder)
+        self.assertRaises(Failure, programs.check_netpipe, "Integrity check passed\n" * 35, self.folder)
+        self.assertRaises(Failure, programs.check_hpcc, "", self.folder)
+
+    def test_a_case_needs_both_its_status_and_its_words(self) -> None:
+        case = mpich_suite.Case(self.folder / "case", 2, [])
+        for script, passes in (("echo No Errors", True), ("echo No Errors; false", False), ("true", False)):
+            verdict = mpich_suite.run(case, Launcher(["sh", "-c", script]), timeout=60)
+            self.assertEqual(verdict.problem is None, passes, script)
+
+    def test_the_watchdog_ends_a_job(self) -> None:
+        outcome = Launcher(["sh", "-c", "echo $$; exec sleep 100"]).run(1, [], self.folder, timeout=0.2)
+        self.assertEqual(outcome.problem(), "timed out")
+        for process in outcome.output.split():
+            self.assertRaises(ProcessLookupError, os.kill, int(process), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()
