@@ -53,13 +53,17 @@ confine_open_mpi() {
     export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo
 }
 
-# build PRESET [TARGET...]: configures and builds, through ccache where it is installed.
-build() {
-    local preset=$1 options=()
-    shift
+# configure PRESET: into build/PRESET, compiling through ccache where that is installed.
+configure() {
+    local options=()
     if command -v ccache >/dev/null; then
         options=(-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
     fi
-    quietly cmake -S "$root" --preset "$preset" "${options[@]}"
-    cmake --build "$root/build/$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" ${1:+--target "$@"}
+    quietly cmake -S "$root" --preset "$1" "${options[@]}"
+}
+
+# build PRESET [OPTION...]: the options are those of `cmake --build`.
+build() {
+    configure "$1"
+    cmake --build "$root/build/$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "${@:2}"
 }
