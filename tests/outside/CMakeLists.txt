@@ -6,6 +6,10 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_test(NAME outside.drivers COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_drivers.py)
 set_tests_properties(outside.drivers PROPERTIES LABELS outside TIMEOUT 120)
 
+find_package(MPI REQUIRED COMPONENTS C)
+add_executable(counted_all_to_all ${PROJECT_SOURCE_DIR}/examples/mpi_all_to_all.c kernel_census.c)
+target_link_libraries(counted_all_to_all PRIVATE MPI::MPI_C)
+
 if(NOT TARGET mca_pml_trunkline)
     return()
 endif()
@@ -112,7 +116,9 @@ add_outside_test(mpich.pt2pt.btl ${mpich} pt2pt ${over_xrc} BTL)
 
 # A real kernel's devices. Within one guest, shm would take all the traffic.
 set(in_one_guest LINK rc LINKS rc RIG --guests 1)
-add_outside_test(rig.all_to_all ${all_to_all} --ranks 4 --send-qps 3 ${in_one_guest} QUICK)
+set(counted DRIVER run_program.py $<TARGET_FILE:counted_all_to_all> --kernel-census 4)
+add_outside_test(rig.all_to_all.4_ranks ${counted} --ranks 4 --send-qps 3 ${in_one_guest} QUICK)
+add_outside_test(rig.all_to_all.16_ranks ${counted} --ranks 16 --send-qps 15 ${in_one_guest})
 foreach(program netpipe lammps)
     add_outside_test(rig.${program}.one_guest ${${program}} ${in_one_guest})
     add_outside_test(rig.${program}.two_guests ${${program}} LINK rc RIG --guests 2)

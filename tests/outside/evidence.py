@@ -1,5 +1,6 @@
 """Checks on the counters. A program's right answer shows nothing of Trunkline until they pass: it
 might have travelled by another link, or by Open MPI's own transports."""
+import re
 from collections.abc import Sequence
 
 from job import Counters, Failure
@@ -51,3 +52,20 @@ def check_census(census: Sequence[Counters], ranks: int, link: str, expected: in
     if peaks != [wanted] * ranks:
         raise Failure(f"the adapter counted these XRC_SEND and RC queue pairs, not {wanted} each: {peaks}")
     return f"the adapter counted {wanted[0]} XRC_SEND and {wanted[1]} RC queue pairs in every rank"
+
+
+def check_kernel_census(output: str, counters: Sequence[Counters], most_pinned: int) -> str:
+    """What kernel_census.c printed agrees with each rank's counters, and stays under the limit."""
+    rows = re.findall(r"kernel census: rank (\d+), (\d+) RC queue pairs, (\d+) KiB pinned", output)
+    booked = {int(rank): (int(queue_pairs), int(kib) * 1024) for rank, queue_pairs, kib in rows}
+    for rank in counters:
+        if rank["rank"] not in booked:
+            raise Failure(f"rank {rank['rank']} could not ask the kernel")
+        queue_pairs, pinned = booked[rank["rank"]]
+        if queue_pairs != rank["send_qps_peak"] or not 0 < pinned <= rank["pinned_bytes_peak"]:
+            raise Failure(f"rank {rank['rank']} holds {queue_pairs} RC queue pairs and pins {pinned} bytes, "
+                          f"but counted peaks of {rank['send_qps_peak']} and {rank['pinned_bytes_peak']}")
+    most = max(pinned for _, pinned in booked.values())
+    if most > most_pinned:
+        raise Failure(f"a rank pins {most} bytes, more than {most_pinned}")
+    return f"the kernel agrees with the counters; a rank pins at most {most // 1024} KiB"

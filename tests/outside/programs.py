@@ -64,7 +64,7 @@ def check_all_to_all(output: str, _: Path) -> str:
 
 
 def all_to_all(executable: Path) -> Program:
-    size, rounds = 4096, 5
+    size, rounds = 64, 20
     return Program([str(executable.resolve()), str(size), str(rounds)], 16, check_all_to_all, size * rounds)
 
 

@@ -16,7 +16,7 @@ from job import Failure, Launcher, Outcome
 
 
 def check_counters(outcome: Outcome, ranks: int, least: int, options: argparse.Namespace) -> Iterator[str]:
-    if options.link or options.above_zero or options.send_qps is not None:
+    if options.link or options.above_zero or options.kernel_census or options.send_qps is not None:
         evidence.check_every_rank_reported(outcome.counters, ranks)
     if options.link:
         yield evidence.check_link(outcome.counters, options.link, least)
@@ -26,16 +26,21 @@ def check_counters(outcome: Outcome, ranks: int, least: int, options: argparse.N
         yield evidence.check_send_qps(outcome.counters, options.send_qps)
     if options.census:
         yield evidence.check_census(outcome.census, ranks, options.link, options.send_qps)
+    if options.kernel_census:
+        most_pinned = options.kernel_census * programs.MIB
+        yield evidence.check_kernel_census(outcome.output, outcome.counters, most_pinned)
 
 
 def main() -> int:
     parser = arguments.make_parser(__doc__, timeout=900)
-    parser.add_argument("program", help=f"{', '.join(programs.PACKAGED)}, or the path of mpi_all_to_all")
+    parser.add_argument("program", help=f"{', '.join(programs.PACKAGED)}, or the path of an all-to-all")
     parser.add_argument("--ranks", type=int, help="default: 2 for NetPIPE, 16 for the all-to-all, else 4")
     parser.add_argument("--above-zero", action="append", default=[], metavar="COUNTER",
                         help="a counter that some rank must have raised, such as reconnects")
     parser.add_argument("--send-qps", type=int, metavar="N", help="send_qps_peak of every rank")
     parser.add_argument("--census", action="store_true", help="the software adapter must count the same")
+    parser.add_argument("--kernel-census", type=int, metavar="MIB",
+                        help="for counted_all_to_all: the kernel must count the same, and at most MIB pinned")
     options, launcher = arguments.parse(parser)
     if options.census and (options.send_qps is None or options.link not in ("xrc", "rc")):
         parser.error("--census needs --send-qps, and --link xrc or rc")

@@ -38,6 +38,13 @@ class DriversTest(unittest.TestCase):
         for wrong in ([census(3, 0)], [census(3, 0), census(4, 0)], [census(3, 0), census(3, 1)]):
             self.assertRaises(Failure, evidence.check_census, wrong, 2, "xrc", 3)
 
+    def test_the_kernel_must_agree(self) -> None:
+        line = "kernel census: rank 0, {} RC queue pairs, {} KiB pinned"
+        ranks = [counters(0) | {"pinned_bytes_peak": 8192}]
+        evidence.check_kernel_census(line.format(3, 8), ranks, 8192)
+        for pairs, kib, limit in ((2, 8, 8192), (-1, 8, 8192), (3, 12, 99999), (3, 0, 8192), (3, 8, 99)):
+            self.assertRaises(Failure, evidence.check_kernel_census, line.format(pairs, kib), ranks, limit)
+
     def test_wrong_results(self) -> None:
         row = "     250    1.6645597   -4.7774327            0   {}    5.7526089\n"
         programs.check_lammps(row.format("-2.2812174"), self.folder)
