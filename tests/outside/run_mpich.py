@@ -17,16 +17,18 @@ from job import Failure, Launcher
 from mpich_suite import Case, Verdict
 
 STOCK = Launcher("mpirun --mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1".split())
+# Stock Open MPI always gets this long: a hasty --timeout must not leave failures in the cache.
+SECONDS_ALLOWED = 180
 LINES_SHOWN = 25
 
 
-def stock_problems(folder: Path, cases: list[Case], timeout: float) -> dict[str, str | None]:
+def stock_problems(folder: Path, cases: list[Case]) -> dict[str, str | None]:
     """What goes wrong under stock Open MPI, by case. It is cached beside the programs."""
     cache = folder / "stock-results.json"
     problems: dict[str, str | None] = json.loads(cache.read_text()) if cache.exists() else {}
     for case in cases:
         if case.name not in problems:
-            problems[case.name] = mpich_suite.run(case, STOCK, timeout).problem
+            problems[case.name] = mpich_suite.run(case, STOCK, SECONDS_ALLOWED).problem
             print(f"stock {case.name}: {problems[case.name] or 'passed'}", flush=True)
             with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as update:
                 json.dump(problems, update, indent=1)
@@ -67,7 +69,7 @@ def report(verdicts: dict[str, Verdict], stock: dict[str, str | None], excused: 
 
 
 def main() -> int:
-    parser = arguments.make_parser(__doc__, timeout=180)
+    parser = arguments.make_parser(__doc__, timeout=SECONDS_ALLOWED)
     parser.add_argument("folder", help="such as pt2pt, rma, coll, comm, datatype or threads/pt2pt")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run just these programs")
     parser.add_argument("--against-stock", action="store_true", help="compare with ob1 and vader on one node")
@@ -88,7 +90,7 @@ def main() -> int:
     try:
         if not cases:
             raise Failure(f"no program was built in {folder}")
-        stock = stock_problems(folder, cases, options.timeout) if options.against_stock else {}
+        stock = stock_problems(folder, cases) if options.against_stock else {}
         if stock and not options.only and all(stock.values()):
             raise Failure(f"stock Open MPI passes nothing; see {folder / 'stock-results.json'}")
         verdicts = run_cases(cases, Launcher(launcher), options.timeout, stock)
