@@ -1,0 +1,1 @@
+trunkline_layer(core trunkline_os)

@@ -1,0 +1,1 @@
+trunkline_layer(os Threads::Threads)

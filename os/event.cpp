@@ -1,0 +1,53 @@
+#include "os/event.hpp"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tl::os {
+
+Event::Event() : descriptor_(own_or_throw(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+
+void Event::signal() const noexcept {
+    ::eventfd_write(descriptor_.get(), 1);
+}
+
+void Event::clear() const noexcept {
+    eventfd_t count = 0;
+    ::eventfd_read(descriptor_.get(), &count);
+}
+
+DescriptorSet::DescriptorSet() : descriptor_(own_or_throw(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
+
+void DescriptorSet::add(int member) const {
+    epoll_event interest{.events = EPOLLIN, .data = {}};
+    if (::epoll_ctl(descriptor_.get(), EPOLL_CTL_ADD, member, &interest) != 0) {
+        throw_errno("epoll_ctl");
+    }
+}
+
+void DescriptorSet::remove(int member) const noexcept {
+    ::epoll_ctl(descriptor_.get(), EPOLL_CTL_DEL, member, nullptr);
+}
+
+bool DescriptorSet::any_readable() const noexcept {
+    epoll_event ready{};
+    return ::epoll_wait(descriptor_.get(), &ready, 1, 0) > 0;
+}
+
+void sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept {
+    std::array<pollfd, 4> watched{};
+    nfds_t count = 0;
+    for (const int descriptor : descriptors) {
+        watched[count++] = {.fd = descriptor, .events = POLLIN, .revents = 0};
+    }
+    const Duration left = std::max(deadline - now(), Duration::zero());
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
+    const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (left - seconds).count()};
+    ::ppoll(watched.data(), count, deadline == kNever ? nullptr : &timeout, nullptr);
+}
+
+}  // namespace tl::os

@@ -1,0 +1,39 @@
+// Sleeping and waking: an eventfd, a set of descriptors, and a wait on a few of either.
+#pragma once
+
+#include <initializer_list>
+
+#include "os/clock.hpp"
+#include "os/descriptor.hpp"
+
+namespace tl::os {
+
+// Readable from signal() until clear().
+class Event {
+public:
+    Event();
+    void signal() const noexcept;
+    void clear() const noexcept;
+    int descriptor() const noexcept { return descriptor_.get(); }
+
+private:
+    Descriptor descriptor_;
+};
+
+// Readable while any member is.
+class DescriptorSet {
+public:
+    DescriptorSet();
+    void add(int member) const;
+    void remove(int member) const noexcept;
+    bool any_readable() const noexcept;
+    int descriptor() const noexcept { return descriptor_.get(); }
+
+private:
+    Descriptor descriptor_;
+};
+
+// Returns when one of at most four descriptors is readable, at the deadline, or after a signal.
+void sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept;
+
+}  // namespace tl::os

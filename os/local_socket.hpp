@@ -1,0 +1,32 @@
+// Passing descriptors between one user's processes on a host, over abstract sockets, which leave no file.
+// Anybody can bind or connect to an abstract name, so both sides refuse a socket of another user.
+// Nothing here blocks or raises SIGPIPE.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "os/descriptor.hpp"
+
+namespace tl::os {
+
+// Each returns an empty descriptor and sets errno on failure: EADDRINUSE if the name is taken,
+// ECONNREFUSED if nobody listens, EAGAIN if nobody waits or the listener's queue is full, and EACCES if the
+// other side is another user. Connecting succeeds while the listener is stopped.
+Descriptor listen_local(std::string_view name) noexcept;
+Descriptor connect_local(std::string_view name) noexcept;
+Descriptor accept_local(const Descriptor& listener) noexcept;
+
+// The other side's process id as this PID namespace sees it, or 0 if it cannot.
+pid_t process_behind(const Descriptor& socket) noexcept;
+
+// Sends one packet, and `attached` with it unless that is negative.
+bool send_local(const Descriptor& socket, std::span<const std::byte> packet, int attached = -1) noexcept;
+
+// Returns the packet's length, 0 once the other side has closed, or -1 with errno (EAGAIN: nothing yet).
+ssize_t receive_local(const Descriptor& socket, std::span<std::byte> packet, Descriptor& attached) noexcept;
+
+}  // namespace tl::os

@@ -1,0 +1,43 @@
+// The one owner of a memory mapping. No mapping is inherited by a forked child, so a child can neither
+// disturb a peer's queue nor make the parent's pinned pages copy-on-write.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "os/descriptor.hpp"
+
+namespace tl::os {
+
+class Mapping {
+public:
+    // Zeroed private pages, resident only once touched. Both throw std::system_error.
+    static Mapping anonymous(size_t size);
+    static Mapping shared(const Descriptor& file, size_t size, size_t offset = 0);
+
+    Mapping() = default;
+    Mapping(Mapping&& other) noexcept
+        : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+    Mapping& operator=(Mapping other) noexcept {
+        std::swap(data_, other.data_);
+        std::swap(size_, other.size_);
+        return *this;
+    }
+    ~Mapping();
+
+    std::byte* data() const noexcept { return data_; }
+    size_t size() const noexcept { return size_; }
+
+private:
+    Mapping(size_t size, int flags, int file, size_t offset);
+
+    std::byte* data_ = nullptr;
+    size_t size_ = 0;
+};
+
+// A file of fixed size with no name in any folder, and mode 0600. It does not count against /dev/shm.
+Descriptor make_memory_file(const char* label, size_t size);
+
+size_t page_size() noexcept;
+
+}  // namespace tl::os

@@ -1,0 +1,58 @@
+#include "os/thread.hpp"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "os/descriptor.hpp"
+
+namespace tl::os {
+namespace {
+
+constexpr size_t kStackSize = size_t{512} << 10;
+
+void* run(void* body) {
+    (*static_cast<std::function<void()>*>(body))();
+    return nullptr;
+}
+
+}  // namespace
+
+Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(body)) {
+    sigset_t all;
+    sigset_t before;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t small;
+    ::pthread_attr_init(&small);
+    ::pthread_attr_setstacksize(&small, kStackSize);
+    int error = ::pthread_create(&thread_, &small, run, &body_);
+    if (error == EINVAL) {
+        // The program's thread-local data comes out of the stack, and can be larger than a small one.
+        error = ::pthread_create(&thread_, nullptr, run, &body_);
+    }
+    ::pthread_attr_destroy(&small);
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (error != 0) {
+        errno = error;
+        throw_errno(std::string("starting the thread ") + name);
+    }
+    ::pthread_setname_np(thread_, name);
+}
+
+Thread::~Thread() {
+    ::pthread_join(thread_, nullptr);
+}
+
+bool register_for_barriers() noexcept {
+    return ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+bool barrier_all_threads() noexcept {
+    return ::syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+}  // namespace tl::os

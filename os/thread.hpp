@@ -1,0 +1,38 @@
+// A background thread that stays out of the program's way, and the barrier by which it meets the caller.
+#pragma once
+
+#include <pthread.h>
+
+#include <functional>
+
+namespace tl::os {
+
+// Has a small stack and every signal blocked. Destruction joins it, so its body must have been told to end.
+class Thread {
+public:
+    Thread(const char* name, std::function<void()> body);
+    Thread(const Thread&) = delete;
+    Thread& operator=(const Thread&) = delete;
+    ~Thread();
+
+private:
+    std::function<void()> body_;
+    pthread_t thread_{};
+};
+
+// Must succeed once before barrier_all_threads. It can take many milliseconds.
+bool register_for_barriers() noexcept;
+
+// Makes every running thread of this process pass a full memory barrier.
+bool barrier_all_threads() noexcept;
+
+// Tells the processor that this is a spin loop.
+inline void relax() noexcept {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+}  // namespace tl::os
