@@ -1,0 +1,124 @@
+#include "verbs/port.hpp"
+
+#include <bit>
+
+#include "verbs/topology.hpp"
+
+namespace tl::verbs {
+namespace {
+
+constexpr uint8_t kHopLimit = 64;
+constexpr uint32_t kFlowLabels = (1U << 20) - 1;
+
+PortChoice choose_among(const DeviceList& devices, const Settings& settings) {
+    Topology topology;
+    return choose_port(devices.read_ports(settings.pkey.has_value()), settings,
+                       [&](const std::string& name) { return topology.distance_to(devices.find(name)); });
+}
+
+PortAddress address_of(const Candidate& choice) {
+    const ibv_port_attr& port = choice.facts.attributes;
+    return {.gid = choice.gid.bytes,
+            .lid = port.lid,
+            .pkey = choice.pkey(),
+            .fabric = choice.gid.fabric,
+            .mtu = static_cast<uint8_t>(port.active_mtu),
+            .needs_grh = (port.flags & IBV_QPF_GRH_REQUIRED) != 0};
+}
+
+// Never 0, which asks the driver to choose.
+uint32_t flow_label(uint32_t own_qp, uint32_t far_qp) noexcept {
+    const std::array numbers{own_qp, far_qp};
+    return 1 + static_cast<uint32_t>(fingerprint(std::as_bytes(std::span(numbers))) % kFlowLabels);
+}
+
+std::string describe_abilities(ibv_device* device, const Candidate& candidate, const Settings& settings) {
+    try {
+        const Port port(device, candidate, settings);
+        std::string text = concat("    ", port.capabilities(), "\n");
+        for (const LinkKind link : {LinkKind::xrc, LinkKind::rc, LinkKind::ud}) {
+            if (!port.capabilities().links.has(link)) {
+                text += concat("    no ", link, ": ", port.capabilities().why_not[index_of(link)], "\n");
+            }
+        }
+        return text;
+    } catch (const Error& error) {
+        return concat("    ", error.what(), "\n");
+    }
+}
+
+}  // namespace
+
+std::unique_ptr<Port> Port::open(const Settings& settings, const Log& log) {
+    const DeviceList devices;
+    const PortChoice choice = choose_among(devices, settings);
+    if (!choice.chosen) {
+        throw Error(choice.status, choice.reason);
+    }
+    for (const Candidate& candidate : choice.candidates) {
+        log.debug("found ", candidate);
+    }
+    const Candidate& chosen = choice.candidates[*choice.chosen];
+    auto port = std::make_unique<Port>(devices.find(chosen.facts.device), chosen, settings);
+    log.info("using ", chosen, ", ", choice.reason, ": ", port->capabilities());
+    return port;
+}
+
+Port::Port(ibv_device* device, Candidate choice, const Settings& settings)
+    : choice_(std::move(choice)),
+      path_settings_{.service_level = static_cast<uint8_t>(settings.service_level),
+                     .traffic_class = static_cast<uint8_t>(settings.traffic_class),
+                     .timeout = static_cast<uint8_t>(settings.fabric_timeout),
+                     .retries = static_cast<uint8_t>(settings.fabric_retries)},
+      context_(or_throw(open_device(device), concat("a context on ", name()))),
+      pd_(or_throw(Pd(ibv_alloc_pd(context())), concat("a protection domain on ", name()))),
+      adapter_id_(fingerprint(concat(choice_.facts.device, " ", ibv_get_device_guid(device)))),
+      address_(address_of(choice_)) {
+    capabilities_ = query_capabilities(*this);
+    address_.reads_served = capabilities_.reads_served;
+    LinkSet wanted = settings.links;
+    wanted.add(LinkKind::ud);
+    try_capabilities(*this, wanted, capabilities_);
+}
+
+ibv_ah_attr Port::path_to(const PortAddress& far, uint32_t own_qp, uint32_t far_qp) const noexcept {
+    ibv_ah_attr path{};
+    path.port_num = choice_.facts.number;
+    path.dlid = far.lid;
+    path.sl = path_settings_.service_level;
+    // Within an InfiniBand subnet the global header is 40 needless bytes, unless it carries a traffic class.
+    if (address_.fabric != Fabric::infiniband || address_.needs_grh != 0 || far.needs_grh != 0 ||
+        path_settings_.traffic_class != 0) {
+        path.is_global = 1;
+        path.grh.dgid = std::bit_cast<ibv_gid>(far.gid);
+        path.grh.sgid_index = choice_.gid.index;
+        path.grh.hop_limit = kHopLimit;
+        path.grh.traffic_class = path_settings_.traffic_class;
+        path.grh.flow_label = flow_label(own_qp, far_qp);
+    }
+    return path;
+}
+
+Ah Port::make_ah(const PortAddress& far, uint32_t own_qp, uint32_t far_qp) const noexcept {
+    ibv_ah_attr path = path_to(far, own_qp, far_qp);
+    return Ah(ibv_create_ah(pd(), &path));
+}
+
+std::string survey(const Settings& settings) {
+    const DeviceList devices;
+    const PortChoice choice = choose_among(devices, settings);
+    std::string text;
+    for (const Candidate& candidate : choice.candidates) {
+        text += concat(candidate, "\n");
+        if (candidate.unusable.empty()) {
+            text += describe_abilities(devices.find(candidate.facts.device), candidate, settings);
+        }
+    }
+    if (choice.chosen) {
+        return concat(text, "chosen: ", choice.candidates[*choice.chosen].facts.name(), ", ", choice.reason,
+                      "\n");
+    }
+    return concat(text, "chosen: none, since ", choice.reason, "\n");
+}
+
+}  // namespace tl::verbs

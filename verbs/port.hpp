@@ -1,0 +1,61 @@
+// The one port that an endpoint uses: its open device, its protection domain, and the paths that start at it.
+// It must outlive every object made from it.
+#pragma once
+
+#include <memory>
+
+#include "verbs/capabilities.hpp"
+#include "verbs/objects.hpp"
+#include "verbs/port_choice.hpp"
+
+namespace tl::verbs {
+
+// What the settings say about every path.
+struct PathSettings {
+    uint8_t service_level = 0;
+    uint8_t traffic_class = 0;
+    uint8_t timeout = 0;
+    uint8_t retries = 0;
+};
+
+class Port {
+public:
+    // Chooses one, and logs the choice. Throws Error: bad_setting if a setting rules out every port, which
+    // the user must hear of, and device if the host has none to offer, which may not matter to the job.
+    static std::unique_ptr<Port> open(const Settings& settings, const Log& log);
+
+    // Tries the links that the settings allow, and always UD, which carries handshakes.
+    Port(ibv_device* device, Candidate choice, const Settings& settings);
+    Port(const Port&) = delete;
+    Port& operator=(const Port&) = delete;
+
+    ibv_context* context() const noexcept { return context_.get(); }
+    ibv_pd* pd() const noexcept { return pd_.get(); }
+    const Candidate& choice() const noexcept { return choice_; }
+    const Capabilities& capabilities() const noexcept { return capabilities_; }
+    const PortAddress& address() const noexcept { return address_; }
+    const PathSettings& path_settings() const noexcept { return path_settings_; }
+    std::string name() const { return choice_.facts.name(); }
+
+    // The same for all endpoints of a host that use this adapter, and so can share an XRC domain.
+    uint64_t adapter_id() const noexcept { return adapter_id_; }
+
+    // Every address vector comes from here. The two queue pairs' numbers give it a flow label of its own,
+    // by which bonds and multipath routing spread connections.
+    ibv_ah_attr path_to(const PortAddress& far, uint32_t own_qp, uint32_t far_qp) const noexcept;
+    Ah make_ah(const PortAddress& far, uint32_t own_qp, uint32_t far_qp) const noexcept;
+
+private:
+    Candidate choice_;
+    PathSettings path_settings_;
+    Context context_;
+    Pd pd_;
+    uint64_t adapter_id_;
+    PortAddress address_;
+    Capabilities capabilities_;
+};
+
+// For `trunkline info`: lines on every port of the host, which one would be chosen, and why.
+std::string survey(const Settings& settings);
+
+}  // namespace tl::verbs

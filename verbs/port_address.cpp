@@ -1,0 +1,76 @@
+#include "verbs/port_address.hpp"
+
+#include <arpa/inet.h>
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace tl::verbs {
+namespace {
+
+constexpr std::array<uint8_t, 12> kIpv4Prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+constexpr size_t kSubnetPrefixSize = 8;
+
+}  // namespace
+
+uint8_t path_mtu(const PortAddress& one, const PortAddress& other) noexcept {
+    return std::clamp<uint8_t>(std::min(one.mtu, other.mtu), IBV_MTU_256, IBV_MTU_4096);
+}
+
+uint32_t path_mtu_bytes(const PortAddress& one, const PortAddress& other) noexcept {
+    return 256U << (path_mtu(one, other) - IBV_MTU_256);
+}
+
+std::string why_unreachable(const PortAddress& own, const PortAddress& theirs) {
+    const auto differ = [&](std::string_view how, std::string_view remedy) {
+        return concat("its port (", theirs, ") and this one (", own, ") ", how, "; ", remedy);
+    };
+    if (own.fabric != theirs.fabric) {
+        return differ("are on different fabrics", "choose with TRUNKLINE_DEVICES and TRUNKLINE_GID");
+    }
+    if (own.fabric == Fabric::infiniband) {
+        if (!std::equal(own.gid.begin(), own.gid.begin() + kSubnetPrefixSize, theirs.gid.begin())) {
+            return differ("are in different subnets", "choose with TRUNKLINE_DEVICES");
+        }
+    } else if (is_ipv4(own.gid) != is_ipv4(theirs.gid)) {
+        return differ("use different versions of IP", "choose a subnet with TRUNKLINE_GID");
+    }
+    const bool same_partition = ((own.pkey ^ theirs.pkey) & kPartitionMask) == 0;
+    if (!same_partition || ((own.pkey | theirs.pkey) & kFullMember) == 0) {
+        return differ(concat("have the partition keys ", hex_text(theirs.pkey), " and ", hex_text(own.pkey)),
+                      "set TRUNKLINE_PKEY to a partition of which one is a full member");
+    }
+    return {};
+}
+
+bool is_ipv4(const GidBytes& gid) noexcept {
+    return std::equal(kIpv4Prefix.begin(), kIpv4Prefix.end(), gid.begin());
+}
+
+std::string gid_text(const GidBytes& gid) {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    if (is_ipv4(gid)) {
+        ::inet_ntop(AF_INET, &gid[kIpv4Prefix.size()], text.data(), text.size());
+    } else {
+        ::inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
+    }
+    return text.data();
+}
+
+void append(std::string& text, Fabric fabric) {
+    constexpr std::array<std::string_view, 4> kNames{"InfiniBand", "RoCE v1", "RoCE v2", "iWARP"};
+    const auto index = static_cast<size_t>(fabric);
+    text += index < kNames.size() ? kNames[index] : "an unknown fabric";
+}
+
+void append(std::string& text, const PortAddress& address) {
+    if (address.fabric == Fabric::infiniband) {
+        text += concat(address.fabric, " LID ", address.lid);
+    } else {
+        text += concat(address.fabric, " ", gid_text(address.gid));
+    }
+}
+
+}  // namespace tl::verbs

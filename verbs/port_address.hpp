@@ -1,0 +1,46 @@
+// What a peer must know of a port to address it. It travels in addresses, so it is its own wire format.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+namespace tl::verbs {
+
+enum class Fabric : uint8_t { infiniband, roce_v1, roce_v2, iwarp };
+
+// On RoCE and iWARP this is an IP address, with IPv4 mapped into IPv6.
+using GidBytes = std::array<uint8_t, 16>;
+
+inline constexpr uint16_t kFullMember = 0x8000;  // the bit of a partition key that is not its number
+inline constexpr uint16_t kPartitionMask = 0x7fff;
+
+struct PortAddress {
+    GidBytes gid{};
+    uint16_t lid = 0;
+    uint16_t pkey = 0;
+    Fabric fabric = Fabric::infiniband;
+    uint8_t mtu = 0;           // an ibv_mtu
+    uint8_t reads_served = 0;  // RDMA reads and atomics that one of its queue pairs takes at a time
+    uint8_t needs_grh = 0;
+
+    bool operator==(const PortAddress&) const = default;
+};
+static_assert(sizeof(PortAddress) == 24 && std::has_unique_object_representations_v<PortAddress>);
+
+// The smaller side's, as an ibv_mtu and in bytes. The latter is the longest datagram between the two.
+uint8_t path_mtu(const PortAddress& one, const PortAddress& other) noexcept;
+uint32_t path_mtu_bytes(const PortAddress& one, const PortAddress& other) noexcept;
+
+// Empty unless the addresses alone show that no packet can pass between the two.
+std::string why_unreachable(const PortAddress& own, const PortAddress& theirs);
+
+bool is_ipv4(const GidBytes& gid) noexcept;
+
+// "10.1.0.7" or "fe80::1"
+std::string gid_text(const GidBytes& gid);
+
+void append(std::string& text, Fabric fabric);               // "RoCE v2"
+void append(std::string& text, const PortAddress& address);  // "InfiniBand LID 7", "RoCE v2 10.1.0.7"
+
+}  // namespace tl::verbs

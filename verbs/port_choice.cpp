@@ -1,0 +1,234 @@
+#include "verbs/port_choice.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <map>
+
+#include "core/setting_syntax.hpp"
+#include "verbs/socket_address.hpp"
+
+namespace tl::verbs {
+namespace {
+
+constexpr unsigned kGidBits = 128;
+constexpr unsigned kIpv4Bits = 32;
+
+bool shares_prefix(const GidBytes& gid, const GidBytes& prefix, unsigned bits) {
+    for (unsigned bit = 0; bit < bits; ++bit) {
+        if (((gid[bit / CHAR_BIT] ^ prefix[bit / CHAR_BIT]) & (0x80U >> bit % CHAR_BIT)) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool in_subnet(const GidBytes& gid, const std::string& subnet) {
+    const size_t slash = subnet.find('/');
+    const auto prefix = parse_ip_address(subnet.substr(0, slash));
+    const unsigned skipped = subnet.find(':') == std::string::npos ? kGidBits - kIpv4Bits : 0;
+    const auto bits = static_cast<unsigned>(parse_number(subnet.substr(slash + 1), 0, kGidBits - skipped));
+    return prefix && shares_prefix(gid, *prefix, skipped + bits);
+}
+
+// An Ethernet port has link-local GIDs even if nobody has set up its network.
+bool is_configured(const Gid& gid) {
+    const auto is_local = [&](const char* subnet) { return in_subnet(gid.bytes, subnet); };
+    return gid.fabric == Fabric::infiniband ||
+           std::ranges::none_of(std::array{"fe80::/10", "169.254.0.0/16", "127.0.0.0/8", "::1/128"},
+                                is_local);
+}
+
+auto merit(const Gid& gid) {
+    return std::tuple(is_configured(gid), gid.fabric != Fabric::roce_v1, is_ipv4(gid.bytes));
+}
+
+std::optional<Gid> choose_gid(const PortFacts& port, const std::string& wanted) {
+    const bool by_subnet = wanted.find('/') != std::string::npos;
+    std::optional<Gid> best;
+    for (const Gid& gid : port.gids) {
+        const bool allowed =
+            by_subnet ? in_subnet(gid.bytes, wanted) : wanted.empty() || wanted == std::to_string(gid.index);
+        if (allowed && (!best || merit(gid) > merit(*best))) {
+            best = gid;
+        }
+    }
+    return best;
+}
+
+// A table may hold a partition twice, and then full membership is the better.
+std::optional<uint16_t> choose_pkey_index(const PortFacts& port, std::optional<uint64_t> wanted) {
+    std::optional<uint16_t> best;
+    for (size_t index = 0; index < port.pkeys.size(); ++index) {
+        const unsigned partition = port.pkeys[index] & kPartitionMask;
+        if (partition == 0 || (wanted && partition != (*wanted & kPartitionMask))) {
+            continue;
+        }
+        if (!best || (wanted && port.pkeys[index] > port.pkeys[*best])) {
+            best = static_cast<uint16_t>(index);
+        }
+    }
+    return best;
+}
+
+bool names(std::string_view pattern, const PortFacts& port) {
+    return pattern == normalized(port.device) || pattern == normalized(port.name());
+}
+
+bool is_positive(const std::string& pattern) {
+    return !pattern.starts_with('^');
+}
+
+bool is_permitted(const PortFacts& port, const std::vector<std::string>& patterns) {
+    bool named = std::ranges::none_of(patterns, is_positive);
+    for (const std::string& pattern : patterns) {
+        if (!is_positive(pattern) && names(std::string_view(pattern).substr(1), port)) {
+            return false;
+        }
+        named = named || names(pattern, port);
+    }
+    return named;
+}
+
+template <typename Items, typename Describe>
+std::string list_of(const Items& items, std::string_view separator, Describe describe) {
+    std::string list;
+    for (const auto& item : items) {
+        if (const std::string text = describe(item); !text.empty()) {
+            list += concat(list.empty() ? "" : separator, text);
+        }
+    }
+    return list.empty() ? "none" : list;
+}
+
+std::string lacks_gid(const PortFacts& port, const std::string& wanted) {
+    if (port.gids.empty()) {
+        return "has no address";
+    }
+    const auto describe = [](const Gid& gid) {
+        return concat(gid.index, " = ", gid_text(gid.bytes), " on ", gid.fabric);
+    };
+    return concat("has no GID for TRUNKLINE_GID=", wanted, " (it has ", list_of(port.gids, ", ", describe),
+                  ")");
+}
+
+std::string lacks_pkey(const PortFacts& port, std::optional<uint64_t> wanted) {
+    if (!wanted) {
+        return "is in no partition";
+    }
+    const auto describe = [](uint16_t pkey) { return (pkey & kPartitionMask) == 0 ? "" : hex_text(pkey); };
+    return concat("is not in the partition TRUNKLINE_PKEY=", hex_text(*wanted), " (it is in ",
+                  list_of(port.pkeys, ", ", describe), ")");
+}
+
+Candidate judge(const PortFacts& port, const Settings& settings) {
+    const auto gid = choose_gid(port, settings.gid);
+    const auto pkey_index = choose_pkey_index(port, settings.pkey);
+    const ibv_port_state state = port.attributes.state;
+    if (!port.failure.empty()) {
+        return {port, port.failure};
+    }
+    if (!is_permitted(port, settings.devices)) {
+        return {port, "is left out by TRUNKLINE_DEVICES"};
+    }
+    if (state == IBV_PORT_INIT || state == IBV_PORT_ARMED) {
+        return {port, "waits for a subnet manager"};
+    }
+    if (state != IBV_PORT_ACTIVE) {
+        return {port, "is down"};
+    }
+    if (!gid) {
+        return {port, lacks_gid(port, settings.gid)};
+    }
+    if (!pkey_index) {
+        return {port, lacks_pkey(port, settings.pkey)};
+    }
+    return {port, "", *gid, *pkey_index};
+}
+
+// Keeps those with the highest score, and returns whether that left any out.
+template <typename Score>
+bool keep_best(std::vector<const Candidate*>& field, Score score) {
+    const auto best = score(*std::ranges::max_element(field, {}, score));
+    return std::erase_if(field, [&](const Candidate* each) { return score(each) < best; }) != 0;
+}
+
+void pick(PortChoice& choice, std::vector<const Candidate*> field, const Distance& distance) {
+    choice.reason = "the only usable port";
+    if (keep_best(field, [](const Candidate* each) { return is_configured(each->gid); })) {
+        choice.reason = "the only usable port with a routable address";
+    }
+    if (keep_best(field, [](const Candidate* each) { return each->facts.megabits(); })) {
+        choice.reason = "the fastest usable port";
+    }
+    if (field.front()->facts.device != field.back()->facts.device) {
+        std::map<std::string, int64_t> nearness;
+        for (const Candidate* each : field) {
+            nearness[each->facts.device] = -int64_t{distance(each->facts.device)};
+        }
+        if (keep_best(field, [&](const Candidate* each) { return nearness[each->facts.device]; })) {
+            choice.reason = "the nearest of the fastest usable ports";
+        }
+    }
+    if (field.size() > 1) {
+        choice.reason = "the first of several equal ports";
+    }
+    choice.chosen = static_cast<size_t>(field.front() - choice.candidates.data());
+}
+
+void explain_failure(PortChoice& choice, const Settings& settings) {
+    std::vector<Candidate> good;
+    for (const Candidate& candidate : choice.candidates) {
+        if (Candidate unforced = judge(candidate.facts, Settings{}); unforced.unusable.empty()) {
+            good.push_back(std::move(unforced));
+        }
+    }
+    const auto describe = [](const Candidate& candidate) { return concat(candidate); };
+    const bool names_a_port = std::ranges::any_of(settings.devices, is_positive);
+    const bool narrowed = !good.empty() && (!settings.gid.empty() || settings.pkey);
+    choice.status = names_a_port || narrowed ? Status::bad_setting : Status::device;
+    choice.reason = choice.candidates.empty()
+                        ? "this host has no RDMA device"
+                        : concat("no RDMA port can be used: ", list_of(choice.candidates, "; ", describe));
+    if (names_a_port) {
+        choice.reason = concat("TRUNKLINE_DEVICES is '", list_of(settings.devices, ",", std::identity()),
+                               "', but ", choice.reason);
+    }
+    if (!good.empty()) {
+        choice.reason += concat(". These would work: ", list_of(good, "; ", describe));
+    }
+}
+
+}  // namespace
+
+PortChoice choose_port(const std::vector<PortFacts>& ports, const Settings& settings,
+                       const Distance& distance) {
+    PortChoice choice;
+    choice.candidates.reserve(ports.size());
+    std::vector<const Candidate*> usable;
+    for (const PortFacts& port : ports) {
+        const Candidate& candidate = choice.candidates.emplace_back(judge(port, settings));
+        if (candidate.unusable.empty()) {
+            usable.push_back(&candidate);
+        }
+    }
+    if (usable.empty()) {
+        explain_failure(choice, settings);
+    } else {
+        pick(choice, std::move(usable), distance);
+    }
+    return choice;
+}
+
+void append(std::string& text, const Candidate& candidate) {
+    const PortFacts& port = candidate.facts;
+    if (!candidate.unusable.empty()) {
+        text += concat(port.name(), " ", candidate.unusable);
+        return;
+    }
+    const PortAddress only_mtu{.mtu = static_cast<uint8_t>(port.attributes.active_mtu)};
+    text += concat(port.name(), " (", candidate.gid.fabric, ", ", port.megabits() / 1000, " Gb/s, MTU ",
+                   path_mtu_bytes(only_mtu, only_mtu), ", GID ", candidate.gid.index, " = ",
+                   gid_text(candidate.gid.bytes), ", partition ", hex_text(candidate.pkey()), ")");
+}
+
+}  // namespace tl::verbs
