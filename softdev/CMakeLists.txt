@@ -1,0 +1,46 @@
+# The software adapter and its launcher. They share no code with the library.
+
+pkg_check_modules(SOFTDEV_IBVERBS REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
+
+# The adapter is preloaded into sh, mpirun and other programs that have no sanitizer runtime.
+option(TRUNKLINE_SANITIZE_SOFTDEV "Instrument the adapter too; it then loads only into instrumented programs" OFF)
+if(TRUNKLINE_SANITIZE AND NOT TRUNKLINE_SANITIZE_SOFTDEV)
+    add_compile_options(-fno-sanitize=all)
+    add_link_options(-fno-sanitize=all)
+endif()
+
+add_library(trunkline_softdev_common OBJECT settings.cpp fabric/memory_file.cpp)
+target_include_directories(trunkline_softdev_common PUBLIC ${PROJECT_SOURCE_DIR} include
+                           ${SOFTDEV_IBVERBS_INCLUDE_DIRS})
+
+add_library(trunkline_softdev SHARED
+    fabric/access.cpp fabric/fabric.cpp fabric/reaper.cpp fabric/records.cpp fabric/rings.cpp
+    adapter/address_handle.cpp adapter/batch.cpp adapter/census.cpp adapter/channel.cpp
+    adapter/completion_queue.cpp adapter/connected.cpp adapter/context.cpp adapter/control.cpp
+    adapter/create_qp.cpp adapter/datagram.cpp adapter/device.cpp adapter/engine.cpp adapter/extended_cq.cpp
+    adapter/hostname.cpp adapter/memory.cpp adapter/modify_qp.cpp adapter/payload.cpp adapter/post_send.cpp
+    adapter/process.cpp adapter/query.cpp adapter/queue_pair.cpp adapter/receive_queue.cpp
+    adapter/send_queue.cpp adapter/topology.cpp adapter/unsupported.cpp adapter/xrc_domain.cpp)
+target_include_directories(trunkline_softdev INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(trunkline_softdev PRIVATE trunkline_softdev_common Threads::Threads
+                      INTERFACE PkgConfig::SOFTDEV_IBVERBS)
+# nodelete: the engine thread outlives any dlclose.
+target_link_options(trunkline_softdev PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:-z,nodelete LINKER:-z,defs)
+set_target_properties(trunkline_softdev PROPERTIES
+    OUTPUT_NAME trunkline-softdev
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}
+    CXX_VISIBILITY_PRESET hidden)
+
+add_executable(trunkline_softdev_run launcher.cpp)
+target_link_libraries(trunkline_softdev_run PRIVATE trunkline_softdev_common)
+target_compile_definitions(trunkline_softdev_run PRIVATE
+                           SOFTDEV_LIBRARY_NAME="$<TARGET_FILE_NAME:trunkline_softdev>")
+add_dependencies(trunkline_softdev_run trunkline_softdev)
+set_target_properties(trunkline_softdev_run PROPERTIES
+    OUTPUT_NAME softdev-run
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR})
+
+install(TARGETS trunkline_softdev trunkline_softdev_run
+        LIBRARY DESTINATION ${TRUNKLINE_PRIVATE_DIR} RUNTIME DESTINATION ${TRUNKLINE_PRIVATE_DIR})
+install(DIRECTORY include/softdev DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -1,0 +1,146 @@
+// The calls of softdev/control.h.
+#include <cstdio>
+#include <cstring>
+
+#include "softdev/adapter/hostname.hpp"
+#include "softdev/adapter/queue_pair.hpp"
+#include "softdev/fabric/reaper.hpp"
+
+using namespace softdev;
+
+namespace {
+
+thread_local char last_error[1024];
+
+int report(int error, const std::string& problem) {
+    if (problem.empty()) {
+        return 0;
+    }
+    std::snprintf(last_error, sizeof(last_error), "%s", problem.c_str());
+    return error;
+}
+
+int check_host_name(const char* name) {
+    const bool fits = name == nullptr || (*name != '\0' && std::strlen(name) < kHostNameBytes);
+    return report(EINVAL, fits ? "" : "a host's name has from 1 to 63 characters");
+}
+
+// The one given, or all of this process's.
+std::vector<Context*> contexts_meant(ibv_context* context) {
+    if (current_process == nullptr) {
+        return {};
+    }
+    std::vector<Context*> contexts = current_process->contexts;
+    std::erase_if(contexts,
+                  [&](const Context* open) { return context != nullptr && &open->context != context; });
+    return contexts;
+}
+
+template <typename Action>
+int with_census(Action action) {
+    const Lock lock;
+    if (const int error = report(ENODEV, start_process())) {
+        return error;
+    }
+    reap_the_dead(this_process().id);
+    action(this_process().census);
+    return 0;
+}
+
+}  // namespace
+
+SOFTDEV_EXPORT const char* softdev_last_error() {
+    return last_error;
+}
+
+SOFTDEV_EXPORT int softdev_attach() {
+    const Lock lock;
+    return report(ENODEV, attach());
+}
+
+SOFTDEV_EXPORT int softdev_set_host(const char* name) {
+    const int error = check_host_name(name);
+    if (error == 0) {
+        set_process_host(name);
+    }
+    return error;
+}
+
+SOFTDEV_EXPORT int softdev_set_thread_host(const char* name) {
+    const int error = check_host_name(name);
+    if (error == 0) {
+        set_thread_host(name);
+    }
+    return error;
+}
+
+SOFTDEV_EXPORT int softdev_configure(const char* settings) {
+    const Lock lock;
+    const int error = report(ENODEV, attach());
+    return error != 0 ? error : report(EINVAL, replace_settings(settings));
+}
+
+SOFTDEV_EXPORT int softdev_set_faults(ibv_context* context, const char* settings) {
+    const Lock lock;
+    const char* text = settings == nullptr ? "" : settings;
+    Settings trial;
+    int error = report(EINVAL, apply_settings(text, Keys::kFaultsOnly, trial));
+    for (Context* open : contexts_meant(context)) {
+        error = report(EINVAL, apply_settings(text, Keys::kFaultsOnly, open->settings));
+    }
+    return error;
+}
+
+SOFTDEV_EXPORT int softdev_break_qps(ibv_context* context, uint32_t qp_num) {
+    const Lock lock;
+    int broken = 0;
+    for (Context* open : contexts_meant(context)) {
+        for (const auto& [number, qp] : open->qps) {
+            const uint64_t state = qp->record.load().state;
+            if ((qp_num == 0 || qp_num == number) && qp->type() != IBV_QPT_UD &&
+                (state == IBV_QPS_RTR || state == IBV_QPS_RTS)) {
+                qp->fail(Cause::kFatal);
+                open->process.census.add(SOFTDEV_INJECTED_BREAKS);
+                ++broken;
+            }
+        }
+    }
+    return broken;
+}
+
+SOFTDEV_EXPORT int softdev_silence_host(const char* name, int silent) {
+    const Lock lock;
+    if (const int error = check_host_name(name == nullptr ? "" : name)) {
+        return error;
+    }
+    if (const int error = report(ENODEV, attach())) {
+        return error;
+    }
+    HostRecord* host = find_host(find_or_add_host(name));
+    if (host == nullptr) {
+        return report(ENOSPC, "the fabric has no room for another host");
+    }
+    host->silent = silent != 0;
+    return 0;
+}
+
+SOFTDEV_EXPORT int softdev_process_census(softdev_census* result) {
+    return with_census([&](const Census& census) { *result = census.of_process(); });
+}
+
+SOFTDEV_EXPORT int softdev_fabric_census(softdev_census* result) {
+    return with_census([&](const Census&) { *result = Census::of_fabric(); });
+}
+
+SOFTDEV_EXPORT int softdev_reset_peaks() {
+    return with_census([](Census& census) { census.reset_peaks(); });
+}
+
+SOFTDEV_EXPORT size_t softdev_paths(softdev_path* paths, size_t capacity) {
+    size_t count = 0;
+    with_census([&](const Census& census) {
+        count = census.paths().size();
+        std::copy_n(census.paths().begin(), std::min(count, capacity), paths);
+    });
+    return count;
+}

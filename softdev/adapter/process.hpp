@@ -1,0 +1,60 @@
+// The adapter's state in one process, and the one lock over all of it. No other process ever takes that
+// lock. A forked child starts afresh on the same fabric, and leaves what it inherited alone.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "softdev/adapter/census.hpp"
+#include "softdev/adapter/engine.hpp"
+#include "softdev/fabric/fabric.hpp"
+#include "softdev/settings.hpp"
+
+namespace softdev {
+
+struct Context;
+struct Request;
+
+class Lock : public std::unique_lock<std::mutex> {
+public:
+    Lock();
+
+    // Whether some thread is waiting for it.
+    static bool is_wanted();
+};
+
+struct Process {
+    ProcessId id = 0;
+    Engine engine;
+    Census census;
+    std::vector<Context*> contexts;
+    std::vector<Request*> spare_requests;
+    Task* detour = nullptr;  // see datagram.cpp
+    std::condition_variable acknowledged;
+    uint64_t contexts_opened = 0;
+    std::string census_folder;
+    std::string census_host;
+    Process* of_parent = nullptr;  // kept only so that leak checkers can see it
+
+    // Acts on what other processes have done to this one's objects.
+    void attend();
+};
+
+// What outlasts a fork. Each of these needs the lock, and returns what went wrong, or "".
+[[nodiscard]] std::string attach();
+[[nodiscard]] std::string current_settings(Settings& settings);
+[[nodiscard]] std::string replace_settings(const char* text);
+[[nodiscard]] std::string start_process();
+
+// Counts a creation call, and says whether it is the one that fail_create names.
+bool is_doomed_creation(const Settings& settings);
+
+// Null until start_process() has succeeded.
+extern Process* current_process;
+
+inline Process& this_process() {
+    return *current_process;
+}
+
+}  // namespace softdev

@@ -1,0 +1,134 @@
+#include "softdev/adapter/queue_pair.hpp"
+
+namespace softdev {
+namespace {
+
+Cq* cq_or_null(ibv_cq* cq) {
+    return cq == nullptr ? nullptr : &cq_of(cq);
+}
+
+bool is_held_by(const Context& context, const QpRecord& record) {
+    const auto handle = context.qps.find(qp_number(record));
+    return handle != context.qps.end() && &handle->second->record == &record;
+}
+
+}  // namespace
+
+softdev_object kind_of(ibv_qp_type type) {
+    switch (type) {
+        case IBV_QPT_RC:
+            return SOFTDEV_RC_QPS;
+        case IBV_QPT_UD:
+            return SOFTDEV_UD_QPS;
+        case IBV_QPT_XRC_SEND:
+            return SOFTDEV_XRC_SEND_QPS;
+        default:
+            return SOFTDEV_XRC_RECV_QPS;
+    }
+}
+
+Qp::Qp(Context& owner, softdev_object kind, QpRecord& shared, const ibv_qp_init_attr_ex& attributes)
+    : Object(owner, kind),
+      ibv_qp_ex{{&owner.context, attributes.qp_context, attributes.pd, attributes.send_cq, attributes.recv_cq,
+                 attributes.srq, shared.index, qp_number(shared), IBV_QPS_RESET, shared.type}},
+      protection(static_cast<Pd*>(attributes.pd)),
+      domain(static_cast<Xrcd*>(attributes.xrcd)),
+      send_cq(cq_or_null(attributes.send_cq)),
+      receive_cq(cq_or_null(attributes.recv_cq)),
+      srq(static_cast<Srq*>(attributes.srq)),
+      record(shared),
+      signals_all(attributes.sq_sig_all != 0),
+      opened_(kind == SOFTDEV_OPENED_TARGETS),
+      // A new handle hears nothing of what happened before it.
+      failed_(shared.load().state == IBV_QPS_ERR),
+      contact_reported_(shared.load().contacted_in_rtr) {
+    if (type() != IBV_QPT_XRC_RECV) {
+        sends.emplace(*this, signals_all, attributes.send_ops_flags);
+    }
+    owner.qps.emplace(number(), this);
+    owner.created_qps += opened_ ? 0 : 1;
+}
+
+Qp::~Qp() {
+    Context& owner = home();
+    owner.created_qps -= opened_ ? 0 : 1;
+    auto handle = owner.qps.equal_range(number()).first;
+    while (handle->second != this) {
+        ++handle;
+    }
+    if (owner.qps.count(number()) > 1) {
+        owner.qps.erase(handle);
+        return;
+    }
+    const std::vector<Context*>& contexts = owner.process.contexts;
+    if (type() != IBV_QPT_XRC_RECV ||
+        std::none_of(contexts.begin(), contexts.end(),
+                     [&](const Context* other) { return other != &owner && is_held_by(*other, record); })) {
+        release_qp(owner.adapter, record, slot_of(owner.process.id));
+    }
+    forget_traffic();
+    owner.qps.erase(handle);
+}
+
+void Qp::wait_for_senders() {
+    if (!shut_out(kQpHazard, offset_of(&record))) {
+        home().may_see_closed_targets = true;
+    }
+}
+
+void Qp::forget_traffic() {
+    wait_for_senders();
+    for (Cq* cq : home().cqs) {
+        cq->discard(number(), nullptr);
+    }
+    if (sends) {
+        sends->reset();
+    }
+    if (receives) {
+        receives->flush(nullptr, number());
+    }
+    failed_ = false;
+    contact_reported_ = false;
+}
+
+void Qp::raise(ibv_event_type type) {
+    home().raise(*this, {.element = {.qp = &qp_base}, .event_type = type});
+}
+
+void Qp::attend() {
+    const QpWord word = record.load();
+    const bool contact_is_news = word.contacted_in_rtr && !contact_reported_;
+    const bool failure_is_news = word.state == IBV_QPS_ERR && !failed_;
+    contact_reported_ = word.contacted_in_rtr;
+    failed_ = word.state == IBV_QPS_ERR;
+    if (contact_is_news) {
+        raise(IBV_EVENT_COMM_EST);
+    }
+    if (!failure_is_news) {
+        return;
+    }
+    if (const auto cause = static_cast<Cause>(word.cause); cause == Cause::kAccess) {
+        raise(IBV_EVENT_QP_ACCESS_ERR);
+    } else if (cause != Cause::kNone) {
+        raise(cause == Cause::kRequest ? IBV_EVENT_QP_REQ_ERR : IBV_EVENT_QP_FATAL);
+    }
+    wait_for_senders();
+    if (sends) {
+        sends->flush();
+    }
+    if (receives) {
+        receive_cq->collect();
+        receives->flush(receive_cq.get(), number());
+    }
+    // Nobody promises this event for an XRC target, so a target never raises it.
+    if (srq.get() != nullptr) {
+        raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+    }
+}
+
+void Qp::fail(Cause cause) {
+    fail_qp(record, record.load().epoch, cause);
+    attend();
+}
+
+}  // namespace softdev

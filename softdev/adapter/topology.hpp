@@ -1,0 +1,56 @@
+// The addresses of ports. Each port of the fabric has one id, which its LID, GUID and GIDs all spell
+// out, so that an address is resolved without a table and hosts need not agree on their settings.
+#pragma once
+
+#include <optional>
+
+#include "softdev/fabric/fabric.hpp"
+#include "softdev/settings.hpp"
+
+namespace softdev {
+
+inline constexpr uint32_t kNoPort = UINT32_MAX;
+inline constexpr uint32_t kPortsPerHost = kAdaptersPerHost * kPortsPerAdapter;
+inline constexpr uint16_t kPkeyTableLength = 8;
+
+struct Port {
+    const Settings& settings;
+    uint32_t id;
+
+    uint16_t lid() const { return settings.roce ? 0 : id + 1; }
+    bool is_up() const { return id % kPortsPerAdapter + 1 != settings.down_port; }
+    std::optional<ibv_gid_entry> gid(uint32_t index) const;
+    uint16_t pkey(uint32_t index) const;
+    uint16_t pkey_table_length() const { return settings.roce ? 1 : kPkeyTableLength; }
+
+    // What ibv_create_ah or ibv_modify_qp would hold against this address; null if nothing.
+    const char* objection_to(const ibv_ah_attr& address) const;
+
+    Route self() const { return {is_up() ? id : kNoPort, settings.roce}; }
+    Route route_to(const ibv_ah_attr& address) const;
+
+    // The 40 bytes in front of a datagram that was sent from here with a global route.
+    ibv_grh header_for(const ibv_ah_attr& address) const;
+};
+
+inline uint32_t port_id(uint32_t host, uint32_t adapter, uint32_t port_number) {
+    return host * kPortsPerHost + adapter * kPortsPerAdapter + port_number - 1;
+}
+
+// In network order.
+uint64_t guid_of(uint32_t port);
+
+// The adapter that a packet would reach; null if a port is missing or a host is silent.
+AdapterRecord* adapter_reached(Route from, Route to);
+
+inline bool same_port(Route one, Route other) {
+    return one.port_id == other.port_id && one.roce == other.roce;
+}
+
+// Two limited members cannot talk to each other.
+bool partitions_match(uint16_t one, uint16_t other);
+
+// Fills in the global route that answers a received header. False if it was not addressed to this port.
+bool reverse_route(const Port& port, const ibv_grh& header, ibv_global_route& route);
+
+}  // namespace softdev

@@ -1,0 +1,231 @@
+#include "softdev/settings.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cctype>
+#include <charconv>
+#include <variant>
+
+namespace softdev {
+namespace {
+
+struct Number {
+    uint64_t Settings::*field;
+    uint64_t least;
+    uint64_t most;
+};
+
+struct Key {
+    std::string_view name;
+    std::variant<Number, bool Settings::*, double Settings::*, std::string Settings::*> value;
+    bool is_fault;
+    std::string_view help;
+};
+
+using S = Settings;
+constexpr uint64_t kMinuteInMicroseconds = 60'000'000;
+
+constexpr Key kKeys[] = {
+    {"adapters", Number{&S::adapters, 0, 2}, false, "adapters on each host"},
+    {"ports", Number{&S::ports, 1, 2}, false, "ports on each adapter"},
+    {"down_port", Number{&S::down_port, 0, 2}, false, "the port that is down; 0 for none"},
+    {"roce", &S::roce, false, "Ethernet ports, with GIDs and no LID"},
+    {"gid_index", Number{&S::gid_index, 0, kGidTableLength - 1}, false, "where RoCE's routable GID is"},
+    {"partitions", &S::partitions, false, "several partitions, at indexes that differ between hosts"},
+    {"xrc", &S::xrc, false, "the device has XRC"},
+    {"open_qp", &S::open_qp, false, "the device has ibv_open_qp"},
+    {"open_first", &S::open_first, false, "polling a receive from an unopened target fails"},
+    {"atomics", &S::atomics, false, "the device has atomics"},
+    {"mtu", Number{&S::mtu, 256, 4096}, false, "the ports' active MTU, a power of two"},
+    {"max_message", Number{&S::max_message, 1, uint64_t{1} << 31}, false, "the largest message"},
+    {"max_inline", Number{&S::max_inline, 0, 4096}, false, "most inline bytes"},
+    {"max_sge", Number{&S::max_sge, 1, kMaxSge}, false, "most entries in a scatter or gather list"},
+    {"max_qp_wr", Number{&S::max_qp_wr, 1, 32768}, false, "the deepest send or receive queue"},
+    {"max_srq_wr", Number{&S::max_srq_wr, 1, 32767}, false, "the deepest SRQ"},
+    {"max_cqe", Number{&S::max_cqe, 1, (uint64_t{1} << 22) - 1}, false, "the deepest CQ"},
+    {"pin", &S::pin, false, "registering makes every page resident"},
+    {"seed", Number{&S::seed, 0, kUnlimited}, false, "the seed of every random choice"},
+    {"fail_create", Number{&S::fail_create, 0, kUnlimited}, false, "the process's n-th creation call fails"},
+    {"census", &S::census, false, "a folder for each process's counts, as JSON"},
+    {"max_qp", Number{&S::max_qp, 0, kUnlimited}, true, "most QPs in a context, whatever is advertised"},
+    {"memlock", Number{&S::memlock, 0, kUnlimited}, true, "most registered bytes in a process"},
+    {"late", &S::late, true, "requests run after the post; 0 runs them inside it"},
+    {"delay_us", Number{&S::delay_us, 0, kMinuteInMicroseconds}, true, "least time from post to execution"},
+    {"ud_loss", &S::ud_loss, true, "chance that a datagram is lost"},
+    {"ud_reorder", &S::ud_reorder, true, "chance that later datagrams overtake one"},
+    {"ud_duplicate", &S::ud_duplicate, true, "chance that a datagram arrives twice"},
+    {"break_qp", &S::break_qp, true, "chance that a request breaks its RC or XRC queue pair"},
+    {"corrupt", &S::corrupt, true, "chance that one bit of a payload flips, unreported"},
+    {"verbose", &S::verbose, true, "explain each refusal and failure on standard error"},
+};
+
+struct Profile {
+    std::string_view name;
+    std::string_view keys;
+};
+
+constexpr Profile kProfiles[] = {
+    {"default", ""},
+    {"no-xrc", "xrc=0"},
+    {"no-open-qp", "open_qp=0"},
+    {"open-first", "open_first=1"},
+    {"roce", "roce=1,mtu=1024"},
+    {"infiniband", "roce=0,partitions=1"},
+    {"port-down", "ports=2,down_port=1"},
+    {"two-adapters", "adapters=2"},
+    {"small", "max_qp_wr=16,max_srq_wr=63,max_cqe=255,max_inline=32,max_sge=2,mtu=1024,max_message=1M"},
+};
+
+std::string_view trim(std::string_view text) {
+    const size_t first = text.find_first_not_of(" \t");
+    if (first == std::string_view::npos) {
+        return {};
+    }
+    return text.substr(first, text.find_last_not_of(" \t") - first + 1);
+}
+
+std::string lower(std::string_view text) {
+    std::string result(text);
+    for (char& letter : result) {
+        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    }
+    return result;
+}
+
+template <typename Rows>
+std::string names_of(const Rows& rows) {
+    std::string names;
+    for (const auto& row : rows) {
+        names += names.empty() ? "" : ", ";
+        names += row.name;
+    }
+    return names;
+}
+
+// Takes 64, 64k, 64KiB and 64 MB; every multiple is binary.
+bool parse_number(std::string_view text, uint64_t& number) {
+    const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc{}) {
+        return false;
+    }
+    const std::string unit = lower(trim(text.substr(rest - text.data())));
+    if (unit.empty() || unit == "b") {
+        return true;
+    }
+    const size_t power = std::string_view("kmgt").find(unit[0]);
+    const std::string ending = unit.substr(1);
+    if (power == std::string_view::npos || !(ending.empty() || ending == "b" || ending == "ib")) {
+        return false;
+    }
+    return !__builtin_mul_overflow(number, uint64_t{1024} << (10 * power), &number);
+}
+
+// Each of these returns what it expected, if the text is not that.
+std::string assign(const Number& number, std::string_view text, Settings& settings) {
+    uint64_t& value = settings.*number.field;
+    if (number.most == kUnlimited && lower(text) == "none") {
+        value = kUnlimited;
+        return {};
+    }
+    if (parse_number(text, value) && value >= number.least && value <= number.most) {
+        return {};
+    }
+    if (number.most == kUnlimited) {
+        return "a whole number, such as 8 or 64K";
+    }
+    return "a whole number from " + std::to_string(number.least) + " to " + std::to_string(number.most);
+}
+
+std::string assign(bool Settings::*field, std::string_view text, Settings& settings) {
+    settings.*field = text == "1";
+    return text == "0" || text == "1" ? "" : "0 or 1";
+}
+
+std::string assign(double Settings::*field, std::string_view text, Settings& settings) {
+    double& value = settings.*field;
+    const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    const bool whole = error == std::errc{} && rest == text.data() + text.size();
+    return whole && value >= 0 && value <= 1 ? "" : "a chance from 0 to 1";
+}
+
+std::string assign(std::string Settings::*field, std::string_view text, Settings& settings) {
+    settings.*field = text;
+    return text.empty() ? "a path" : "";
+}
+
+std::string apply_profile(std::string_view text, Settings& settings) {
+    std::string name = lower(text);
+    std::replace(name.begin(), name.end(), '_', '-');
+    for (const Profile& profile : kProfiles) {
+        if (profile.name == name) {
+            return apply_settings(profile.keys, Keys::kAll, settings);
+        }
+    }
+    return "unknown profile '" + std::string(text) + "'; the profiles are " + names_of(kProfiles);
+}
+
+std::string apply_item(std::string_view item, Keys allowed, Settings& settings) {
+    const size_t equals = item.find('=');
+    if (equals == std::string_view::npos) {
+        return "'" + std::string(item) + "' is not of the form key=value";
+    }
+    const std::string name = lower(trim(item.substr(0, equals)));
+    const std::string_view text = trim(item.substr(equals + 1));
+    const Key* key =
+        std::find_if(std::begin(kKeys), std::end(kKeys), [&](const Key& row) { return row.name == name; });
+    const bool is_profile = name == "profile";
+    if (!is_profile && key == std::end(kKeys)) {
+        return "unknown key '" + name + "'; the keys are profile, " + names_of(kKeys);
+    }
+    if (allowed == Keys::kFaultsOnly && (is_profile || !key->is_fault)) {
+        return "'" + name + "' cannot change while a device is open";
+    }
+    if (is_profile) {
+        return apply_profile(text, settings);
+    }
+    std::string expected = std::visit([&](auto field) { return assign(field, text, settings); }, key->value);
+    if (expected.empty() && !std::has_single_bit(settings.mtu)) {
+        expected = "256, 512, 1024, 2048 or 4096";
+    }
+    return expected.empty() ? "" : name + "=" + std::string(text) + ": expected " + expected;
+}
+
+std::string help_line(std::string_view name, std::string_view text) {
+    constexpr size_t kTextColumn = 16;
+    std::string line = "  " + std::string(name);
+    line.resize(kTextColumn, ' ');
+    return line + std::string(text) + "\n";
+}
+
+}  // namespace
+
+std::string apply_settings(std::string_view text, Keys allowed, Settings& settings) {
+    Settings changed = settings;
+    while (!text.empty()) {
+        const size_t comma = std::min(text.find(','), text.size());
+        const std::string_view item = trim(text.substr(0, comma));
+        text.remove_prefix(std::min(comma + 1, text.size()));
+        if (item.empty()) {
+            continue;
+        }
+        if (std::string problem = apply_item(item, allowed, changed); !problem.empty()) {
+            return problem;
+        }
+    }
+    settings = changed;
+    return {};
+}
+
+std::string describe_settings() {
+    std::string text = "Keys of TRUNKLINE_SOFTDEV=key=value,...:\n";
+    for (const Key& key : kKeys) {
+        text += help_line(key.name, key.help);
+    }
+    text += "Values of the key 'profile':\n";
+    for (const Profile& profile : kProfiles) {
+        text += help_line(profile.name, profile.keys.empty() ? "changes nothing" : profile.keys);
+    }
+    return text;
+}
+
+}  // namespace softdev

@@ -1,0 +1,60 @@
+// The keys of TRUNKLINE_SOFTDEV: one table of names, ranges and help, and the profiles made of them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace softdev {
+
+inline constexpr const char* kSettingsVariable = "TRUNKLINE_SOFTDEV";
+inline constexpr uint64_t kUnlimited = UINT64_MAX;
+inline constexpr uint64_t kMaxSge = 16;
+inline constexpr uint64_t kGidTableLength = 16;
+
+struct Settings {
+    // What the device is.
+    uint64_t adapters = 1;
+    uint64_t ports = 1;
+    uint64_t down_port = 0;
+    bool roce = false;
+    uint64_t gid_index = 3;
+    bool partitions = false;
+    bool xrc = true;
+    bool open_qp = true;
+    bool open_first = false;
+    bool atomics = true;
+    uint64_t mtu = 4096;
+    uint64_t max_message = uint64_t{1} << 30;
+    uint64_t max_inline = 512;
+    uint64_t max_sge = kMaxSge;
+    uint64_t max_qp_wr = 32768;
+    uint64_t max_srq_wr = 32767;
+    uint64_t max_cqe = (uint64_t{1} << 22) - 1;
+    bool pin = true;
+    uint64_t seed = 1;
+    uint64_t fail_create = 0;
+    std::string census;
+
+    // Faults, which may change while a context is open.
+    uint64_t max_qp = kUnlimited;
+    uint64_t memlock = kUnlimited;
+    bool late = true;
+    uint64_t delay_us = 0;
+    double ud_loss = 0;
+    double ud_reorder = 0;
+    double ud_duplicate = 0;
+    double break_qp = 0;
+    double corrupt = 0;
+    bool verbose = false;
+};
+
+enum class Keys { kAll, kFaultsOnly };
+
+// Applies "key=value,..." from left to right. Returns what is wrong, and then changes nothing; or "".
+[[nodiscard]] std::string apply_settings(std::string_view text, Keys allowed, Settings& settings);
+
+// Every key and profile, a line each.
+std::string describe_settings();
+
+}  // namespace softdev
