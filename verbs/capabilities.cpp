@@ -102,7 +102,7 @@ bool pages_on_demand(const ibv_device_attr_ex& device, LinkSet links) {
     const auto serves = [&](LinkKind link, uint32_t operations) {
         return !links.has(link) || (operations & kNeeded) == kNeeded;
     };
-    return (device.odp_caps.general_caps & IBV_ODP_SUPPORT_IMPLICIT) != 0 &&
+    return (device.odp_caps.general_caps & IBV_ODP_SUPPORT) != 0 &&
            serves(LinkKind::rc, device.odp_caps.per_transport_caps.rc_odp_caps) &&
            serves(LinkKind::xrc, device.xrc_odp_caps);
 }

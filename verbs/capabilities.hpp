@@ -14,10 +14,10 @@ struct Capabilities {
     LinkSet links;
     std::array<std::string, kLinkKinds> why_not;  // by LinkKind: "the device has no XRC"
 
-    bool open_qp = false;             // a second process can hold an XRC target
-    bool rnr = false;                 // a send waits for a receive buffer; false on iWARP, where it is lost
-    bool atomics = false;             // 64-bit fetch-add and compare-swap
-    bool on_demand_paging = false;    // one key can name all memory, unpinned, for every link in `links`
+    bool open_qp = false;           // a second process can hold an XRC target
+    bool rnr = false;               // a send waits for a receive buffer; false on iWARP, where it is lost
+    bool atomics = false;           // 64-bit fetch-add and compare-swap
+    bool on_demand_paging = false;  // a registration can follow the address space, for every link in `links`
     bool narrow_send_queues = false;  // a queue pair can name its operations, which makes its slots smaller
 
     uint32_t max_inline = 0;  // on every link in `links`

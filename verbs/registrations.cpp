@@ -1,6 +1,19 @@
 #include "verbs/registrations.hpp"
 
+#include "os/memory_monitor.hpp"
+
 namespace tl::verbs {
+namespace {
+
+// Each one takes room in the adapter's own tables, however short it is.
+constexpr size_t kMostCached = 16384;
+
+// What the kernel charges to the memlock limit.
+uint64_t cost_of(os::AddressRange range) noexcept {
+    return os::whole_pages(range).size();
+}
+
+}  // namespace
 
 Registrations::Registrations(const Port& port, const Settings& settings, uint64_t budget, Counters& counters,
                              const Log& log)
@@ -30,28 +43,186 @@ unsigned Registrations::access_for(MemoryUse use) const noexcept {
 }
 
 std::optional<Registration> Registrations::acquire(Bytes memory, MemoryUse use) noexcept {
-    if (counters_.registered_bytes.now + memory.size() > counters_.registration_budget) {
-        ++counters_.registration_budget_hits;
-        return std::nullopt;
+    const auto begin = reinterpret_cast<uintptr_t>(memory.data());
+    const os::AddressRange range{begin, begin + memory.size()};
+    const unsigned access = access_for(use);
+    Entry* entry = nullptr;
+    if (use == MemoryUse::region || use == MemoryUse::read_only_region) {
+        entry = make(range, access);
+    } else {
+        // Whole pages serve more later transfers, but a peer gets only the bytes that it is to write.
+        entry = acquire_chunk(use == MemoryUse::remote_chunk ? range : os::whole_pages(range), access);
     }
-    Mr mr = register_memory(port_.pd(), memory.data(), memory.size(), access_for(use));
-    Entry* entry = mr ? entries_.acquire() : nullptr;
     if (entry == nullptr) {
-        log_.debug("cannot register ", memory.size(), " bytes (errno ", mr.error(),
-                   "), so they go in frames");
         return std::nullopt;
     }
-    entry->mr = std::move(mr);
-    ++counters_.registrations;
-    counters_.registered_bytes.add(memory.size());
+    ++entry->users;
     return Registration{entry->index, entry->mr->lkey, entry->mr->rkey};
 }
 
 void Registrations::release(uint32_t handle) noexcept {
     Entry& entry = entries_[handle];
-    counters_.registered_bytes.subtract(entry.mr->length);
+    if (--entry.users != 0) {
+        return;
+    }
+    if (entry.place) {
+        join_idle(entry);
+    } else {
+        destroy(entry);
+    }
+}
+
+bool Registrations::shed() noexcept {
+    const bool any = oldest_ != kNone;
+    while (oldest_ != kNone) {
+        uncache(entries_[oldest_]);
+    }
+    return any;
+}
+
+Registrations::Entry* Registrations::acquire_chunk(os::AddressRange range, unsigned access) noexcept {
+    if (!catch_up()) {
+        return make(range, access);
+    }
+    if (Entry* cached = find(range, access)) {
+        if (cached->users == 0) {
+            leave_idle(*cached);
+        }
+        return cached;
+    }
+    const bool watched = watch(range);
+    if (!watched && !port_.capabilities().on_demand_paging) {
+        return make(range, access);
+    }
+    Entry* entry = make(range, watched ? access : access | IBV_ACCESS_ON_DEMAND);
+    if (entry != nullptr) {
+        cache(*entry);
+    }
+    return entry;
+}
+
+Registrations::Entry* Registrations::make(os::AddressRange range, unsigned access) noexcept {
+    const uint64_t cost = cost_of(range);
+    const uint64_t budget = counters_.registration_budget;
+    if (counters_.registered_bytes.now + cost > budget) {
+        ++counters_.registration_budget_hits;
+        if (counters_.registered_bytes.now - idle_bytes_ + cost > budget) {
+            return nullptr;
+        }
+        while (counters_.registered_bytes.now + cost > budget) {
+            uncache(entries_[oldest_]);
+        }
+    }
+    const auto* address = reinterpret_cast<const void*>(range.begin);
+    Mr mr = register_memory(port_.pd(), address, range.size(), access);
+    if (mr.error() == ENOMEM && shed()) {
+        mr = register_memory(port_.pd(), address, range.size(), access);
+    }
+    Entry* entry = mr ? entries_.acquire() : nullptr;
+    if (entry == nullptr) {
+        log_.debug("cannot register ", range.size(), " bytes (errno ", mr.error(), "), so they go in frames");
+        return nullptr;
+    }
+    entry->mr = std::move(mr);
+    entry->range = range;
+    entry->access = access;
+    ++counters_.registrations;
+    counters_.registered_bytes.add(cost);
+    return entry;
+}
+
+void Registrations::destroy(Entry& entry) noexcept {
+    counters_.registered_bytes.subtract(cost_of(entry.range));
     entry.mr = {};
     entries_.release(entry);
+}
+
+// Drops what has gone stale, and returns whether the rest can be trusted.
+bool Registrations::catch_up() noexcept {
+    if (!monitor_) {
+        return true;
+    }
+    const auto changes = monitor_->take_changes();
+    if (!changes) {
+        return false;
+    }
+    for (const os::AddressRange change : *changes) {
+        auto place = first_that_may_reach(change.begin);
+        while (place != cache_.end() && place->first < change.end) {
+            Entry& entry = entries_[place->second];
+            ++place;
+            if (entry.range.overlaps(change)) {
+                uncache(entry);
+            }
+        }
+    }
+    return true;
+}
+
+bool Registrations::watch(os::AddressRange range) noexcept {
+    try {
+        if (!std::exchange(monitor_tried_, true)) {
+            monitor_ = std::make_unique<os::MemoryMonitor>();
+        }
+        return monitor_ && monitor_->watch(range);
+    } catch (const std::exception& error) {
+        log_.info("pinned registrations are not cached: ", error.what());
+        return false;
+    }
+}
+
+Registrations::Cache::iterator Registrations::first_that_may_reach(uintptr_t address) noexcept {
+    return cache_.lower_bound(address - std::min<uintptr_t>(address, longest_cached_));
+}
+
+Registrations::Entry* Registrations::find(os::AddressRange range, unsigned access) noexcept {
+    const auto first = first_that_may_reach(range.begin);
+    for (auto place = cache_.upper_bound(range.begin); place != first;) {
+        --place;
+        Entry& entry = entries_[place->second];
+        if (entry.range.contains(range) && (entry.access & access) == access) {
+            return &entry;
+        }
+    }
+    return nullptr;
+}
+
+void Registrations::cache(Entry& entry) noexcept {
+    if (cache_.size() >= kMostCached && oldest_ != kNone) {
+        uncache(entries_[oldest_]);
+    }
+    try {
+        entry.place = cache_.emplace(entry.range.begin, entry.index);
+        longest_cached_ = std::max(longest_cached_, entry.range.size());
+    } catch (const std::bad_alloc&) {
+        return;
+    }
+}
+
+// One that is in use lives on until its last release.
+void Registrations::uncache(Entry& entry) noexcept {
+    if (entry.place) {
+        cache_.erase(*entry.place);
+        entry.place.reset();
+    }
+    if (entry.users == 0) {
+        leave_idle(entry);
+        destroy(entry);
+    }
+}
+
+void Registrations::join_idle(Entry& entry) noexcept {
+    entry.older = newest_;
+    entry.newer = kNone;
+    (newest_ == kNone ? oldest_ : entries_[newest_].newer) = entry.index;
+    newest_ = entry.index;
+    idle_bytes_ += cost_of(entry.range);
+}
+
+void Registrations::leave_idle(Entry& entry) noexcept {
+    (entry.older == kNone ? oldest_ : entries_[entry.older].newer) = entry.newer;
+    (entry.newer == kNone ? newest_ : entries_[entry.newer].older) = entry.older;
+    idle_bytes_ -= cost_of(entry.range);
 }
 
 }  // namespace tl::verbs

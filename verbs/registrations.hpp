@@ -1,10 +1,20 @@
 // Registers the caller's memory for transfers, within a budget. Failure is routine: the data then goes in
 // frames. It counts registrations, registered_bytes and registration_budget(_hits).
+//
+// A released chunk stays registered only where that cannot go stale: the memory monitor watches it, or else
+// the device pages it on demand. The least recently used goes when room is needed.
 #pragma once
+
+#include <map>
 
 #include "core/counters.hpp"
 #include "core/slab.hpp"
+#include "os/address_space.hpp"
 #include "verbs/port.hpp"
+
+namespace tl::os {
+class MemoryMonitor;
+}
 
 namespace tl::verbs {
 
@@ -38,20 +48,51 @@ public:
 
     // Drops what is only cached, for when the device refuses the library memory of its own. Returns whether
     // there was any.
-    bool shed() noexcept { return false; }
+    bool shed() noexcept;
 
 private:
+    using Cache = std::multimap<uintptr_t, Index>;  // by first address; ranges may overlap
+
     struct Entry : Slot {
         Mr mr;
+        os::AddressRange range;
+        unsigned access = 0;
+        uint32_t users = 0;
+        std::optional<Cache::iterator> place;  // while it may be used again
+        Index older = kNone;                   // among the idle ones
+        Index newer = kNone;
     };
 
     unsigned access_for(MemoryUse use) const noexcept;
+    Entry* acquire_chunk(os::AddressRange range, unsigned access) noexcept;
+    Entry* make(os::AddressRange range, unsigned access) noexcept;
+    void destroy(Entry& entry) noexcept;
+
+    bool catch_up() noexcept;
+    bool watch(os::AddressRange range) noexcept;
+
+    Cache::iterator first_that_may_reach(uintptr_t address) noexcept;
+    Entry* find(os::AddressRange range, unsigned access) noexcept;
+    void cache(Entry& entry) noexcept;
+    void uncache(Entry& entry) noexcept;
+    void join_idle(Entry& entry) noexcept;
+    void leave_idle(Entry& entry) noexcept;
 
     const Port& port_;
     Counters& counters_;
     const Log& log_;
     bool relaxed_ordering_;
+
     Slab<Entry> entries_;
+    Cache cache_;
+    size_t longest_cached_ = 0;
+    uint64_t idle_bytes_ = 0;
+    Index oldest_ = kNone;
+    Index newest_ = kNone;
+
+    // Started by the first chunk, since it costs a thread.
+    std::unique_ptr<os::MemoryMonitor> monitor_;
+    bool monitor_tried_ = false;
 };
 
 }  // namespace tl::verbs

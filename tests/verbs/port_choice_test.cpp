@@ -1,0 +1,157 @@
+#include "verbs/port_choice.hpp"
+
+#include <gmock/gmock.h>
+
+#include "verbs/memory_limits.hpp"
+#include "verbs/socket_address.hpp"
+
+namespace tl::verbs {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+constexpr uint8_t kEdr = 32;
+constexpr uint8_t kHdr = 64;
+
+GidBytes ip(const char* text) {
+    return parse_ip_address(text).value_or(GidBytes{});
+}
+
+PortFacts infiniband(const char* device, uint8_t number = 1, uint8_t speed = kEdr) {
+    PortFacts port{.device = device, .number = number};
+    port.attributes = {
+        .state = IBV_PORT_ACTIVE, .active_mtu = IBV_MTU_4096, .active_width = 2, .active_speed = speed};
+    port.gids = {{0, Fabric::infiniband, ip("fe80::7")}};
+    port.pkeys = {0xffff};
+    return port;
+}
+
+PortFacts roce(const char* device, std::vector<Gid> gids, uint8_t speed = kEdr) {
+    PortFacts port = infiniband(device, 1, speed);
+    port.gids = std::move(gids);
+    return port;
+}
+
+PortFacts down(PortFacts port) {
+    port.attributes.state = IBV_PORT_DOWN;
+    return port;
+}
+
+PortFacts many_gids() {
+    return roce("mlx5_0", {{0, Fabric::roce_v1, ip("fe80::1")},
+                           {1, Fabric::roce_v2, ip("fe80::1")},
+                           {2, Fabric::roce_v1, ip("10.1.0.7")},
+                           {3, Fabric::roce_v2, ip("169.254.0.7")},
+                           {5, Fabric::roce_v2, ip("fd00::7")},
+                           {7, Fabric::roce_v2, ip("10.1.0.7")},
+                           {9, Fabric::roce_v2, ip("10.130.0.7")}});
+}
+
+unsigned never_asked(const std::string& device) {
+    ADD_FAILURE() << "the topology was loaded for " << device << " with no tie to break";
+    return 0;
+}
+
+PortChoice choose(const std::vector<PortFacts>& ports, const std::vector<SettingValue>& values = {},
+                  const Distance& distance = never_asked) {
+    return choose_port(ports, parse_settings(values), distance);
+}
+
+const Candidate& chosen(const PortChoice& choice) {
+    return choice.candidates.at(choice.chosen.value_or(SIZE_MAX));
+}
+
+TEST(PortChoice, SkipsAPortThatIsDownHoweverFast) {
+    EXPECT_EQ(chosen(choose({down(infiniband("a", 1, kHdr)), infiniband("a", 2)})).facts.name(), "a:2");
+}
+
+TEST(PortChoice, PrefersReachableToFast) {
+    const PortFacts unconfigured = roce("a", {{0, Fabric::roce_v2, ip("fe80::1")}}, kHdr);
+    EXPECT_EQ(chosen(choose({unconfigured, infiniband("b")})).facts.name(), "b:1");
+}
+
+TEST(PortChoice, PrefersFastToNear) {
+    EXPECT_EQ(chosen(choose({infiniband("a"), infiniband("b", 1, kHdr)})).facts.name(), "b:1");
+}
+
+TEST(PortChoice, BreaksATieByDistanceAndThenByName) {
+    const std::vector ports{infiniband("a"), infiniband("b"), infiniband("c")};
+    const auto distance = [](const std::string& device) { return device == "a" ? 64U : 16U; };
+    EXPECT_EQ(chosen(choose(ports, {}, distance)).facts.name(), "b:1");
+    EXPECT_EQ(chosen(choose({infiniband("a", 1), infiniband("a", 2)})).facts.name(), "a:1");
+}
+
+TEST(PortChoice, FollowsTheDevicesSetting) {
+    const std::vector ports{infiniband("A", 1, kHdr), infiniband("A", 2), infiniband("b", 1, 1)};
+    EXPECT_EQ(chosen(choose(ports, {{"devices", "b"}})).facts.name(), "b:1");
+    EXPECT_EQ(chosen(choose(ports, {{"devices", "a:2, b"}})).facts.name(), "A:2");
+    EXPECT_EQ(chosen(choose(ports, {{"devices", "^a"}})).facts.name(), "b:1");
+    EXPECT_EQ(chosen(choose(ports, {{"devices", "a,^a:1"}})).facts.name(), "A:2");
+}
+
+TEST(PortChoice, FindsTheRoutableGidWhereverItIs) {
+    EXPECT_EQ(chosen(choose({many_gids()})).gid.index, 7);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "2"}})).gid.index, 2);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/9"}})).gid.index, 9);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "fd00::/64"}})).gid.index, 5);
+}
+
+TEST(PortChoice, FindsAPartitionByValueAndPrefersFullMembership) {
+    PortFacts port = infiniband("a");
+    port.pkeys = {0x7fff, 0, 0x0001, 0x8001};
+    EXPECT_EQ(chosen(choose({port})).pkey_index, 0);
+    EXPECT_EQ(chosen(choose({port}, {{"pkey", "1"}})).pkey_index, 3);
+    const PortChoice missing = choose({port}, {{"pkey", "0x8002"}});
+    EXPECT_EQ(missing.status, Status::bad_setting);
+    EXPECT_THAT(missing.reason, AllOf(HasSubstr("TRUNKLINE_PKEY=0x8002"), HasSubstr("0x8001")));
+}
+
+TEST(PortChoice, AForcedBadChoiceListsTheGoodOnes) {
+    const PortChoice port = choose({down(infiniband("a", 1)), infiniband("a", 2)}, {{"devices", "a:1"}});
+    EXPECT_EQ(port.status, Status::bad_setting);
+    EXPECT_THAT(port.reason, AllOf(HasSubstr("a:1 is down"), HasSubstr("would work: a:2")));
+    const PortChoice gid = choose({many_gids()}, {{"gid", "4"}});
+    EXPECT_EQ(gid.status, Status::bad_setting);
+    EXPECT_THAT(gid.reason, AllOf(HasSubstr("TRUNKLINE_GID=4"), HasSubstr("7 = 10.1.0.7")));
+    EXPECT_EQ(choose({}, {{"devices", "mlx5_0"}}).status, Status::bad_setting);
+}
+
+TEST(PortChoice, AHostWithNothingToOfferIsNoMistakeOfTheUsers) {
+    EXPECT_EQ(choose({}, {{"gid", "3"}}).status, Status::device);
+    EXPECT_EQ(choose({down(infiniband("a"))}).status, Status::device);
+    EXPECT_EQ(choose({infiniband("a")}, {{"devices", "^a"}}).status, Status::device);
+}
+
+TEST(PortAddress, ThePathTakesTheSmallerMtu) {
+    EXPECT_EQ(path_mtu_bytes({.mtu = IBV_MTU_4096}, {.mtu = IBV_MTU_1024}), 1024);
+    EXPECT_EQ(path_mtu_bytes({.mtu = IBV_MTU_2048}, {.mtu = IBV_MTU_4096}), 2048);
+}
+
+TEST(PortAddress, SaysWhyTwoPortsCannotTalk) {
+    const PortAddress own{.gid = ip("10.1.0.7"), .pkey = 0x0001, .fabric = Fabric::roce_v2};
+    PortAddress theirs{.gid = ip("10.2.0.8"), .pkey = 0x8001, .fabric = Fabric::roce_v2};
+    EXPECT_EQ(why_unreachable(own, theirs), "");
+    theirs.pkey = 0x0001;
+    EXPECT_THAT(why_unreachable(own, theirs), HasSubstr("TRUNKLINE_PKEY"));
+    theirs.gid = ip("fd00::8");
+    EXPECT_THAT(why_unreachable(own, theirs), AllOf(HasSubstr("fd00::8"), HasSubstr("versions of IP")));
+    theirs.fabric = Fabric::infiniband;
+    EXPECT_THAT(why_unreachable(own, theirs), HasSubstr("different fabrics"));
+}
+
+TEST(MemoryBudgets, FitTheLimitAndLeaveRoomForQueues) {
+    const MemoryBudgets budgets = memory_budgets(parse_settings(), 256 * kKiB, 8 * kMiB);
+    EXPECT_EQ(budgets.pinned, 4 * kMiB);
+    EXPECT_EQ(budgets.registration, 3 * kMiB);
+    EXPECT_EQ(memory_budgets(parse_settings(), 256 * kKiB, std::nullopt).pinned, 64 * kMiB);
+}
+
+TEST(MemoryBudgets, ALimitUnderTheMinimumNamesBothValuesAndTheRemedy) {
+    EXPECT_THAT([] { memory_budgets(parse_settings(), 256 * kKiB, 64 * kKiB); },
+                testing::ThrowsMessage<Error>(
+                    AllOf(HasSubstr("is 64 KiB"), HasSubstr("least 512 KiB"), HasSubstr("ulimit -l"))));
+}
+
+}  // namespace
+}  // namespace tl::verbs
