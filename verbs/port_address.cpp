@@ -39,7 +39,8 @@ std::string why_unreachable(const PortAddress& own, const PortAddress& theirs) {
     }
     const bool same_partition = ((own.pkey ^ theirs.pkey) & kPartitionMask) == 0;
     if (!same_partition || ((own.pkey | theirs.pkey) & kFullMember) == 0) {
-        return differ(concat("have the partition keys ", hex_text(theirs.pkey), " and ", hex_text(own.pkey)),
+        return differ(concat("have the partition keys ", partition_text(theirs.pkey), " and ",
+                             partition_text(own.pkey)),
                       "set TRUNKLINE_PKEY to a partition of which one is a full member");
     }
     return {};
@@ -57,6 +58,10 @@ std::string gid_text(const GidBytes& gid) {
         ::inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
     }
     return text.data();
+}
+
+std::string partition_text(uint64_t pkey) {
+    return concat("0x", hex_text(pkey));
 }
 
 void append(std::string& text, Fabric fabric) {

@@ -40,6 +40,9 @@ bool is_ipv4(const GidBytes& gid) noexcept;
 // "10.1.0.7" or "fe80::1"
 std::string gid_text(const GidBytes& gid);
 
+// "0x8001"
+std::string partition_text(uint64_t pkey);
+
 void append(std::string& text, Fabric fabric);               // "RoCE v2"
 void append(std::string& text, const PortAddress& address);  // "InfiniBand LID 7", "RoCE v2 10.1.0.7"
 

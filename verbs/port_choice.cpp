@@ -115,8 +115,10 @@ std::string lacks_pkey(const PortFacts& port, std::optional<uint64_t> wanted) {
     if (!wanted) {
         return "is in no partition";
     }
-    const auto describe = [](uint16_t pkey) { return (pkey & kPartitionMask) == 0 ? "" : hex_text(pkey); };
-    return concat("is not in the partition TRUNKLINE_PKEY=", hex_text(*wanted), " (it is in ",
+    const auto describe = [](uint16_t pkey) {
+        return (pkey & kPartitionMask) == 0 ? "" : partition_text(pkey);
+    };
+    return concat("is not in the partition TRUNKLINE_PKEY=", partition_text(*wanted), " (it is in ",
                   list_of(port.pkeys, ", ", describe), ")");
 }
 
@@ -228,7 +230,7 @@ void append(std::string& text, const Candidate& candidate) {
     const PortAddress only_mtu{.mtu = static_cast<uint8_t>(port.attributes.active_mtu)};
     text += concat(port.name(), " (", candidate.gid.fabric, ", ", port.megabits() / 1000, " Gb/s, MTU ",
                    path_mtu_bytes(only_mtu, only_mtu), ", GID ", candidate.gid.index, " = ",
-                   gid_text(candidate.gid.bytes), ", partition ", hex_text(candidate.pkey()), ")");
+                   gid_text(candidate.gid.bytes), ", partition ", partition_text(candidate.pkey()), ")");
 }
 
 }  // namespace tl::verbs
