@@ -1,0 +1,1 @@
+trunkline_layer(shm trunkline_core)

@@ -1,0 +1,136 @@
+// A ring with one writer and one reader, in different processes. Neither ever waits for the other.
+//
+// A frame starts on a cache line with a 4-byte stamp: its length and the parity of the lap. The reader polls
+// the stamp, so a frame of up to 60 bytes crosses in the one line that announces it, and the reader never
+// writes to a frame's lines. Positions count bytes and never wrap.
+//
+// Invariant: the line at the writer's position is the writer's own, and holds no stamp of the current lap.
+#pragma once
+
+#include "shm/segment.hpp"
+
+namespace tl::shm {
+
+namespace ring {
+
+using Stamp = uint32_t;
+
+// In place of a length: the writer has left the ring.
+inline constexpr Stamp kEnd = kRingSize - 1;
+
+static_assert(std::has_single_bit(kRingSize) && kRingSize >= 4 * kMaxPayload);
+
+// Never 0, so a cleared line belongs to no lap.
+constexpr Stamp lap_of(uint64_t position) noexcept {
+    return static_cast<Stamp>((position & kRingSize) + kRingSize);
+}
+
+constexpr size_t footprint(size_t length) noexcept {
+    return (sizeof(Stamp) + length + kLine - 1) & ~(kLine - 1);
+}
+
+// A frame that ran into the slack is followed by the start of the next lap.
+constexpr uint64_t after(uint64_t position, size_t length) noexcept {
+    return std::min(position + footprint(length), (position | (kRingSize - 1)) + 1);
+}
+
+inline std::byte* line_at(Ring& ring, uint64_t position) noexcept {
+    return ring.bytes.data() + position % kRingSize;
+}
+
+inline std::atomic_ref<Stamp> stamp_at(Ring& ring, uint64_t position) noexcept {
+    return std::atomic_ref(*reinterpret_cast<Stamp*>(line_at(ring, position)));
+}
+
+}  // namespace ring
+
+class RingWriter {
+public:
+    bool open() const noexcept { return ring_ != nullptr; }
+    bool recalled() const noexcept { return open() && ring_->leave.load(); }
+
+    // Carries on where the ring's last writer stopped. The reader must learn of it through a release.
+    void enter(Ring& ring) noexcept {
+        ring_ = &ring;
+        position_ = ring.consumed.load(std::memory_order_acquire);
+        stale_until_ = position_ + kRingSize;
+        ring::stamp_at(ring, position_).store(0, std::memory_order_relaxed);
+        refresh();
+    }
+
+    // Needs no room, by the invariant.
+    void leave() noexcept {
+        ring::stamp_at(*ring_, position_)
+            .store(ring::lap_of(position_) | ring::kEnd, std::memory_order_release);
+        *this = {};
+    }
+
+    // By what was last seen of the reader. Always false without a ring.
+    bool fits(size_t length) const noexcept { return position_ + ring::footprint(length) < limit_; }
+
+    void refresh() noexcept {
+        // Acquire: the reader has finished with the lines that it gives back before they are overwritten.
+        limit_ = ring_->consumed.load(std::memory_order_acquire) + kRingSize;
+    }
+
+    std::byte* frame() const noexcept { return ring::line_at(*ring_, position_) + sizeof(ring::Stamp); }
+
+    void commit(size_t length) noexcept {
+        Ring& ring = *ring_;
+        const uint64_t position = position_;
+        uint64_t next = position + kLine;
+        if (length > kLine - sizeof(ring::Stamp)) {
+            next = ring::after(position, length);
+            stale_until_ = next + kRingSize;
+        }
+        // Payload of the last lap could pass for a stamp. After a lap of one-line frames there is none, and
+        // the next line is left alone.
+        if (next < stale_until_) {
+            ring::stamp_at(ring, next).store(0, std::memory_order_relaxed);
+        }
+        position_ = next;
+        // Release: whoever sees the stamp sees the frame, and the cleared stamp after it.
+        ring::stamp_at(ring, position)
+            .store(ring::lap_of(position) | static_cast<ring::Stamp>(length), std::memory_order_release);
+    }
+
+private:
+    Ring* ring_ = nullptr;
+    uint64_t position_ = 0;
+    uint64_t limit_ = 0;
+    uint64_t stale_until_ = 0;
+};
+
+class RingReader {
+public:
+    RingReader() = default;
+    explicit RingReader(Ring& ring) noexcept
+        : ring_(&ring), position_(ring.consumed.load(std::memory_order_relaxed)) {}
+
+    // The next frame's length. Above kMaxFrame it is none: ask empty().
+    size_t peek() const noexcept {
+        // Acquire: pairs with the release in commit.
+        return ring::stamp_at(*ring_, position_).load(std::memory_order_acquire) ^ ring::lap_of(position_);
+    }
+
+    // A length that is neither a frame's nor empty ends the ring, so damage cannot lead outside it.
+    static bool empty(size_t peeked) noexcept { return peeked >= kRingSize; }
+
+    Bytes frame(size_t length) const noexcept {
+        return {ring::line_at(*ring_, position_) + sizeof(ring::Stamp), length};
+    }
+
+    void consume(size_t length) noexcept {
+        position_ = ring::after(position_, length);
+        // Release: the frame has been read before the writer may use its lines again.
+        ring_->consumed.store(position_, std::memory_order_release);
+    }
+
+    uint64_t position() const noexcept { return position_; }
+
+private:
+    Ring* ring_ = nullptr;
+    uint64_t position_ = 0;
+};
+
+}  // namespace tl::shm
