@@ -1,11 +1,12 @@
 #include "tools/soft_nodes.hpp"
 
 #include <fmt/core.h>
-#include <fmt/os.h>
 #include <sched.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <system_error>
 
 #include "tools/installation.hpp"
 #include "tools/process.hpp"
@@ -21,11 +22,13 @@ std::string node_name(std::uint64_t node) {
 }
 
 void write_hostfile(const std::string& path, std::uint64_t nodes, std::uint64_t ranks) {
-    auto file = fmt::output_file(path);
+    std::ofstream file(path);
     for (std::uint64_t node = 0; node < nodes && node < ranks; ++node) {
-        file.print("{} slots={}\n", node_name(node), ranks / nodes + (node < ranks % nodes ? 1 : 0));
+        file << node_name(node) << " slots=" << ranks / nodes + (node < ranks % nodes ? 1 : 0) << "\n";
     }
-    file.close();
+    if (!file.flush()) {
+        throw std::system_error(errno, std::generic_category(), "cannot write " + path);
+    }
 }
 
 std::uint64_t usable_processors() {
@@ -74,7 +77,7 @@ SoftNodes::Folder::Folder() {
     const bool usable = base.starts_with('/') && base.find_first_of(" :,\"'") == std::string::npos;
     path = (usable ? base : "/tmp") + "/trunkline-XXXXXX";
     if (mkdtemp(path.data()) == nullptr) {
-        throw fmt::system_error(errno, "cannot create {} for the pretend nodes", path);
+        throw std::system_error(errno, std::generic_category(), "cannot create " + path);
     }
 }
 

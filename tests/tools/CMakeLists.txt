@@ -15,6 +15,6 @@ function(add_tool_test name)
 endfunction()
 
 add_tool_test(command_line)
-if(EXISTS ${PROJECT_SOURCE_DIR}/softdev/CMakeLists.txt AND TARGET mpi_all_to_all)
+if(TARGET trunkline_softdev_run AND TARGET mpi_all_to_all)
     add_tool_test(soft_nodes)
 endif()

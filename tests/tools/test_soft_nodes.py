@@ -53,7 +53,9 @@ class SoftNodesTest(CommandTest):
         self.assertEqual(self.nodes_by_rank(printed.stdout), [0, 1])
 
     def test_an_mpi_program_runs_across_nodes(self):
-        printed = self.on_nodes(3, "-n", "6", BUILD / "examples/mpi_all_to_all", "100000", "2")
+        # Open MPI leaks from components that it has unloaded, which no suppression can name.
+        printed = self.on_nodes(3, "-n", "6", BUILD / "examples/mpi_all_to_all", "100000", "2",
+                                ASAN_OPTIONS="detect_leaks=0")
         self.assertIn("6 ranks, 2 rounds of 100000 bytes: all data is right", printed)
 
     def test_a_ranks_failure_is_the_status(self):
