@@ -36,6 +36,9 @@ struct LinkTraits {
     // A transfer is a copy by the CPU, to or from any address and without a pin. Both sides then copy half
     // of a large message, and one-sided operations go in frames, where the owner checks the key.
     bool cpu_copies = false;
+
+    // The adapter has atomics, and start can run them on this endpoint's own memory too.
+    bool atomics = false;
 };
 
 // Memory that peers' transfers may reach.
@@ -111,7 +114,7 @@ public:
 
     virtual void transfer_ended(RecordId id, TransferEnd end) noexcept = 0;
 
-    // Fails the peer for good, as peer_gone or unreachable, and calls forget on every link. The link has
+    // Fails the peer for good, as peer_gone or unreachable, and soon calls forget on every link. The link has
     // first delivered whatever had arrived from it. `why` follows "rank 3 on node17 " in messages.
     virtual void peer_lost(Peer& peer, Status status, std::string_view why) noexcept = 0;
 

@@ -124,4 +124,44 @@ private:
     Index tail_ = kNone;
 };
 
+// Doubly linked, through two Index members of the record.
+template <auto Older, auto Newer>
+class List {
+public:
+    bool empty() const noexcept { return oldest_ == kNone; }
+    Index oldest() const noexcept { return oldest_; }
+    Index newest() const noexcept { return newest_; }
+
+    template <typename Record>
+    void append(const Slab<Record>& slab, Record& record) noexcept {
+        record.*Older = newest_;
+        record.*Newer = kNone;
+        (empty() ? oldest_ : slab[newest_].*Newer) = record.index;
+        newest_ = record.index;
+    }
+
+    template <typename Record>
+    void remove(const Slab<Record>& slab, Record& record) noexcept {
+        const Index older = record.*Older;
+        const Index newer = record.*Newer;
+        (older == kNone ? oldest_ : slab[older].*Newer) = newer;
+        (newer == kNone ? newest_ : slab[newer].*Older) = older;
+    }
+
+private:
+    Index oldest_ = kNone;
+    Index newest_ = kNone;
+};
+
+// For the data path, which must not throw. False when memory is exhausted.
+template <typename Container, typename Item>
+bool try_append(Container& container, Item&& item) noexcept {
+    try {
+        container.push_back(std::forward<Item>(item));
+        return true;
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+}
+
 }  // namespace tl
