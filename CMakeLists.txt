@@ -6,7 +6,7 @@ include(GNUInstallDirs)
 include(cmake/BuildOptions.cmake)
 
 # In the order of the layers, lowest first.
-foreach(folder os core shm verbs srq xrc api softdev mpi-shim tools examples bench)
+foreach(folder os core shm verbs srq xrc api softdev mpi-shim tools/conformance tools examples bench)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
         add_subdirectory(${folder})
     endif()

@@ -1,0 +1,25 @@
+add_executable(run_conformance run_conformance.cpp)
+target_link_libraries(run_conformance PRIVATE trunkline_conformance)
+add_dependencies(run_conformance trunkline_softdev_run)
+
+function(add_softdev_conformance name settings skips)
+    add_test(NAME conformance.${name} COMMAND trunkline_softdev_run $<TARGET_FILE:run_conformance> --skips ${skips})
+    set_tests_properties(conformance.${name} PROPERTIES ENVIRONMENT TRUNKLINE_SOFTDEV=${settings} TIMEOUT 300 ${ARGN})
+endfunction()
+
+set(xrc_cases 16)
+add_softdev_conformance(default "" 0)
+add_softdev_conformance(roce profile=roce 0)
+add_softdev_conformance(small profile=small 0)
+add_softdev_conformance(no_xrc profile=no-xrc ${xrc_cases} LABELS full)
+add_softdev_conformance(no_open_qp profile=no-open-qp 6 LABELS full)
+foreach(profile open-first infiniband port-down two-adapters)
+    string(REPLACE - _ name ${profile})
+    add_softdev_conformance(${name} profile=${profile} 0 LABELS full)
+endforeach()
+add_softdev_conformance(at_once late=0 0 LABELS full)
+
+# The cases must be able to fail.
+add_test(NAME conformance.sees_corruption COMMAND trunkline_softdev_run $<TARGET_FILE:run_conformance> --only rc.sends)
+set_tests_properties(conformance.sees_corruption PROPERTIES
+    ENVIRONMENT TRUNKLINE_SOFTDEV=corrupt=1 PASS_REGULAR_EXPRESSION "FAIL +rc.sends: byte 0 of 1 is wrong" TIMEOUT 60)
