@@ -1,0 +1,73 @@
+// Pinned slots for frames that have not been acknowledged yet.
+//
+// Each size class grows a block at a time up to its limit. A route may hold only a fraction of what is still
+// free in a class, so peers that never acknowledge leave room for the others.
+#pragma once
+
+#include <vector>
+
+#include "core/network/sub_link.hpp"
+
+namespace tl::network {
+
+struct StoreClassSize {
+    uint32_t block_slots = 0;  // it starts with one block
+    uint32_t most_slots = 0;   // a multiple of that
+};
+using StoreSizes = std::array<StoreClassSize, kSizeClasses>;
+
+class FrameStore {
+public:
+    // A route gets another slot while it holds less than 1/kShareDivisor of the free ones.
+    static constexpr uint32_t kShareDivisor = 8;
+
+    // Throws Error if the first blocks cannot be pinned.
+    FrameStore(Fabric& fabric, const StoreSizes& sizes);
+
+    // The slot that the next `take` gives, or null if the route has its share or the class must grow first.
+    Frame* offer(const Route& route, size_t size_class) const noexcept {
+        const Class& slots = classes_[size_class];
+        return within_share(route, size_class) ? slots.free : nullptr;
+    }
+
+    // Whether `offer` now has a slot.
+    bool grow_for(const Route& route, size_t size_class) noexcept;
+
+    Frame& take(Route& route, size_t size_class) noexcept {
+        Class& slots = classes_[size_class];
+        Frame& frame = *slots.free;
+        slots.free = frame.next;
+        --slots.available;
+        ++route.held[size_class];
+        return frame;
+    }
+
+    void give_back(Route& route, Frame& frame) noexcept {
+        Class& slots = classes_[frame.size_class];
+        frame.next = slots.free;
+        slots.free = &frame;
+        ++slots.available;
+        --route.held[frame.size_class];
+    }
+
+    bool empty() const noexcept;
+
+private:
+    struct Class {
+        Frame* free = nullptr;
+        uint32_t available = 0;  // free, or still to be pinned
+        uint32_t pinned = 0;
+        StoreClassSize size;
+    };
+
+    bool within_share(const Route& route, size_t size_class) const noexcept {
+        return route.held[size_class] * kShareDivisor < classes_[size_class].available;
+    }
+    bool grow(size_t size_class) noexcept;
+
+    std::array<Class, kSizeClasses> classes_;
+    Fabric& fabric_;
+    std::vector<std::vector<Frame>> blocks_;
+};
+
+}  // namespace tl::network

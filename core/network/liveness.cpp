@@ -1,0 +1,174 @@
+#include "core/network/liveness.hpp"
+
+#include "core/network/network.hpp"
+
+namespace tl::network {
+namespace {
+
+// Silent rounds before each further step.
+constexpr uint32_t kRoundsToAsk = 2;
+constexpr uint32_t kRoundsToSearch = 3;
+
+constexpr unsigned kWitnessesPerRound = 4;
+constexpr uint32_t kDistancesPerRound = 32;
+
+// Enough to empty any completion queue that the library makes.
+constexpr unsigned kPollsToDrain = 1024;
+
+}  // namespace
+
+void Liveness::watch(Route& route) noexcept {
+    try {
+        watched_.push_back(&route);
+    } catch (const std::bad_alloc&) {
+        return;  // the next frame tries again
+    }
+    route.watched = true;
+    if (next_round_ == os::kNever) {
+        next_round_ = network_.host().now() + kRound;
+        network_.host().wake_at(next_round_);
+    }
+}
+
+void Liveness::on_timer(Instant now) noexcept {
+    if (now >= next_round_) {
+        std::erase_if(watched_, [](Route* route) {
+            route->watched = route->oldest != nullptr && !route->lost;
+            return !route->watched;
+        });
+        // A loss calls the host, whose sends may lengthen the list.
+        for (size_t index = 0, count = watched_.size(); index < count; ++index) {
+            check(*watched_[index], now);
+        }
+        next_round_ = watched_.empty() ? os::kNever : now + kRound;
+    }
+    if (next_round_ != os::kNever) {
+        network_.host().wake_at(next_round_);
+    }
+}
+
+void Liveness::check(Route& route, Instant now) noexcept {
+    const auto round = static_cast<uint16_t>(now.time_since_epoch() / kRound);
+    if (route.lost || std::exchange(route.checked_round, round) == round) {
+        return;
+    }
+    if (std::exchange(route.heard, false)) {
+        route.silent_rounds = 0;
+        return;
+    }
+    const Duration timeout = network_.host().settings().peer_timeout;
+    if (route.silent_rounds * kRound >= timeout) {
+        const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout).count();
+        network_.lose(
+            route, Status::unreachable,
+            concat("has been silent for ", seconds, " s, and so has its host (TRUNKLINE_PEER_TIMEOUT)"));
+        return;
+    }
+    network_.fabric().signal(route, {.kind = SignalKind::ping});
+    if (++route.silent_rounds < kRoundsToAsk) {
+        return;
+    }
+    ask_neighbours(route);
+    if (route.silent_rounds >= kRoundsToSearch && network_.connections() != nullptr) {
+        network_.connections()->probe(route);
+    }
+    if (route.address().host == network_.host().own_address().host) {
+        look_for_myself(route);
+    }
+}
+
+void Liveness::look_for_myself(Route& route) noexcept {
+    const os::Life life = os::life_of(route.address().process);
+    if (life == os::Life::dead) {
+        // Its last frames may still be in the completion queue.
+        unsigned polls = 0;
+        while (polls < kPollsToDrain && network_.fabric().poll()) {
+            ++polls;
+        }
+    }
+    believe(route, life);
+}
+
+// Takes the known ones in turn, since some of them may be dead or stopped as well.
+void Liveness::ask_neighbours(Route& route) noexcept {
+    auto& routes = network_.routes();
+    unsigned asked = 0;
+    for (size_t step = 0; step < routes.size() && asked < kWitnessesPerRound; ++step) {
+        next_witness_ = (next_witness_ + 1) % routes.size();
+        Route& witness = routes[next_witness_];
+        if (&witness != &route && !witness.lost && witness.address().host == route.address().host) {
+            ask(witness, route);
+            ++asked;
+        }
+    }
+    if (asked == 0 || route.silent_rounds >= kRoundsToSearch) {
+        try {
+            meet_a_neighbour(route);
+        } catch (const std::bad_alloc&) {
+            return;  // the next round tries again
+        }
+    }
+}
+
+// Launchers deal ranks to hosts in blocks or in turn, so the search goes outwards, further in each round.
+void Liveness::meet_a_neighbour(Route& route) {
+    LinkHost& host = network_.host();
+    const int64_t centre = number(route.peer->rank);
+    const int64_t rounds_to_cover = host.job_size() / kDistancesPerRound + 1;
+    const int64_t first = (route.silent_rounds - kRoundsToAsk) / 2 % rounds_to_cover * kDistancesPerRound + 1;
+    for (int64_t apart = first; apart < first + kDistancesPerRound; ++apart) {
+        for (const int64_t candidate : {centre - apart, centre + apart}) {
+            const auto rank = static_cast<Rank>(candidate);
+            if (candidate < 0 || candidate >= host.job_size() || rank == host.own_address().rank) {
+                continue;
+            }
+            const auto address = host.look_up(rank);
+            std::string why_not;
+            if (!address || address->host != route.address().host || !address->links.has_network() ||
+                !network_.fabric().reaches(*address, why_not)) {
+                continue;
+            }
+            Peer* peer = host.introduce(bytes_of(*address));
+            if (peer == nullptr || peer->network_state != nullptr || peer->failure != Status::ok) {
+                continue;
+            }
+            if (Route* witness = network_.route_to(*peer)) {
+                ask(*witness, route);
+            }
+            return;
+        }
+    }
+}
+
+void Liveness::ask(Route& witness, const Route& subject) noexcept {
+    network_.fabric().signal(
+        witness,
+        {.kind = SignalKind::inquiry, .subject = subject.peer->rank, .process = subject.address().process});
+}
+
+void Liveness::believe(Route& subject, os::Life life) noexcept {
+    if (life == os::Life::dead) {
+        network_.lose(subject, Status::peer_gone, "has died");
+    } else if (life == os::Life::alive) {
+        subject.silent_rounds = 0;
+    }
+}
+
+void Liveness::on_signal(Route& from, const Signal& signal) noexcept {
+    if (signal.kind == SignalKind::ping) {
+        network_.fabric().signal(from, {.kind = SignalKind::pong});
+    } else if (signal.kind == SignalKind::inquiry) {
+        Signal verdict = signal;
+        verdict.kind = SignalKind::verdict;
+        verdict.life = os::life_of(signal.process);
+        network_.fabric().signal(from, verdict);
+    } else if (signal.kind == SignalKind::verdict) {
+        const Peer* peer = network_.host().find_peer(signal.subject);
+        if (peer != nullptr && peer->network_state != nullptr && peer->address.process == signal.process &&
+            peer->address.host == from.address().host) {
+            believe(*static_cast<Route*>(peer->network_state), signal.life);
+        }
+    }
+}
+
+}  // namespace tl::network

@@ -1,0 +1,44 @@
+// Tells a dead peer from a slow one. A silent peer is pinged; if it stays silent, other endpoints of its host
+// are asked whether its process lives; if they too say nothing, it is unreachable after the peer timeout.
+//
+// Silence is counted in rounds of checks and not read off the clock, so time for which this endpoint itself
+// was stopped is held against nobody.
+#pragma once
+
+#include <vector>
+
+#include "core/network/route.hpp"
+
+namespace tl::network {
+
+class Network;
+
+class Liveness {
+public:
+    static constexpr Duration kRound = std::chrono::milliseconds(500);
+
+    explicit Liveness(Network& network) : network_(network) {}
+
+    // Checks the route every round, for as long as it has frames.
+    void watch(Route& route) noexcept;
+
+    void check(Route& route, Instant now) noexcept;
+    void on_timer(Instant now) noexcept;
+
+    // A ping, an inquiry or a verdict.
+    void on_signal(Route& from, const Signal& signal) noexcept;
+
+private:
+    void look_for_myself(Route& route) noexcept;
+    void ask_neighbours(Route& route) noexcept;
+    void meet_a_neighbour(Route& route);
+    void ask(Route& witness, const Route& subject) noexcept;
+    void believe(Route& subject, os::Life life) noexcept;
+
+    Network& network_;
+    std::vector<Route*> watched_;
+    Instant next_round_ = os::kNever;
+    size_t next_witness_ = 0;
+};
+
+}  // namespace tl::network

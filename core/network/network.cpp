@@ -1,0 +1,179 @@
+// The way of a frame: out through reserve and commit, in through receive, and freed by acknowledge.
+#include "core/network/network.hpp"
+
+namespace tl::network {
+namespace {
+
+Route& route_of(const Peer& peer) noexcept {
+    return *static_cast<Route*>(peer.network_state);
+}
+
+Envelope envelope_of(Bytes frame) noexcept {
+    Envelope envelope;
+    std::memcpy(static_cast<void*>(&envelope), frame.data(), sizeof envelope);
+    return envelope;
+}
+
+}  // namespace
+
+std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
+    const size_t size_class = class_of(sizeof(Envelope) + length);
+    if (const Frame* frame = store_.offer(route_of(peer), size_class)) [[likely]] {
+        return frame->data + sizeof(Envelope);
+    }
+    return reserve_slowly(route_of(peer), size_class);
+}
+
+[[gnu::noinline]] std::byte* Network::reserve_slowly(Route& route, size_t size_class) noexcept {
+    if (store_.grow_for(route, size_class)) {
+        return store_.offer(route, size_class)->data + sizeof(Envelope);
+    }
+    if (route.held[size_class] == 0) {
+        ++host_.counters().pinned_budget_hits;
+    }
+    hurry(route);
+    return nullptr;
+}
+
+void Network::commit(Peer& peer, size_t length) noexcept {
+    Route& route = route_of(peer);
+    Frame& frame = store_.take(route, class_of(sizeof(Envelope) + length));
+    const Envelope envelope{own_rank_, route.token, route.next_out};
+    std::memcpy(frame.data, &envelope, sizeof envelope);
+    frame.length = static_cast<uint32_t>(sizeof envelope + length);
+    frame.sequence = envelope.sequence;
+    frame.next = nullptr;
+    route.next_out = after(envelope.sequence);
+
+    (route.oldest == nullptr ? route.oldest : route.newest->next) = &frame;
+    route.newest = &frame;
+    if (route.unsent == nullptr) {
+        route.unsent = &frame;
+    }
+    if (route.watched && route.cold_frames == 0 && route.carrier != nullptr) [[likely]] {
+        route.carrier->send(route);
+    } else {
+        commit_slowly(route);
+    }
+}
+
+[[gnu::noinline]] void Network::commit_slowly(Route& route) noexcept {
+    if (route.lost) {
+        drop_unsent(route);
+        return;
+    }
+    if (!route.watched) {
+        liveness_.watch(route);
+    }
+    if (route.carrier != nullptr) {
+        route.carrier->send(route);
+    }
+    if (route.cold_frames != 0 && --route.cold_frames == 0) {
+        route.cold_frames = connections_->want(route);
+    }
+}
+
+void Network::acknowledge(Route& route, Sequence last) noexcept {
+    while (route.in_flight() && distance(route.oldest->sequence, last) >= 0) {
+        Frame& frame = *route.oldest;
+        route.oldest = frame.next;
+        store_.give_back(route, frame);
+    }
+    route.heard = true;
+    if (route.switching && !route.in_flight()) [[unlikely]] {
+        carry_by(route, *connections_);
+    }
+}
+
+void Network::rewind(Route& route) noexcept {
+    route.unsent = route.oldest;
+    if (route.lost) {
+        drop_unsent(route);
+    }
+}
+
+void Network::drop_unsent(Route& route) noexcept {
+    Frame** link = &route.oldest;
+    while (*link != route.unsent) {
+        route.newest = *link;
+        link = &route.newest->next;
+    }
+    *link = nullptr;
+    while (route.unsent != nullptr) {
+        store_.give_back(route, route.take());
+    }
+}
+
+void Network::receive(Bytes frame) noexcept {
+    if (frame.size() >= sizeof(Envelope)) [[likely]] {
+        const Envelope envelope = envelope_of(frame);
+        Peer* peer = host_.find_peer(envelope.sender);
+        Route* route = peer == nullptr ? nullptr : static_cast<Route*>(peer->network_state);
+        if (route != nullptr && route->token == envelope.token && route->next_in == envelope.sequence &&
+            !route->lost) [[likely]] {
+            route->next_in = after(envelope.sequence);
+            route->heard = true;
+            host_.deliver(*peer, frame.subspan(sizeof envelope));
+            if (route->holds_early) [[unlikely]] {
+                deliver_early_frames(*route);
+            }
+            return;
+        }
+    }
+    receive_slowly(frame);
+}
+
+// Whatever is not the next frame of a known peer.
+[[gnu::noinline]] void Network::receive_slowly(Bytes frame) noexcept {
+    Counters& counters = host_.counters();
+    if (frame.size() < sizeof(Envelope)) {
+        ++counters.strays_dropped;
+        return;
+    }
+    const Envelope envelope = envelope_of(frame);
+    Route* route = identify(envelope.sender, envelope.token, {});
+    if (route == nullptr || route->lost) {
+        return;
+    }
+    const int32_t ahead = distance(route->next_in, envelope.sequence);
+    if (ahead > EarlyFrames::kMostAhead) {
+        ++counters.strays_dropped;
+        return;
+    }
+    try {
+        if (ahead < 0 || !early_.hold(*route, envelope.sequence, frame.subspan(sizeof envelope))) {
+            ++counters.duplicates_dropped;
+        }
+    } catch (const std::bad_alloc&) {
+        host_.peer_lost(*route->peer, Status::unreachable, "sent a frame for which there was no memory");
+    }
+    deliver_early_frames(*route);
+}
+
+[[gnu::noinline]] void Network::deliver_early_frames(Route& route) noexcept {
+    while (const auto frame = early_.take_next(route)) {
+        route.next_in = after(route.next_in);
+        host_.deliver(*route.peer, *frame);
+    }
+}
+
+bool Network::poll() noexcept {
+    const bool worked = fabric_->poll();
+    if (deferred_ == 0) [[likely]] {
+        return worked;
+    }
+    run_deferred();
+    return true;
+}
+
+[[gnu::noinline]] void Network::run_deferred() noexcept {
+    const uint8_t links = std::exchange(deferred_, 0);
+    if ((links & kConnections) != 0) {
+        connections_->after_poll();
+    }
+    if ((links & kDatagrams) != 0) {
+        datagrams_->after_poll();
+    }
+}
+
+}  // namespace tl::network

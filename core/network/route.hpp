@@ -1,0 +1,69 @@
+// What the network keeps for a contacted peer: its retained frames, and the numbers that keep them in order.
+//
+// The frames form one list, oldest first. Those before `unsent` have been taken by one sub-link, and stay
+// until it acknowledges them; no other sub-link takes any meanwhile.
+#pragma once
+
+#include "core/network/wire.hpp"
+
+namespace tl::network {
+
+class SubLink;
+
+// A retained frame, in pinned memory.
+struct Frame {
+    Frame* next = nullptr;
+    std::byte* data = nullptr;  // the envelope, then the protocol's bytes
+    uint32_t length = 0;
+    uint32_t local_key = 0;
+    Sequence sequence{};
+    uint8_t size_class = 0;
+
+    Bytes bytes() const noexcept { return {data, length}; }
+};
+
+struct Route : LinkState {
+    Peer* peer = nullptr;
+    SubLink* carrier = nullptr;  // may take frames; null while the last one drains, and once lost
+
+    // Each sub-link's own, which it makes when it needs to and frees.
+    LinkState* datagram_state = nullptr;
+    LinkState* connected_state = nullptr;
+
+    Frame* oldest = nullptr;
+    Frame* unsent = nullptr;
+    Frame* newest = nullptr;  // meaningless while `oldest` is null
+
+    uint32_t token = 0;
+    Sequence next_out = kFirstSequence;
+    Sequence next_in = kFirstSequence;
+    std::array<uint16_t, kSizeClasses> held{};
+
+    uint16_t cold_frames = 0;  // still to go by datagram before a connection is asked for; 0 is never
+    uint32_t silent_rounds = 0;
+    uint16_t checked_round = 0;
+
+    bool heard = false;          // since the last check
+    bool watched = false;        // in liveness's list
+    bool holds_early = false;    // frames from it wait for their turn
+    bool knows_us : 1 = false;   // it has this endpoint's address
+    bool relied_on : 1 = false;  // the protocols send to it or wait for it over the network
+    bool parted : 1 = false;     // it has answered this endpoint's goodbye
+    bool switching : 1 = false;  // to a connection, as soon as nothing is in flight
+    bool lost : 1 = false;
+
+    const Address& address() const noexcept { return peer->address; }
+    bool in_flight() const noexcept { return oldest != unsent; }
+
+    bool has_frame_for(const SubLink* link) const noexcept { return unsent != nullptr && carrier == link; }
+
+    // The frame stays valid, and its `next` leads to the later ones, until it is acknowledged or rewound.
+    Frame& take() noexcept {
+        Frame& frame = *unsent;
+        unsent = frame.next;
+        return frame;
+    }
+};
+static_assert(sizeof(Route) <= 88);
+
+}  // namespace tl::network

@@ -1,0 +1,104 @@
+// What the network adds to the protocols' bytes: the envelope of a frame, and the signals by which two
+// endpoints connect, ask after each other and part. docs/network.md draws them.
+#pragma once
+
+#include <cstring>
+#include <optional>
+
+#include "core/link.hpp"
+
+namespace tl::network {
+
+// Numbers one direction's frames between two endpoints, whatever link carries them.
+enum class Sequence : uint32_t {};
+
+// Just under the wrap, so that every run crosses it.
+inline constexpr Sequence kFirstSequence{UINT32_MAX - 20};
+
+constexpr Sequence after(Sequence sequence) noexcept {
+    return Sequence{static_cast<uint32_t>(sequence) + 1};
+}
+
+// Negative if `to` comes before `from`.
+constexpr int32_t distance(Sequence from, Sequence to) noexcept {
+    return static_cast<int32_t>(static_cast<uint32_t>(to) - static_cast<uint32_t>(from));
+}
+
+struct Envelope {
+    Rank sender{};
+    uint32_t token = 0;
+    Sequence sequence{};
+};
+static_assert(sizeof(Envelope) == 12);
+
+// The same in both directions. It covers the receiver too, because a queue's number outlives its process.
+uint32_t token_between(uint64_t job_key, const Address& one, const Address& other) noexcept;
+
+// Retained frames and receive buffers come in these sizes, envelope included. They are part of the wire
+// version, since a frame that is longer than its buffer breaks the connection.
+inline constexpr size_t kEagerLimit = 8 * kKiB;
+inline constexpr size_t kSizeClasses = 3;
+inline constexpr std::array<uint32_t, kSizeClasses> kClassSize{256, 2 * kKiB + 64, kEagerLimit + 64};
+inline constexpr size_t kLargestClass = kSizeClasses - 1;
+static_assert(sizeof(Envelope) + kMaxHeaderSize + kEagerLimit <= kClassSize[kLargestClass]);
+
+constexpr size_t class_of(size_t length) noexcept {
+    if (length <= kClassSize[0]) [[likely]] {
+        return 0;
+    }
+    return length <= kClassSize[1] ? 1 : 2;
+}
+
+// One end of a connection. The first packet's number is random, and so tells a reused queue pair's lives
+// apart.
+struct QueuePairEnd {
+    uint32_t number = 0;
+    uint32_t first_packet = 0;
+
+    explicit operator bool() const noexcept { return number != 0; }
+    bool operator==(const QueuePairEnd&) const = default;
+};
+
+enum class SignalKind : uint8_t {
+    // Handshakes. `epoch` is always the sender-of-frames' own, and rises with each new request.
+    request,   // let me send to you from `own`; `other` is the far end that it is connected to, if any
+    accept,    // `own` is the receiving end, and `pools` the queues to address
+    busy,      // no room now
+    unable,    // the device refused
+    stale,     // the request's `other` no longer exists
+    release,   // the queue pair `own` is gone
+    released,  // the answer to that
+    leave,     // please release the queue pair `other`
+
+    // Liveness and parting.
+    ping,
+    pong,
+    inquiry,  // does `process`, which is rank `subject` on your host, live?
+    verdict,
+    goodbye,  // `end` follows my last frame
+    farewell,
+};
+
+// Every signal may be lost, doubled or late. Fields that a kind does not name are zero.
+struct Signal {
+    SignalKind kind = SignalKind::ping;
+    LinkKind link = LinkKind::shm;  // request: xrc or rc
+    os::Life life = os::Life::alive;
+    uint8_t weight = 0;  // request: how much traffic waits for it, or 0 if the sender has no other way
+    uint32_t epoch = 0;
+    QueuePairEnd own;
+    QueuePairEnd other;
+    std::array<uint32_t, kSizeClasses> pools{};
+    Sequence end{};
+    Rank subject{};
+    uint32_t reserved = 0;
+    os::ProcessId process;
+
+    bool is_handshake() const noexcept { return kind < SignalKind::ping; }
+};
+static_assert(sizeof(Signal) == 64 && std::has_unique_object_representations_v<Signal>);
+
+// Empty unless `bytes` are exactly one signal with every enumeration in range.
+std::optional<Signal> decode_signal(Bytes bytes) noexcept;
+
+}  // namespace tl::network

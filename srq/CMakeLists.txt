@@ -1,0 +1,1 @@
+trunkline_layer(srq trunkline_verbs)

@@ -1,0 +1,173 @@
+#include "srq/adapter.hpp"
+
+#include <system_error>
+
+namespace tl::srq {
+namespace {
+
+DeviceLimits limits_of(const verbs::Port& port) noexcept {
+    const verbs::Capabilities& device = port.capabilities();
+    return {.mtu = verbs::path_mtu_bytes(port.address(), port.address()),
+            .qp_depth = device.max_qp_depth,
+            .srq_depth = device.max_srq_depth,
+            .cq_depth = device.max_cq_depth};
+}
+
+verbs::MemoryUse memory_use(PinUse use) noexcept {
+    if (use == PinUse::chunk) {
+        return verbs::MemoryUse::remote_chunk;
+    }
+    return use == PinUse::region ? verbs::MemoryUse::region : verbs::MemoryUse::read_only_region;
+}
+
+bool concerns_everybody(ibv_event_type event) noexcept {
+    return event == IBV_EVENT_DEVICE_FATAL || event == IBV_EVENT_CQ_ERR || event == IBV_EVENT_SRQ_ERR;
+}
+
+}  // namespace
+
+Adapter::Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet links,
+                 const verbs::MemoryBudgets& budgets)
+    : host_(host),
+      port_(std::move(port)),
+      links_(links),
+      sizes_(sizes_for(links, budgets.pinned, limits_of(*port_))),
+      channel_(verbs::or_throw(verbs::make_channel(port_->context()), "a completion channel")),
+      cq_(verbs::or_throw(verbs::make_cq(port_->context(), sizes_.cq_depth, channel_.get()),
+                          "a completion queue")),
+      registrations_(*port_, host.settings(), budgets.registration, host.counters(), host.log()) {
+    host_.counters().pinned_budget = budgets.pinned;
+    host_.wakers().add(channel_->fd);
+    host_.wakers().add(port_->context()->async_fd);
+}
+
+Adapter::~Adapter() {
+    host_.wakers().remove(port_->context()->async_fd);
+    host_.wakers().remove(channel_->fd);
+    for (const Block& block : blocks_) {
+        host_.counters().pinned_bytes.subtract(block.memory.size());
+    }
+}
+
+uint64_t Adapter::add_handler(CompletionHandler& handler) noexcept {
+    handlers_[handler_count_] = &handler;
+    return handler_count_++ * kTagUnit;
+}
+
+bool Adapter::poll() noexcept {
+    const int count = taken_by_arm_ == 0 ? ibv_poll_cq(cq_.get(), kBatch, completions_.data())
+                                         : std::exchange(taken_by_arm_, 0);
+    if (count <= 0) {
+        ++burst_;
+        return false;
+    }
+    handle(count);
+    return true;
+}
+
+inline void Adapter::handle(int count) noexcept {
+    for (const ibv_wc& completion : std::span(completions_.data(), static_cast<size_t>(count))) {
+        handlers_[completion.wr_id / kTagUnit]->complete(completion);
+    }
+    burst_ += count < kBatch ? 1 : 0;
+}
+
+void Adapter::drain() noexcept {
+    // Under a steady stream it is never empty, but it holds no more than its depth.
+    uint32_t polls = sizes_.cq_depth + 1;
+    while (polls != 0 && poll()) {
+        --polls;
+    }
+}
+
+bool Adapter::arm() noexcept {
+    if (taken_by_arm_ != 0 || ibv_req_notify_cq(cq_.get(), 0) != 0) {
+        return false;
+    }
+    // A completion that came before the request raises no event. It may be handled only by a poll.
+    taken_by_arm_ = std::max(ibv_poll_cq(cq_.get(), kBatch, completions_.data()), 0);
+    return taken_by_arm_ == 0;
+}
+
+// A queue pair's failure needs nothing here: its sender gets a failed completion, and connects again.
+void Adapter::on_event() noexcept {
+    verbs::drain_channel(channel_.get());
+    while (const auto event = verbs::next_event(port_->context())) {
+        if (concerns_everybody(event->type)) {
+            host_.log().warn("the adapter reports: ", ibv_event_type_str(event->type));
+        } else {
+            host_.log().debug("the adapter reports: ", ibv_event_type_str(event->type));
+        }
+    }
+    signals_->on_event();
+    if (fixture_ != nullptr) {
+        fixture_->on_event();
+    }
+}
+
+std::optional<network::PinnedBlock> Adapter::pin_block(size_t size) noexcept {
+    Counters& counters = host_.counters();
+    size = whole_pages(size);
+    if (counters.pinned_bytes.now + size > counters.pinned_budget) {
+        ++counters.pinned_budget_hits;
+        return std::nullopt;
+    }
+    try {
+        Block block{.memory = os::Mapping::anonymous(size)};
+        do {
+            block.registration =
+                verbs::register_memory(port_->pd(), block.memory.data(), size, IBV_ACCESS_LOCAL_WRITE);
+        } while (!block.registration && registrations_.shed());
+        if (!block.registration) {
+            host_.log().info("cannot pin ", size_text(size),
+                             " more: ", verbs::error_text(block.registration.error()));
+            return std::nullopt;
+        }
+        blocks_.push_back(std::move(block));
+    } catch (const std::exception&) {
+        return std::nullopt;  // the host has no memory left
+    }
+    counters.pinned_bytes.add(size);
+    return network::PinnedBlock{blocks_.back().memory.data(), blocks_.back().registration->lkey};
+}
+
+std::optional<Pin> Adapter::pin(std::span<std::byte> memory, PinUse use) noexcept {
+    const auto registration = registrations_.acquire(memory, memory_use(use));
+    if (!registration) {
+        return std::nullopt;
+    }
+    return Pin{registration->remote_key, registration->handle};
+}
+
+void Adapter::unpin(Pin pin) noexcept {
+    registrations_.release(pin.handle);
+}
+
+bool Adapter::reaches(const Address& address, std::string& why_not) const {
+    why_not = verbs::why_unreachable(port_->address(), NetworkAddress::of(address).port);
+    return why_not.empty();
+}
+
+std::string Adapter::port_of(const Address& address) const {
+    const std::string where = concat(NetworkAddress::of(address).port);
+    return address.rank == host_.own_address().rank ? concat(port_->name(), ", ", where) : where;
+}
+
+std::string Adapter::describe() const {
+    std::string text = concat(links_, ": ", port_->choice(), "\n");
+    for (const LinkKind kind : {LinkKind::xrc, LinkKind::rc, LinkKind::ud}) {
+        if (links_.has(kind)) {
+            continue;
+        }
+        std::string_view why = port_->capabilities().why_not[index_of(kind)];
+        if (!host_.settings().links.has(kind)) {
+            why = "TRUNKLINE_LINKS leaves it out";
+        } else if (why.empty()) {
+            why = "the device cannot share a target among processes";
+        }
+        text += concat(kind, ": not used: ", why, "\n");
+    }
+    return text;
+}
+
+}  // namespace tl::srq

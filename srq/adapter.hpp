@@ -1,0 +1,125 @@
+// The device as one endpoint uses it: its port, its one completion queue, and all the memory that it pins.
+//
+// Every request's id starts with the number of the handler that its completion goes to, so an idle poll is
+// one ibv_poll_cq whatever the number of peers and links.
+#pragma once
+
+#include "core/network/sub_link.hpp"
+#include "os/mapping.hpp"
+#include "srq/sizing.hpp"
+#include "verbs/memory_limits.hpp"
+#include "verbs/queue_pair.hpp"
+#include "verbs/registrations.hpp"
+
+namespace tl::srq {
+
+using network::Route;
+
+// An address's network details.
+struct NetworkAddress {
+    verbs::PortAddress port;
+    uint64_t node = 0;         // names its XRC domain
+    uint32_t datagram_qp = 0;  // where signals go
+    uint32_t service = 0;      // the rdma_cm port at which it listens, on iWARP
+
+    static NetworkAddress of(const Address& address) noexcept { return address.network.as<NetworkAddress>(); }
+};
+
+class CompletionHandler {
+public:
+    virtual void complete(const ibv_wc& completion) noexcept = 0;
+
+protected:
+    ~CompletionHandler() = default;
+};
+
+// What carries signals: the datagram port, or something else where there are no datagrams.
+class SignalCarrier {
+public:
+    virtual ~SignalCarrier() = default;
+    virtual void signal(Route& route, const network::Signal& signal) noexcept = 0;
+    virtual bool signals_sent() const noexcept = 0;
+    virtual void on_event() noexcept {}
+};
+
+// Something else that must last as long as the adapter, and may have a descriptor among the wakers.
+class Fixture {
+public:
+    virtual ~Fixture() = default;
+    virtual void on_event() noexcept = 0;
+};
+
+class Adapter final : public network::Fabric {
+public:
+    // A request's id is its handler's tag, or'ed with a number below this.
+    static constexpr uint64_t kTagUnit = uint64_t{1} << 56;
+
+    // `links` are those that will be used. Throws Error.
+    Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet links,
+            const verbs::MemoryBudgets& budgets);
+    ~Adapter() override;
+
+    LinkHost& host() const noexcept { return host_; }
+    const verbs::Port& port() const noexcept { return *port_; }
+    LinkSet links() const noexcept { return links_; }
+    const Sizes& sizes() const noexcept { return sizes_; }
+    ibv_cq* cq() const noexcept { return cq_.get(); }
+    verbs::Registrations& registrations() noexcept { return registrations_; }
+
+    // Returns its tag. The handler must stay until nothing polls any more.
+    uint64_t add_handler(CompletionHandler& handler) noexcept;
+
+    void set_signal_carrier(std::unique_ptr<SignalCarrier> carrier) noexcept {
+        signals_ = std::move(carrier);
+    }
+    void set_fixture(std::unique_ptr<Fixture> fixture) noexcept { fixture_ = std::move(fixture); }
+
+    // Changes whenever a poll has emptied the completion queue.
+    uint32_t burst() const noexcept { return burst_; }
+
+    // Handles every completion that is in the queue now. Not from inside a handler.
+    void drain() noexcept;
+
+    bool reaches(const Address& address, std::string& why_not) const override;
+    std::optional<network::PinnedBlock> pin_block(size_t size) noexcept override;
+    void signal(Route& route, const network::Signal& signal) noexcept override {
+        signals_->signal(route, signal);
+    }
+    bool signals_sent() const noexcept override { return signals_->signals_sent(); }
+    std::optional<Pin> pin(std::span<std::byte> memory, PinUse use) noexcept override;
+    void unpin(Pin pin) noexcept override;
+    bool poll() noexcept override;
+    void on_event() noexcept override;
+    bool arm() noexcept override;
+    std::string describe() const override;
+    std::string port_of(const Address& address) const override;
+
+private:
+    static constexpr int kBatch = 16;
+    static constexpr size_t kMostHandlers = 16;
+
+    struct Block {
+        os::Mapping memory;
+        verbs::Mr registration;
+    };
+
+    void handle(int count) noexcept;
+
+    LinkHost& host_;
+    std::unique_ptr<verbs::Port> port_;
+    LinkSet links_;
+    Sizes sizes_;
+    verbs::Channel channel_;
+    verbs::Cq cq_;
+    int taken_by_arm_ = 0;
+    uint32_t burst_ = 0;
+    std::array<ibv_wc, kBatch> completions_{};
+    std::array<CompletionHandler*, kMostHandlers> handlers_{};
+    size_t handler_count_ = 0;
+    verbs::Registrations registrations_;
+    std::vector<Block> blocks_;
+    std::unique_ptr<Fixture> fixture_;
+    std::unique_ptr<SignalCarrier> signals_;
+};
+
+}  // namespace tl::srq

@@ -1,0 +1,186 @@
+#include "srq/datagram_port.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+
+namespace tl::srq {
+namespace {
+
+// The same for every job, so that a stray reaches the library, and is counted.
+constexpr uint32_t kQueueKey = 0x544b4c4e;
+
+constexpr uint32_t kLongestInline = 124;
+constexpr uint32_t kSignalOneIn = 16;
+
+// More are dropped, as the fabric might have dropped them.
+constexpr size_t kMostWaitingSignals = 4096;
+
+static_assert(sizeof(network::Signal) <= DatagramPort::kLongestHead);
+
+std::byte* put(std::byte* cursor, Bytes bytes) noexcept {
+    return std::copy(bytes.begin(), bytes.end(), cursor);
+}
+
+template <typename Value>
+Bytes bytes_in(const Value& value) noexcept {
+    return std::as_bytes(std::span(&value, 1));
+}
+
+}  // namespace
+
+DatagramPort::DatagramPort(Adapter& adapter, network::Network& network)
+    : adapter_(adapter),
+      network_(network),
+      counters_(adapter.host().counters()),
+      tag_(adapter.add_handler(*this)),
+      depth_(adapter.sizes().datagram_depth),
+      inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)),
+      handles_(adapter.port()),
+      pool_(adapter, *this) {
+    const auto slots = adapter.pin_block(size_t{depth_} * kDatagramSlotSize);
+    if (const int error = slots ? pool_.open() : ENOMEM; error != 0) {
+        verbs::throw_refusal("the buffers for datagrams", error);
+    }
+    slots_ = *slots;
+    const verbs::SendQueue sends{
+        .cq = adapter.cq(), .depth = depth_, .inline_size = inline_size_, .pieces = 2};
+    qp_ = verbs::or_throw(
+        verbs::make_ud_qp(adapter.port(), sends, {.cq = adapter.cq(), .srq = pool_.queue()}, kQueueKey),
+        "a UD queue pair");
+}
+
+size_t DatagramPort::payload_limit(const Route& route) const noexcept {
+    const size_t mtu =
+        verbs::path_mtu_bytes(adapter_.port().address(), NetworkAddress::of(route.address()).port);
+    return mtu - sizeof(DatagramHeader) - (route.knows_us ? 0 : sizeof(Address));
+}
+
+bool DatagramPort::send(Route& route, uint32_t immediate, Bytes head, Bytes body,
+                        uint32_t local_key) noexcept {
+    if (!has_room()) {
+        owes_room_ = true;
+        return false;
+    }
+    post(route, immediate, head, body, local_key);
+    return true;
+}
+
+void DatagramPort::signal(Route& route, const network::Signal& signal) noexcept {
+    if (has_room() && waiting_.empty()) {
+        post_signal(route, signal);
+    } else if (waiting_.size() < kMostWaitingSignals) {
+        try {
+            waiting_.push_back({&route, signal});
+        } catch (const std::bad_alloc&) {
+            return;
+        }
+    }
+}
+
+bool DatagramPort::signals_sent() const noexcept {
+    return waiting_.empty() && completed_ >= last_signalled_;
+}
+
+void DatagramPort::post_signal(Route& route, const network::Signal& signal) noexcept {
+    post(route, std::nullopt, bytes_in(signal), {}, 0);
+}
+
+// A datagram that cannot be posted is lost like any other.
+void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes head, Bytes body,
+                        uint32_t local_key) noexcept {
+    const NetworkAddress far = NetworkAddress::of(route.address());
+    ibv_ah* path = handles_.find(far.port, qp_number(), far.datagram_qp);
+    if (path == nullptr) {
+        network_.host().log().info("cannot address ", route.address(), " at ", far.port, ": ",
+                                   verbs::error_text(errno));
+        return;
+    }
+    const Address& own = network_.host().own_address();
+    const Bytes address = route.knows_us ? Bytes() : bytes_of(own);
+    const DatagramHeader header{own.rank, route.token, !immediate, static_cast<uint16_t>(address.size())};
+    std::byte* const slot = slots_.data + posted_ % depth_ * kDatagramSlotSize;
+    std::byte* end = put(put(put(slot, bytes_in(header)), address), head);
+    if (end + body.size() <= slot + kDatagramSlotSize) {
+        end = put(end, std::exchange(body, {}));
+    }
+    std::array<ibv_sge, 2> pieces{{
+        {reinterpret_cast<uintptr_t>(slot), static_cast<uint32_t>(end - slot), slots_.local_key},
+        {reinterpret_cast<uintptr_t>(body.data()), static_cast<uint32_t>(body.size()), local_key},
+    }};
+
+    const uint64_t number = posted_ + 1;
+    const bool signalled = !immediate || number - last_signalled_ >= std::min(kSignalOneIn, depth_ / 2);
+    const bool is_inline = body.empty() && pieces[0].length <= inline_size_;
+    ibv_send_wr request{};
+    request.wr_id = tag_ | number;
+    request.sg_list = pieces.data();
+    request.num_sge = body.empty() ? 1 : 2;
+    request.opcode = immediate ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
+    request.imm_data = htonl(immediate.value_or(0));
+    request.send_flags = (signalled ? IBV_SEND_SIGNALED : 0) | (is_inline ? IBV_SEND_INLINE : 0);
+    request.wr.ud = {path, far.datagram_qp, kQueueKey};
+    ibv_send_wr* refused = nullptr;
+    if (const int error = ibv_post_send(qp_.get(), &request, &refused); error != 0) {
+        network_.host().log().info("the adapter refuses a datagram: ", verbs::error_text(error));
+        return;
+    }
+    posted_ = number;
+    last_signalled_ = signalled ? number : last_signalled_;
+    ++counters_.datagrams;
+    ++counters_.work_requests;
+}
+
+void DatagramPort::complete(const ibv_wc& completion) noexcept {
+    ++counters_.send_completions;
+    completed_ = completion.wr_id % Adapter::kTagUnit;
+    if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) [[unlikely]] {
+        // A failed send stops a UD queue pair's send queue alone, which can be started again.
+        network_.host().log().info("a datagram failed: ", ibv_wc_status_str(completion.status));
+        ibv_qp_attr ready{.qp_state = IBV_QPS_RTS};
+        ibv_modify_qp(qp_.get(), &ready, IBV_QP_STATE);
+    }
+    while (!waiting_.empty() && has_room()) {
+        post_signal(*waiting_.front().route, waiting_.front().signal);
+        waiting_.pop_front();
+    }
+    if (owes_room_ && has_room() && listener_ != nullptr) {
+        owes_room_ = false;
+        listener_->on_room();
+    }
+}
+
+void DatagramPort::Pool::complete(const ibv_wc& completion) noexcept {
+    if (completion.status == IBV_WC_SUCCESS && completion.byte_len >= kRoutingHeaderSize) [[likely]] {
+        port_.arrived(completion, contents(completion).subspan(kRoutingHeaderSize));
+    }
+    give_back(completion);
+}
+
+void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
+    DatagramHeader header;
+    if (datagram.size() >= sizeof header) {
+        std::memcpy(static_cast<void*>(&header), datagram.data(), sizeof header);
+    }
+    if (datagram.size() < sizeof header + header.address_length) {
+        ++counters_.strays_dropped;
+        return;
+    }
+    Route* from = network_.identify(header.sender, header.token,
+                                    datagram.subspan(sizeof header, header.address_length));
+    if (from == nullptr) {
+        return;
+    }
+    const Bytes payload = datagram.subspan(sizeof header + header.address_length);
+    if (header.is_signal == 0 && listener_ != nullptr && (completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+        if (!from->lost) {
+            listener_->on_packet(*from, ntohl(completion.imm_data), payload);
+        }
+    } else if (const auto signal = network::decode_signal(payload); signal && header.is_signal != 0) {
+        network_.on_signal(*from, *signal);
+    } else {
+        ++counters_.strays_dropped;
+    }
+}
+
+}  // namespace tl::srq

@@ -1,0 +1,99 @@
+// The endpoint's one UD queue pair, which carries every signal, and the packets of the `ud` link.
+//
+// A datagram names its sender and proves that it is meant for this endpoint. Until a peer has been heard
+// from, datagrams to it also carry this endpoint's address, since it may have no other way to learn that.
+// Nothing here repeats anything: a datagram may be lost, doubled or late.
+#pragma once
+
+#include <deque>
+
+#include "srq/address_handles.hpp"
+#include "srq/receive_pool.hpp"
+
+namespace tl::srq {
+
+struct DatagramHeader {
+    Rank sender{};
+    uint32_t token = 0;
+    uint16_t is_signal = 0;
+    uint16_t address_length = 0;  // 0, or that of the sender's address, which comes next
+};
+static_assert(sizeof(DatagramHeader) == 12);
+
+class DatagramListener {
+public:
+    // Never from a lost route. The payload may have any alignment, and is not used after the call.
+    virtual void on_packet(Route& from, uint32_t immediate, Bytes payload) noexcept = 0;
+
+    // There is room again after a refused send.
+    virtual void on_room() noexcept = 0;
+
+protected:
+    ~DatagramListener() = default;
+};
+
+class DatagramPort final : public SignalCarrier, private CompletionHandler {
+public:
+    static constexpr size_t kLongestHead = kDatagramSlotSize - sizeof(DatagramHeader) - sizeof(Address);
+
+    // Throws Error.
+    DatagramPort(Adapter& adapter, network::Network& network);
+
+    uint32_t qp_number() const noexcept { return qp_->qp_num; }
+    void listen(DatagramListener* listener) noexcept { listener_ = listener; }
+
+    // The most that head and body may hold together: at least 860 bytes. For a route it can only rise.
+    size_t payload_limit(const Route& route) const noexcept;
+
+    // Sends one packet, or returns false if the queue is full. `head` is copied. `body` is a part of a
+    // retained frame with that local key, or empty; the device may read it until it has sent the packet.
+    bool send(Route& route, uint32_t immediate, Bytes head, Bytes body = {}, uint32_t local_key = 0) noexcept;
+
+    void signal(Route& route, const network::Signal& signal) noexcept override;
+    bool signals_sent() const noexcept override;
+
+private:
+    class Pool final : public ReceivePool {
+    public:
+        Pool(Adapter& adapter, DatagramPort& port)
+            : ReceivePool(adapter, adapter.sizes().datagram_pool), port_(port) {}
+        void complete(const ibv_wc& completion) noexcept override;
+
+    private:
+        DatagramPort& port_;
+    };
+
+    struct WaitingSignal {
+        Route* route = nullptr;
+        network::Signal signal;
+    };
+
+    bool has_room() const noexcept { return posted_ - completed_ < depth_; }
+    void post(Route& route, std::optional<uint32_t> immediate, Bytes head, Bytes body,
+              uint32_t local_key) noexcept;
+    void post_signal(Route& route, const network::Signal& signal) noexcept;
+    void arrived(const ibv_wc& completion, Bytes datagram) noexcept;
+    void complete(const ibv_wc& completion) noexcept override;
+
+    Adapter& adapter_;
+    network::Network& network_;
+    Counters& counters_;
+    DatagramListener* listener_ = nullptr;
+    uint64_t tag_;
+    uint32_t depth_;
+    uint32_t inline_size_;
+    network::PinnedBlock slots_;
+
+    // Requests are numbered from 1.
+    uint64_t posted_ = 0;
+    uint64_t completed_ = 0;
+    uint64_t last_signalled_ = 0;
+    bool owes_room_ = false;
+    std::deque<WaitingSignal> waiting_;
+
+    AddressHandles handles_;
+    Pool pool_;
+    verbs::Qp qp_;
+};
+
+}  // namespace tl::srq
