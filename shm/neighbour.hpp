@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "os/mapping.hpp"
+#include "shm/bulk_copy.hpp"
 #include "shm/ring.hpp"
 
 namespace tl::shm {
@@ -30,6 +31,7 @@ struct Neighbour : LinkState {
     Seat seat_there = kNobody;
     uint16_t cells_sent = 0;
     uint8_t cells_in_a_row = 0;
+    CopyVotes copy_votes;
     bool blocked = false;  // in the list of those that wait for room
 
     // ---- From it.

@@ -51,7 +51,7 @@ struct SharedBits {
 // ---- Rings: see ring.hpp.
 
 inline constexpr size_t kRings = 16;
-inline constexpr size_t kRingSize = 128 * kKiB;
+inline constexpr size_t kRingSize = 256 * kKiB;
 inline constexpr uint8_t kNoRing = UINT8_MAX;
 
 struct Ring {
@@ -115,6 +115,6 @@ struct Segment {
 };
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would not be shared between processes");
-static_assert(sizeof(Segment) < 4 * kMiB);
+static_assert(sizeof(Segment) < 11 * kMiB / 2);
 
 }  // namespace tl::shm

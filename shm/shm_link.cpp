@@ -59,7 +59,7 @@ public:
     std::byte* reserve(Peer& peer, size_t length) noexcept override {
         Neighbour& to = *neighbour_of(peer);
         if (to.writer.fits(length)) [[likely]] {
-            return to.writer.frame();
+            return to.writer.frame(length);
         }
         return reserve_slowly(to, length);
     }
@@ -194,7 +194,7 @@ private:
         if (to.writer.open()) {
             to.writer.refresh();
             if (to.writer.fits(length)) {
-                return to.writer.frame();
+                return to.writer.frame(length);
             }
         } else if (to.attached()) {
             if (const auto cell = take_cell(to.segment(), to.seat_there, length)) {

@@ -25,16 +25,17 @@ TEST(Ring, NeverTakesOldPayloadForAFrame) {
     };
     for (size_t step = 0; step < 200'000; ++step) {
         // Stretches of more than two laps have one-line frames only.
-        const bool may_be_long = step / 5000 % 2 == 0 && random() % 8 == 0;
+        const bool may_be_long = step / 10'000 % 2 == 0 && random() % 8 == 0;
         const size_t length = random() % (may_be_long ? kMaxFrame + 1 : kLine - sizeof(ring::Stamp) + 1);
         writer.refresh();
-        if (!writer.fits(length) || step / 10'000 % 2 == 0) {
+        if (!writer.fits(length) || step / 20'000 % 2 == 0) {
             ASSERT_NO_FATAL_FAILURE(read_all());
             ASSERT_TRUE(RingReader::empty(reader.peek())) << "step " << step;
             writer.refresh();
         }
         ASSERT_TRUE(writer.fits(length));
-        std::fill_n(reinterpret_cast<ring::Stamp*>(writer.frame()), length / sizeof(ring::Stamp),
+        const size_t words = length / sizeof(ring::Stamp);
+        std::fill_n(reinterpret_cast<ring::Stamp*>(writer.frame(length) + length) - words, words,
                     ring::lap_of(position + kRingSize) | 1);
         writer.commit(length);
         position = ring::after(position, length);
