@@ -42,6 +42,10 @@ public:
     uint32_t qp_number() const noexcept { return qp_->qp_num; }
     void listen(DatagramListener* listener) noexcept { listener_ = listener; }
 
+    // Those that are sure to be posted, once the last arrival has been handled.
+    uint32_t receive_buffers() const noexcept { return pool_.buffers() - pool_.most_unposted(); }
+    void add_receive_buffers() noexcept { pool_.grow(); }
+
     // The most that head and body may hold together: at least 860 bytes. For a route it can only rise.
     size_t payload_limit(const Route& route) const noexcept;
 
