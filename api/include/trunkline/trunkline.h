@@ -173,7 +173,8 @@ typedef struct tl_message {
     uint32_t tag;
 } tl_message;
 
-/* Makes progress and describes the message that such a receive would match, or returns TL_NOT_FOUND. */
+/* Makes progress and describes the message that such a receive would match, or returns TL_NOT_FOUND.
+ * If nothing can come because the source is lost, it returns that error. */
 TL_API tl_status tl_probe(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
                           tl_message* message);
 

@@ -1,0 +1,90 @@
+// The calls for one-sided operations.
+#include <bit>
+
+#include "api/arguments.hpp"
+
+using namespace tl;
+
+namespace {
+
+// A null key becomes one whose checksum is wrong, and is refused like any damaged one.
+Key key_of(const tl_key* key) noexcept {
+    return key == nullptr ? Key{} : std::bit_cast<Key>(*key);
+}
+
+tl_status put(tl_endpoint& endpoint, const tl_key* key, uint64_t offset, const Buffer& data,
+              const Envelope* notice, tl_wrid wrid) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    Engine& engine = endpoint.engine;
+    if (is_missing(data)) {
+        return refuse_missing(engine, "put", data.length);
+    }
+    if (notice != nullptr && notice->tag == kAnyTag) {
+        return plain(
+            engine.error().set(Status::bad_argument, "put: a notification's tag cannot be the wildcard"));
+    }
+    return plain(engine.one_sided().put(key_of(key), offset, data, notice, Wrid{wrid}));
+}
+
+}  // namespace
+
+tl_status tl_expose(tl_endpoint* endpoint, void* memory, size_t length, unsigned flags, tl_key* key) {
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    const Buffer region = buffer_of(memory, length);
+    if (is_missing(region)) {
+        return refuse_missing(engine, "expose", length);
+    }
+    if (key == nullptr) {
+        return plain(engine.error().set(Status::bad_argument, "expose: there is no place to store the key"));
+    }
+    Key made;
+    const Status status = engine.regions().expose({region.data, length}, flags, made);
+    *key = std::bit_cast<tl_key>(made);
+    return plain(status);
+}
+
+tl_status tl_revoke(tl_endpoint* endpoint, const tl_key* key) {
+    const Ownership::Entry entry(endpoint->ownership);
+    return plain(endpoint->engine.regions().revoke(key_of(key)));
+}
+
+tl_status tl_put(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, const void* data, size_t length,
+                 tl_wrid wrid) {
+    return put(*endpoint, key, offset, buffer_of(data, length), nullptr, wrid);
+}
+
+tl_status tl_put_notify(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, const void* data,
+                        size_t length, uint32_t context, uint32_t tag, tl_wrid wrid) {
+    const Envelope notice{.context = context, .tag = tag};
+    return put(*endpoint, key, offset, buffer_of(data, length), &notice, wrid);
+}
+
+tl_status tl_get(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, void* buffer, size_t length,
+                 tl_wrid wrid) {
+    const Ownership::Entry entry(endpoint->ownership);
+    const Buffer into = buffer_of(buffer, length);
+    if (is_missing(into)) {
+        return refuse_missing(endpoint->engine, "get", length);
+    }
+    return plain(endpoint->engine.one_sided().get(key_of(key), offset, into, Wrid{wrid}));
+}
+
+tl_status tl_atomic(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, tl_atomic_kind kind,
+                    uint64_t operand, uint64_t expected, uint64_t* previous, tl_wrid wrid) {
+    static_assert(static_cast<int>(frame::AtomicKind::swap) == TL_SWAP &&
+                  static_cast<int>(frame::AtomicKind::compare_swap) == TL_COMPARE_SWAP);
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    if (const auto code = static_cast<unsigned>(kind); code > TL_COMPARE_SWAP) {
+        return plain(engine.error().set(Status::bad_argument, "atomic: unknown kind ", code));
+    }
+    const Atomic atomic{
+        .kind = static_cast<frame::AtomicKind>(kind), .operand = operand, .expected = expected};
+    return plain(engine.one_sided().atomic(key_of(key), offset, atomic, previous, Wrid{wrid}));
+}
+
+tl_status tl_flush(tl_endpoint* endpoint, tl_rank peer, tl_wrid wrid) {
+    const Ownership::Entry entry(endpoint->ownership);
+    return plain(endpoint->engine.one_sided().flush(Rank{peer}, Wrid{wrid}));
+}

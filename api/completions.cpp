@@ -1,0 +1,122 @@
+// The calls that make progress: polling, running handlers, and waiting.
+#include <sched.h>
+
+#include "api/arguments.hpp"
+
+using namespace tl;
+
+namespace {
+
+using std::chrono::microseconds;
+
+// Spinning is cheapest while the peer has a core of its own, yielding when it needs this one, and sleeping
+// once the answer is clearly not near.
+constexpr int kSpinsPerLook = 32;
+constexpr Duration kSpinTime = microseconds(3);
+constexpr Duration kYieldTime = microseconds(200);
+
+constexpr int kHandlerCallsPerPoll = 64;
+
+struct Pass {
+    size_t completions = 0;
+    bool worked = false;
+    bool handled = false;
+};
+
+// Handlers run outside any Entry, so that they can call the library.
+[[gnu::noinline]] bool run_handlers(tl_endpoint& endpoint) noexcept {
+    Handlers& handlers = endpoint.engine.handlers();
+    for (int calls = 0;; ++calls) {
+        std::optional<Handlers::Delivery> delivery;
+        {
+            const Ownership::Entry entry(endpoint.ownership);
+            if (calls != 0) {
+                handlers.finish();
+            }
+            delivery = calls < kHandlerCallsPerPoll ? handlers.next() : std::nullopt;
+        }
+        if (!delivery) {
+            return calls != 0;
+        }
+        const Envelope& envelope = delivery->envelope;
+        const tl_message message{0, delivery->payload.size(), number(envelope.peer), envelope.context,
+                                 envelope.tag};
+        reinterpret_cast<tl_handler>(delivery->callback.function)(delivery->callback.state, &message,
+                                                                  delivery->payload.data());
+    }
+}
+
+[[gnu::always_inline]] inline Pass poll_once(tl_endpoint& endpoint, std::span<Completion> out) noexcept {
+    Pass pass;
+    {
+        const Ownership::Entry entry(endpoint.ownership);
+        pass.worked = endpoint.engine.progress();
+        pass.completions = endpoint.engine.collect(out);
+        if (!endpoint.engine.handlers().any_waiting()) [[likely]] {
+            return pass;
+        }
+    }
+    pass.handled = run_handlers(endpoint);
+    return pass;
+}
+
+void sleep_once(tl_endpoint& endpoint, Instant limit) noexcept {
+    Engine& engine = endpoint.engine;
+    {
+        const Ownership::Entry entry(endpoint.ownership);
+        if (!engine.arm() || engine.any_completed() || engine.handlers().any_ready()) {
+            return;
+        }
+        limit = std::min(limit, engine.deadline());
+        endpoint.ownership.begin_sleep();
+    }
+    os::sleep_until(limit, {engine.wakers().descriptor(), endpoint.ownership.sleeper_descriptor()});
+    const Ownership::Entry entry(endpoint.ownership);
+    endpoint.ownership.end_sleep();
+    engine.wake_up();
+}
+
+std::span<Completion> span_of(tl_completion* completions, size_t capacity) noexcept {
+    return {reinterpret_cast<Completion*>(completions), completions == nullptr ? 0 : capacity};
+}
+
+}  // namespace
+
+size_t tl_poll(tl_endpoint* endpoint, tl_completion* completions, size_t capacity) {
+    return poll_once(*endpoint, span_of(completions, capacity)).completions;
+}
+
+size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacity, int64_t timeout_us) {
+    constexpr int64_t kLongestTimeout = INT64_MAX / 4000;
+    const std::span<Completion> out = span_of(completions, capacity);
+    Pass pass = poll_once(*endpoint, out);
+    if (pass.completions != 0 || pass.handled || timeout_us == 0 || out.empty()) {
+        return pass.completions;
+    }
+    Instant last_work = os::now();
+    const bool forever = timeout_us < 0 || timeout_us > kLongestTimeout;
+    const Instant limit = forever ? os::kNever : last_work + microseconds(timeout_us);
+    for (Instant now = last_work; now < limit;) {
+        const Duration idle = now - last_work;
+        if (idle >= kYieldTime) {
+            // Of several callers one sleeps on the wakers, and the rest wait here for their turn.
+            if (endpoint->turn_to_sleep.take(limit)) {
+                sleep_once(*endpoint, limit);
+                endpoint->turn_to_sleep.give_up();
+            }
+        } else if (idle >= kSpinTime) {
+            ::sched_yield();
+        }
+        bool worked = false;
+        for (int spins = idle < kSpinTime ? kSpinsPerLook : 1; spins != 0; --spins) {
+            pass = poll_once(*endpoint, out);
+            if (pass.completions != 0 || pass.handled) {
+                return pass.completions;
+            }
+            worked |= pass.worked;
+        }
+        now = os::now();
+        last_work = worked ? now : last_work;
+    }
+    return 0;
+}

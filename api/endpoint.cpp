@@ -1,0 +1,76 @@
+#include "api/endpoint.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <system_error>
+
+#include "api/open_network.hpp"
+#include "shm/shm_link.hpp"
+
+namespace tl {
+namespace {
+
+constexpr const char* kNotChosen = "TRUNKLINE_LINKS leaves it out";
+
+OpenedLink open_local(Engine& engine) {
+    const Settings& settings = engine.settings();
+    if (!settings.links.has(LinkKind::shm)) {
+        return {nullptr, kNotChosen};
+    }
+    try {
+        return {shm::make_link(engine, engine.unsealed_address()), {}};
+    } catch (const std::runtime_error& error) {
+        if (settings.links_chosen) {
+            throw;
+        }
+        return {nullptr, error.what()};
+    }
+}
+
+}  // namespace
+}  // namespace tl
+
+tl_endpoint::tl_endpoint(tl::Settings settings, tl::Membership membership, bool thread_safe)
+    : ownership(thread_safe, settings.service_delay != tl::Duration::zero()),
+      engine(std::move(settings), std::move(membership)),
+      maker(::getpid()) {
+    tl::OpenedLink local = tl::open_local(engine);
+    tl::OpenedNetwork network{.why_missing = tl::kNotChosen};
+    if (engine.settings().links.has_network()) {
+        network = tl::open_network(engine, engine.unsealed_address());
+    }
+    engine.attach(std::move(local), {std::move(network.link), std::move(network.why_missing)},
+                  std::move(network.node), std::move(network.port));
+    if (engine.settings().log >= tl::LogLevel::info) {
+        const std::string report = engine.links_report();
+        for (size_t start = 0, end = 0; (end = report.find('\n', start)) != std::string::npos;
+             start = end + 1) {
+            engine.log().info(report.substr(start, end - start));
+        }
+    }
+    if (engine.settings().service_delay != tl::Duration::zero()) {
+        service_thread.emplace(engine, ownership);
+    }
+}
+
+void tl_endpoint::close() noexcept {
+    service_thread.reset();
+    engine.begin_closing();
+    // What has already arrived may be owed a reply.
+    engine.wake_up();
+    engine.progress();
+    while (!engine.is_closed()) {
+        if (engine.progress()) {
+            continue;
+        }
+        // Arming can itself finish the closing, after which nothing would wake this thread.
+        if (engine.arm() && !engine.is_closed()) {
+            tl::os::sleep_until(engine.deadline(), {engine.wakers().descriptor()});
+            engine.wake_up();
+        } else {
+            ::sched_yield();
+        }
+    }
+    engine.write_counter_file();
+}

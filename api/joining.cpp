@@ -1,0 +1,180 @@
+// The calls that make, describe and close an endpoint. No exception leaves them.
+#include <unistd.h>
+
+#include <cstdio>
+#include <system_error>
+
+#include "api/endpoint.hpp"
+#include "os/file.hpp"
+
+using namespace tl;
+
+static_assert(sizeof(Address) <= TL_ADDRESS_MAX);
+static_assert(sizeof(SettingInfo) == sizeof(tl_setting_info));
+
+namespace {
+
+// A newer header's options may be longer, and an older one's shorter.
+tl_options options_from(const tl_options* given) {
+    tl_options options = TL_OPTIONS_INIT;
+    if (given != nullptr) {
+        if (given->struct_size < sizeof options) {
+            throw Error(Status::bad_argument, "the options were not initialised with TL_OPTIONS_INIT");
+        }
+        options = *given;
+    }
+    if ((options.flags & ~unsigned{TL_THREAD_SAFE}) != 0) {
+        throw Error(Status::bad_argument, concat("the options have unknown flags ", options.flags));
+    }
+    return options;
+}
+
+Settings settings_from(const tl_options& options, Rank rank) {
+    std::vector<std::string> warnings;
+    std::vector<SettingValue> values = settings_in(environ, warnings);
+    for (size_t index = 0; index < options.setting_count; ++index) {
+        if (options.settings == nullptr || options.settings[index].name == nullptr ||
+            options.settings[index].value == nullptr) {
+            throw Error(Status::bad_argument,
+                        concat("setting ", index, " of the options has no name or no value"));
+        }
+        values.push_back({options.settings[index].name, options.settings[index].value});
+    }
+    Settings settings = parse_settings(values);
+    // A job's ranks share their environment, so one of them speaks for all.
+    if (rank == Rank{0}) {
+        const Log log(settings.log, os::host_name(), rank);
+        for (const std::string& warning : warnings) {
+            log.warn(warning);
+        }
+    }
+    try {
+        if (!settings.stats.empty()) {
+            os::prepare_folder(settings.stats);
+        }
+    } catch (const std::system_error& error) {
+        throw Error(Status::bad_setting, concat("TRUNKLINE_STATS: ", error.what()));
+    }
+    return settings;
+}
+
+std::unique_ptr<tl_endpoint> assemble(const tl_options& options, Membership membership) {
+    if (membership.job_size == 0 || membership.job_size > TL_JOB_SIZE_MAX) {
+        throw Error(Status::bad_argument,
+                    concat("a job has 1 to ", TL_JOB_SIZE_MAX, " ranks, not ", membership.job_size));
+    }
+    if (number(membership.rank) >= membership.job_size) {
+        throw Error(Status::bad_argument,
+                    concat("rank ", number(membership.rank), " is out of range; the job has ranks 0 to ",
+                           membership.job_size - 1));
+    }
+    Settings settings = settings_from(options, membership.rank);
+    return std::make_unique<tl_endpoint>(std::move(settings), std::move(membership),
+                                         (options.flags & TL_THREAD_SAFE) != 0);
+}
+
+std::unique_ptr<tl_endpoint> join(const tl_options& options) {
+    std::unique_ptr<Launcher> launcher = Launcher::find();
+    if (launcher == nullptr) {
+        return assemble(options, {.job_key = os::random_word()});
+    }
+    std::unique_ptr<tl_endpoint> endpoint;
+    try {
+        endpoint =
+            assemble(options, {launcher->rank(), launcher->job_size(), launcher->job_key(),
+                               [source = launcher.get()](Rank rank) { return source->look_up(rank); }});
+    } catch (...) {
+        launcher->publish({});
+        throw;
+    }
+    launcher->publish(bytes_of(endpoint->engine.own_address()));
+    endpoint->launcher = std::move(launcher);
+    return endpoint;
+}
+
+Lookup lookup_from(const tl_options& options) {
+    if (options.lookup == nullptr) {
+        return {};
+    }
+    return [lookup = options.lookup, state = options.lookup_state](Rank rank) {
+        std::vector<std::byte> address(TL_ADDRESS_MAX);
+        address.resize(std::min<size_t>(lookup(state, number(rank), address.data()), TL_ADDRESS_MAX));
+        return address;
+    };
+}
+
+template <typename Make>
+tl_status make_endpoint(tl_endpoint** endpoint, tl_error* error, Make make) noexcept {
+    const auto report = [error](Status status, const char* message) {
+        if (error != nullptr) {
+            std::snprintf(error->message, sizeof error->message, "%s", message);
+        }
+        return static_cast<tl_status>(status);
+    };
+    if (endpoint == nullptr) {
+        return report(Status::bad_argument, "there is no place to store the endpoint");
+    }
+    *endpoint = nullptr;
+    try {
+        *endpoint = make().release();
+        return report(Status::ok, "");
+    } catch (const Error& failure) {
+        return report(failure.status(), failure.what());
+    } catch (const std::exception& failure) {
+        return report(Status::no_resource, failure.what());
+    }
+}
+
+}  // namespace
+
+tl_status tl_join(const tl_options* options, tl_endpoint** endpoint, tl_error* error) {
+    return make_endpoint(endpoint, error, [&] { return join(options_from(options)); });
+}
+
+tl_status tl_create(tl_rank rank, uint32_t job_size, const tl_options* options, tl_endpoint** endpoint,
+                    tl_error* error) {
+    return make_endpoint(endpoint, error, [&] {
+        const tl_options given = options_from(options);
+        return assemble(given, {Rank{rank}, job_size, given.job_key, lookup_from(given)});
+    });
+}
+
+void tl_close(tl_endpoint* endpoint) {
+    // A forked child has neither the threads nor the mappings, and the connections are its parent's.
+    if (endpoint != nullptr && endpoint->maker == ::getpid()) {
+        endpoint->close();
+        delete endpoint;
+    }
+}
+
+tl_rank tl_own_rank(const tl_endpoint* endpoint) {
+    return number(endpoint->engine.own_address().rank);
+}
+
+uint32_t tl_job_size(const tl_endpoint* endpoint) {
+    return endpoint->engine.job_size();
+}
+
+size_t tl_own_address(const tl_endpoint* endpoint, void* address) {
+    if (address != nullptr) {
+        std::memcpy(address, &endpoint->engine.own_address(), sizeof(Address));
+    }
+    return sizeof(Address);
+}
+
+tl_status tl_add_peer(tl_endpoint* endpoint, const void* address, size_t length) {
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    try {
+        engine.peers().add({static_cast<const std::byte*>(address), address == nullptr ? 0 : length});
+        return TL_OK;
+    } catch (const Error& error) {
+        return static_cast<tl_status>(engine.error().set(error.status(), "add_peer: ", error.what()));
+    } catch (const std::bad_alloc&) {
+        return static_cast<tl_status>(engine.error().out_of_memory("add_peer"));
+    }
+}
+
+const tl_setting_info* tl_setting_at(size_t index) {
+    return reinterpret_cast<const tl_setting_info*>(setting_at(index));
+}

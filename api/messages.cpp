@@ -1,0 +1,135 @@
+// The calls that send, receive and probe.
+#include "api/arguments.hpp"
+
+using namespace tl;
+
+namespace {
+
+[[gnu::noinline]] tl_status send_with_record(Engine& engine, Envelope to, Buffer data, tl_wrid wrid,
+                                             unsigned flags) noexcept {
+    if (is_missing(data)) {
+        return refuse_missing(engine, "send", data.length);
+    }
+    if (to.tag == kAnyTag) {
+        return plain(
+            engine.error().set(Status::bad_argument, "send: a message's tag cannot be the wildcard"));
+    }
+    if ((flags & ~unsigned{TL_SEND_SYNC | TL_SEND_MAY_FINISH}) != 0) {
+        return plain(engine.error().set(Status::bad_argument, "send: unknown flags ", flags));
+    }
+    return plain(engine.sender().send(to, data, Wrid{wrid}, flags));
+}
+
+[[gnu::always_inline]] inline tl_status send(tl_endpoint& endpoint, Envelope to, Buffer data, tl_wrid wrid,
+                                             unsigned flags) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    if (flags == TL_SEND_MAY_FINISH && to.tag != kAnyTag && !is_missing(data) &&
+        endpoint.engine.sender().try_send(to, data)) [[likely]] {
+        return TL_DONE;
+    }
+    return send_with_record(endpoint.engine, to, data, wrid, flags);
+}
+
+bool is_source(Engine& engine, Rank rank) noexcept {
+    return engine.peers().in_range(rank) || rank == kAnyRank;
+}
+
+[[gnu::always_inline]] inline tl_status receive(tl_endpoint& endpoint, Envelope from, Buffer buffer,
+                                                tl_wrid wrid) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    Engine& engine = endpoint.engine;
+    if (is_missing(buffer)) [[unlikely]] {
+        return refuse_missing(engine, "receive", buffer.length);
+    }
+    if (!is_source(engine, from.peer)) [[unlikely]] {
+        return plain(engine.peers().refuse(from.peer, "receive"));
+    }
+    return plain(engine.receiver().post(from, buffer, Wrid{wrid}));
+}
+
+tl_status receive_claimed(tl_endpoint& endpoint, uint64_t handle, const Buffer& buffer,
+                          tl_wrid wrid) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    if (is_missing(buffer)) {
+        return refuse_missing(endpoint.engine, "receive", buffer.length);
+    }
+    return plain(endpoint.engine.receiver().receive_claimed(RecordId{handle}, buffer, Wrid{wrid}));
+}
+
+tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_message* out) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    Engine& engine = endpoint.engine;
+    if (out == nullptr) {
+        return plain(
+            engine.error().set(Status::bad_argument, "probe: there is no place to describe the message"));
+    }
+    if (!is_source(engine, from.peer)) {
+        return plain(engine.peers().refuse(from.peer, "probe"));
+    }
+    engine.progress();
+    Message* message = engine.receiver().probe(from);
+    if (message == nullptr) {
+        const Peer* source = engine.peers().find(from.peer);
+        const bool hopeless = source != nullptr && source->failure != Status::ok;
+        return hopeless ? plain(engine.peers().refuse(from.peer, "probe")) : TL_NOT_FOUND;
+    }
+    if (claims) {
+        engine.receiver().claim(*message);
+    }
+    const Envelope& envelope = message->envelope;
+    *out = {claims ? static_cast<uint64_t>(message->id()) : 0, message->length, number(envelope.peer),
+            envelope.context, envelope.tag};
+    return TL_OK;
+}
+
+}  // namespace
+
+tl_status tl_send(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag, const void* data,
+                  size_t length, tl_wrid wrid, unsigned flags) {
+    return send(*endpoint, {Rank{peer}, context, tag}, buffer_of(data, length), wrid, flags);
+}
+
+tl_status tl_send_stream(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag,
+                         const tl_stream* stream, size_t length, tl_wrid wrid, unsigned flags) {
+    return send(*endpoint, {Rank{peer}, context, tag}, buffer_of(stream, length), wrid, flags);
+}
+
+tl_status tl_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
+                  size_t capacity, tl_wrid wrid) {
+    return receive(*endpoint, {Rank{source}, context, tag}, buffer_of(buffer, capacity), wrid);
+}
+
+tl_status tl_recv_stream(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
+                         const tl_stream* stream, size_t capacity, tl_wrid wrid) {
+    return receive(*endpoint, {Rank{source}, context, tag}, buffer_of(stream, capacity), wrid);
+}
+
+tl_status tl_cancel(tl_endpoint* endpoint, tl_wrid wrid) {
+    const Ownership::Entry entry(endpoint->ownership);
+    return plain(endpoint->engine.receiver().cancel(Wrid{wrid}));
+}
+
+tl_status tl_probe(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
+                   tl_message* message) {
+    return probe(*endpoint, {Rank{source}, context, tag}, false, message);
+}
+
+tl_status tl_claim(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
+                   tl_message* message) {
+    return probe(*endpoint, {Rank{source}, context, tag}, true, message);
+}
+
+tl_status tl_recv_claimed(tl_endpoint* endpoint, uint64_t handle, void* buffer, size_t capacity,
+                          tl_wrid wrid) {
+    return receive_claimed(*endpoint, handle, buffer_of(buffer, capacity), wrid);
+}
+
+tl_status tl_recv_claimed_stream(tl_endpoint* endpoint, uint64_t handle, const tl_stream* stream,
+                                 size_t capacity, tl_wrid wrid) {
+    return receive_claimed(*endpoint, handle, buffer_of(stream, capacity), wrid);
+}
+
+tl_status tl_set_handler(tl_endpoint* endpoint, uint32_t context, tl_handler handler, void* state) {
+    const Ownership::Entry entry(endpoint->ownership);
+    return plain(endpoint->engine.handlers().set(context, {reinterpret_cast<void (*)()>(handler), state}));
+}

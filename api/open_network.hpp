@@ -1,0 +1,18 @@
+// Assembles the network link from the adapter and the links over it.
+#pragma once
+
+#include "core/link.hpp"
+
+namespace tl {
+
+struct OpenedNetwork {
+    std::unique_ptr<Link> link;
+    std::string node;
+    std::string port;
+    std::string why_missing;
+};
+
+// Fills in the network's part of `own`. Throws Error if the settings demand what the device lacks.
+OpenedNetwork open_network(LinkHost& host, Address& own);
+
+}  // namespace tl

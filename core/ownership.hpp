@@ -1,0 +1,83 @@
+// Which thread may use the engine: the caller's, or the service thread.
+//
+// The caller announces itself with a plain store and then loads `attention`. The service thread sets a bit
+// there, has every thread pass a barrier, and then loads the announcement. One of the two must see the
+// other, so the caller needs no fence of its own. Whenever a bit is set, both sides meet at the mutex.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "os/event.hpp"
+
+namespace tl {
+
+class Ownership {
+public:
+    Ownership(bool thread_safe, bool has_service_thread);
+
+    // The caller's hold on the engine, for one call.
+    class Entry {
+    public:
+        [[gnu::always_inline]] explicit Entry(Ownership& ownership) noexcept : ownership_(ownership) {
+            ownership.inside_.store(true, std::memory_order_relaxed);
+            // Keeps the compiler from swapping the store and the load; the other side's barrier does the
+            // rest.
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            // Acquire: what the service thread did before it cleared its bit.
+            locked_ = ownership.attention_.load(std::memory_order_acquire) != 0;
+            if (locked_) [[unlikely]] {
+                ownership.enter_by_mutex();
+            }
+        }
+        Entry(const Entry&) = delete;
+        Entry& operator=(const Entry&) = delete;
+        [[gnu::always_inline]] ~Entry() {
+            if (locked_) [[unlikely]] {
+                ownership_.leave_by_mutex();
+            } else {
+                // Release: this call's work, for a service thread that then finds the caller outside.
+                ownership_.inside_.store(false, std::memory_order_release);
+            }
+        }
+
+    private:
+        Ownership& ownership_;
+        bool locked_;
+    };
+
+    // ---- A caller that sleeps on the wakers does so outside its Entry. It calls these inside one. Meanwhile
+    // the service thread stands by, and any other caller's Entry makes `sleeper_descriptor` readable.
+    void begin_sleep() noexcept { sleep_ = Sleep::beginning; }
+    void end_sleep() noexcept;
+    int sleeper_descriptor() const noexcept { return sleeper_event_ ? sleeper_event_->descriptor() : -1; }
+
+    // ---- For the service thread.
+    // Lets a single caller enter without the mutex from now on, if the kernel has the barrier.
+    void allow_plain_entry() noexcept;
+
+    // Tries to take the engine. It is the service thread's until the caller comes back, which signals
+    // `service_event`; but it may be used only under a lock from `hold`, which is empty from then on.
+    bool take_over() noexcept;
+    std::unique_lock<std::mutex> hold() noexcept;
+    bool caller_sleeps() const noexcept { return sleep_ != Sleep::awake; }
+    const os::Event& service_event() const noexcept { return service_event_; }
+
+private:
+    enum Attention : uint8_t { always_lock = 1, taken_over = 2 };
+    enum class Sleep : uint8_t { awake, beginning, asleep, roused };
+
+    void enter_by_mutex() noexcept;
+    void leave_by_mutex() noexcept;
+    void take_back() noexcept;
+
+    std::atomic<bool> inside_ = false;
+    std::atomic<uint8_t> attention_;
+    Sleep sleep_ = Sleep::awake;
+    std::mutex mutex_;
+    os::Event service_event_;
+    std::optional<os::Event> sleeper_event_;  // only if there may be several callers
+};
+
+}  // namespace tl

@@ -1,0 +1,110 @@
+// The receiving side of a message: matches headers with receives, and keeps whichever comes first.
+// A payload that is at hand is copied straight into the receive; any other is the chunker's to fetch.
+#pragma once
+
+#include "core/chunker.hpp"
+#include "core/matching.hpp"
+#include "core/unexpected_store.hpp"
+
+namespace tl {
+
+class Receiver {
+public:
+    // Offered each message that no receive matches. Returns true to take it.
+    using Diverter = std::function<bool(Message&)>;
+
+    Receiver(Operations& operations, PeerTable& peers, Outbox& outbox, FlowControl& flow, Chunker& chunker,
+             LinkHost& host, LastError& error);
+
+    [[gnu::always_inline]] Status post(const Envelope& pattern, const Buffer& buffer, Wrid wrid) noexcept {
+        Operation* receive = operations_.begin(Operation::Kind::receive, wrid, pattern, buffer);
+        if (receive == nullptr || !unexpected_.empty() || peers_.any_lost()) [[unlikely]] {
+            return post_after_search(receive);
+        }
+        receive->stage = Operation::Stage::posted;
+        posted_.append(*receive);
+        return Status::ok;
+    }
+
+    Status cancel(Wrid wrid) noexcept;
+
+    Message* probe(const Envelope& pattern) noexcept {
+        Message* message = unexpected_.find(pattern);
+        probed_source_ = message == nullptr ? pattern.peer : kAnyRank;
+        return message;
+    }
+
+    // The source of the latest probe, if that found nothing: a loop of probes waits for it as a receive does.
+    Rank take_probed_source() noexcept { return std::exchange(probed_source_, kAnyRank); }
+
+    // Takes a probed message out of matching, or puts one back as the newest.
+    void claim(Message& message) noexcept;
+    void restore(Message& message) noexcept;
+
+    Status receive_claimed(RecordId handle, const Buffer& buffer, Wrid wrid) noexcept;
+
+    // Gives a message that is out of matching to a receive.
+    void accept(Operation& receive, Message& message) noexcept;
+
+    // Frees a whole message that is out of matching, and lets a synchronous sender go on.
+    void consume(Message& message) noexcept;
+
+    void set_diverter(Diverter diverter) noexcept { diverter_ = std::move(diverter); }
+    Slab<Message>& messages() noexcept { return store_.slab(); }
+
+    // Each returns false for a frame that makes no sense.
+    [[gnu::always_inline]] bool on_eager(Peer& peer, const frame::Eager& eager, Bytes payload) noexcept {
+        if (!flow_.redeem(peer, charge_for(payload.size()))) [[unlikely]] {
+            return false;
+        }
+        const Envelope envelope{peer.rank, eager.context, eager.tag};
+        if (Operation* receive = posted_.find(envelope)) [[likely]] {
+            posted_.remove(*receive);
+            receive->envelope = envelope;
+            fill(*receive, payload);
+        } else {
+            keep(peer, store_.keep_whole(envelope, payload, RecordId{}));
+        }
+        flow_.replenish(peer);
+        return true;
+    }
+    bool on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) noexcept;
+    bool on_refill(Peer& peer, const frame::Refill& refill, Bytes payload) noexcept;
+
+    // Asks again for the payloads that were dropped, as far as there is room now.
+    void fetch_starved() noexcept;
+
+    // Fails the receives that wait for lost peers. What has arrived whole can still be received.
+    void abandon_lost() noexcept;
+
+private:
+    [[gnu::always_inline]] void fill(Operation& receive, Bytes payload) noexcept {
+        if (receive.buffer.stream != nullptr || payload.size() > receive.buffer.length) [[unlikely]] {
+            fill_slowly(receive, payload);
+            return;
+        }
+        receive.reported_length = payload.size();
+        receive.buffer.write(0, payload);
+        operations_.complete(receive);
+    }
+
+    Status post_after_search(Operation* receive) noexcept;
+    void fill_slowly(Operation& receive, Bytes payload) noexcept;
+    void start_rendezvous(Operation& receive, uint64_t length, const Remote& send) noexcept;
+    void keep(Peer& peer, Message* message) noexcept;
+
+    Operations& operations_;
+    PeerTable& peers_;
+    FlowControl& flow_;
+    PostedQueue<Operation> posted_;
+    UnexpectedStore store_;
+    UnexpectedQueue<Message> unexpected_;
+    Diverter diverter_;
+    Rank probed_source_ = kAnyRank;
+    Outbox& outbox_;
+    Chunker& chunker_;
+    Counters& counters_;
+    LastError& error_;
+};
+
+}  // namespace tl

@@ -1,0 +1,118 @@
+// The exchange between a matched receive and an open send. Every byte of the send is accounted for once:
+// by a grant or a fetch that the sender serves, or by a release.
+#include "core/chunker.hpp"
+
+namespace tl {
+namespace {
+
+using frame::Reach;
+using Role = Chunk::Role;
+
+constexpr uint64_t kSplitAlignment = 4 * kKiB;
+
+}  // namespace
+
+void Chunker::cut_receive(Operation& receive) noexcept {
+    Peer& peer = *receive.peer;
+    const LinkTraits& traits = peer.link->traits();
+    Operation::Progress& progress = receive.progress;
+    const uint64_t total = receive.reported_length;
+    const Reach own_reach = traits.cpu_copies ? Reach::cpu : Reach::adapter;
+    if (receive.buffer.stream != nullptr || total < traits.direct_from || receive.remote.reach != own_reach) {
+        receive.remote.reach = Reach::none;
+    }
+    const bool shares = receive.remote.reach == Reach::cpu;
+    const uint64_t half = (total / 2 + kSplitAlignment) / kSplitAlignment * kSplitAlignment;
+    const uint64_t size = shares ? std::min<uint64_t>(traits.chunk, half) : traits.chunk;
+
+    while (progress.front < progress.back && peer.failure == Status::ok) {
+        const uint64_t left = progress.back - progress.front;
+        const uint32_t granted = progress.chunks - (progress.pulling ? 1 : 0);
+        const bool pulls = shares && granted != 0 && !progress.pulling;
+        // When both sides copy, the sender gets no more in advance than is left for this side.
+        if (!pulls && (granted >= traits.window || (shares && granted * size >= left))) {
+            return;
+        }
+        const uint64_t length = std::min(size, left);
+        const uint64_t offset = pulls ? progress.back - length : progress.front;
+        Chunk* chunk = make(pulls ? Role::pull : Role::granted, &receive, peer, offset, length);
+        if (chunk == nullptr) {
+            return;
+        }
+        if (pulls) {
+            progress.back -= length;
+            progress.pulling = true;
+            enqueue(*chunk);
+        } else {
+            progress.front += length;
+            grant(*chunk);
+        }
+    }
+}
+
+void Chunker::grant(Chunk& chunk) noexcept {
+    Reach& reach = chunk.remote.reach;
+    std::byte* place = reach == Reach::none ? nullptr : chunk.operation->buffer.data + chunk.offset;
+    if (reach == Reach::adapter) {
+        chunk.pin = network_->pin(chunk.peer, {place, chunk.length}, PinUse::chunk);
+        reach = chunk.pin ? reach : Reach::none;
+    }
+    chunk.role = Role::granted;
+    chunk.stage = Chunk::Stage::asked;
+    outbox_.reply(*chunk.peer, frame::Grant{.reach = reach,
+                                            .remote_key = chunk.pin ? chunk.pin->remote_key : 0,
+                                            .send = chunk.remote.id,
+                                            .chunk = chunk.id(),
+                                            .offset = chunk.offset,
+                                            .length = chunk.length,
+                                            .address = reinterpret_cast<uintptr_t>(place)});
+}
+
+Operation* Chunker::find_open_send(const Peer& peer, RecordId id) const noexcept {
+    Operation* send = operations_.slab().find(id);
+    return send != nullptr && send->stage == Operation::Stage::open && send->peer == &peer ? send : nullptr;
+}
+
+bool Chunker::on_grant(Peer& peer, const frame::Grant& grant) noexcept {
+    Operation* send = find_open_send(peer, grant.send);
+    if (send == nullptr || grant.length == 0 || grant.length > send->progress.unreleased ||
+        grant.offset > send->buffer.length - grant.length) {
+        return false;
+    }
+    if (Chunk* chunk = make(Role::supply, send, peer, grant.offset, grant.length)) {
+        send->progress.unreleased -= grant.length;
+        chunk->partner = grant.chunk;
+        chunk->remote = {.address = grant.address,
+                         .key = grant.remote_key,
+                         .reach = send->buffer.stream == nullptr ? grant.reach : Reach::none};
+        enqueue(*chunk);
+    }
+    return true;
+}
+
+bool Chunker::on_fetch(Peer& peer, const frame::Refill& fetch) noexcept {
+    Operation* send = find_open_send(peer, fetch.send);
+    if (send == nullptr || send->progress.unreleased != send->buffer.length ||
+        send->buffer.length > peer.eager_limit) {
+        return false;
+    }
+    if (Chunk* chunk = make(Role::refill, send, peer, 0, send->buffer.length)) {
+        send->progress.unreleased = 0;
+        chunk->partner = fetch.message;
+        chunk->remote = {};
+        enqueue(*chunk);
+    }
+    return true;
+}
+
+bool Chunker::on_release(Peer& peer, const frame::Release& release) noexcept {
+    Operation* send = find_open_send(peer, release.send);
+    if (send == nullptr || release.bytes > send->progress.unreleased) {
+        return false;
+    }
+    send->progress.unreleased -= release.bytes;
+    advance(*send);
+    return true;
+}
+
+}  // namespace tl
