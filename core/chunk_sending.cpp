@@ -173,7 +173,7 @@ Chunker::Step Chunker::send_frames(Chunk& chunk) noexcept {
 bool Chunker::send_fragment(Chunk& chunk, size_t length) noexcept {
     Peer& peer = *chunk.peer;
     const auto from_buffer = [&](std::byte* into) {
-        chunk.operation->buffer.read(chunk.offset + chunk.moved, into, length);
+        chunk.operation->buffer.read(peer, chunk.offset + chunk.moved, into, length);
     };
     switch (chunk.role) {
         case Role::supply:

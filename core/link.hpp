@@ -25,6 +25,8 @@ namespace tl {
 inline constexpr size_t kMaxHeaderSize = 48;
 inline constexpr size_t kEagerHeaderSize = 12;
 
+inline constexpr size_t kBulkCopyFrom = 8 * kKiB;
+
 // How the protocols should cut data for a link. A link takes frames of up to kMaxHeaderSize plus the larger
 // of `fragment` and the peer's eager limit.
 struct LinkTraits {
@@ -143,6 +145,12 @@ public:
     // room as it must, and the host asks again. Commit follows at once, with the same length.
     virtual std::byte* reserve(Peer& peer, size_t length) noexcept = 0;
     virtual void commit(Peer& peer, size_t length) noexcept = 0;
+
+    // Copies a payload of at least kBulkCopyFrom bytes into reserved room, for a link that knows a better
+    // way.
+    virtual void fill(Peer& /*peer*/, std::byte* room, Bytes payload) noexcept {
+        std::memcpy(room, payload.data(), payload.size());
+    }
 
     virtual Started start(Peer& /*peer*/, const Transfer& /*transfer*/) noexcept {
         return Started::unavailable;

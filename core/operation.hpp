@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/copy.hpp"
 #include "core/envelope.hpp"
 #include "core/frame.hpp"
 #include "core/peer.hpp"
@@ -22,20 +23,24 @@ struct Buffer {
     const Stream* stream = nullptr;
     uint64_t length = 0;
 
-    void read(uint64_t offset, std::byte* into, size_t count) const noexcept {
-        if (stream == nullptr) [[likely]] {
-            std::memcpy(into, data + offset, count);
-        } else {
+    // Into room that the peer's link has reserved.
+    [[gnu::always_inline]] void read(Peer& to, uint64_t offset, std::byte* into,
+                                     size_t count) const noexcept {
+        if (stream != nullptr) [[unlikely]] {
             stream->copy(stream->state, offset, into, count);
+        } else if (count < kBulkCopyFrom) [[likely]] {
+            copy_bytes(into, data + offset, count);
+        } else {
+            to.link->fill(to, into, {data + offset, count});
         }
     }
 
-    void write(uint64_t offset, Bytes bytes) const noexcept {
+    [[gnu::always_inline]] void write(uint64_t offset, Bytes bytes) const noexcept {
         if (bytes.empty()) {
             return;
         }
         if (stream == nullptr) [[likely]] {
-            std::memcpy(data + offset, bytes.data(), bytes.size());
+            copy_bytes(data + offset, bytes.data(), bytes.size());
         } else {
             stream->copy(stream->state, offset, const_cast<std::byte*>(bytes.data()), bytes.size());
         }

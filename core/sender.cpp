@@ -82,7 +82,7 @@ bool Sender::emit_header(Operation& send) noexcept {
                              .length = buffer.length,
                              .address = reinterpret_cast<uintptr_t>(buffer.data)};
     if (!frame::emit(peer, offer, whole ? buffer.length : 0,
-                     [&](std::byte* into) { buffer.read(0, into, buffer.length); })) {
+                     [&](std::byte* into) { buffer.read(peer, 0, into, buffer.length); })) {
         return false;
     }
     send.stage = Stage::open;

@@ -59,7 +59,7 @@ private:
         const uint32_t charge = charge_for(buffer.length);
         if (peer.allowance < charge ||
             !frame::emit(peer, frame::Eager{.context = to.context, .tag = to.tag}, buffer.length,
-                         [&](std::byte* into) { buffer.read(0, into, buffer.length); })) {
+                         [&](std::byte* into) { buffer.read(peer, 0, into, buffer.length); })) {
             return false;
         }
         peer.allowance -= charge;

@@ -14,9 +14,6 @@ namespace tl::shm {
 
 namespace {
 
-// Below this, a trial would time its fences and not its copies.
-constexpr size_t kShortestTrial = 8 * kKiB;
-
 // SSE2, which every x86-64 processor has. Wider stores gain nothing: memory sets the pace.
 void copy_bypassing(std::byte* into, Bytes from) noexcept {
     const size_t head = -reinterpret_cast<uintptr_t>(into) % kLine;
@@ -54,9 +51,9 @@ void run_trial(CopyVotes& votes, std::byte* into, Bytes from) noexcept {
 }  // namespace
 
 void copy_bulk(CopyVotes& votes, std::byte* into, Bytes from) noexcept {
-    if (from.size() >= kShortestTrial && votes.trial_due()) {
+    if (votes.trial_due()) {
         run_trial(votes, into, from);
-    } else if (from.size() >= kShortestTrial && votes.bypasses()) {
+    } else if (votes.bypasses()) {
         copy_bypassing(into, from);
     } else {
         std::memcpy(into, from.data(), from.size());

@@ -36,7 +36,8 @@ private:
     uint8_t copies_to_trial_ = 0;
 };
 
-// Afterwards the bytes are ordered like ordinary stores, so a release publishes them.
+// For kBulkCopyFrom bytes or more: a shorter trial would time its fences. Afterwards the bytes are ordered
+// like ordinary stores, so a release publishes them.
 void copy_bulk(CopyVotes& votes, std::byte* into, Bytes from) noexcept;
 
 }  // namespace tl::shm

@@ -14,7 +14,7 @@ namespace {
 using Stage = Neighbour::Stage;
 
 constexpr LinkTraits kTraits{
-    .fragment = kMaxPayload, .chunk = 1 * kMiB, .window = 1, .direct_from = 64 * kKiB, .cpu_copies = true};
+    .fragment = kMaxPayload, .chunk = 1 * kMiB, .window = 2, .direct_from = 1 * kMiB, .cpu_copies = true};
 
 // A sender looks for a free ring after this many frames through the queue.
 constexpr uint8_t kCellsBeforeRing = 8;
@@ -72,6 +72,10 @@ public:
         }
         to.writer.commit(length);
         wake(to);
+    }
+
+    void fill(Peer& peer, std::byte* room, Bytes payload) noexcept override {
+        copy_bulk(neighbour_of(peer)->copy_votes, room, payload);
     }
 
     Started start(Peer& peer, const Transfer& transfer) noexcept override {

@@ -3,3 +3,9 @@ add_executable(shm_link_tests station.cpp ring_test.cpp bulk_copy_test.cpp frame
 target_link_libraries(shm_link_tests PRIVATE trunkline_shm GTest::gtest_main)
 add_test(NAME shm.link COMMAND shm_link_tests)
 set_tests_properties(shm.link PROPERTIES TIMEOUT 300)
+
+add_executable(shm_host_tests host_test.cpp)
+target_include_directories(shm_host_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(shm_host_tests PRIVATE trunkline GTest::gtest_main)
+add_test(NAME shm.host COMMAND shm_host_tests)
+set_tests_properties(shm.host PROPERTIES TIMEOUT 600)

@@ -23,7 +23,7 @@ TEST(BulkCopy, EachWayCopiesExactlyItsBytesAtAnyAlignment) {
     std::generate(from.begin(), from.end(), [&] { return static_cast<std::byte>(random() | 1); });
     for (size_t offset = 0; offset <= 64; ++offset) {
         for (CopyVotes votes : {CopyVotes(), settled_on(false), settled_on(true)}) {
-            const Bytes payload = Bytes(from).subspan(random() % 64, 8 * kKiB - 64 + random() % (8 * kKiB));
+            const Bytes payload = Bytes(from).subspan(random() % 64, 8 * kKiB + random() % (8 * kKiB));
             std::vector<std::byte> into(from.size());
             std::vector<std::byte> expected = into;
             std::copy(payload.begin(), payload.end(), &expected[offset]);
