@@ -13,8 +13,7 @@ namespace {
 // Contexts must not all make the same choices, nor depend on the order in which hosts came up.
 uint64_t seed_for(const Settings& settings, const Device& device, const Process& process) {
     const std::string identity = std::to_string(settings.seed) + " " + device.host_name + " " +
-                                 std::to_string(slot_of(process.id)) + " " +
-                                 std::to_string(process.contexts_opened);
+                                 std::to_string(slot_of(process.id)) + " " + std::to_string(creation_count());
     return std::hash<std::string>{}(identity);
 }
 
@@ -35,7 +34,8 @@ Context::Context(Device& opened, const Settings& chosen)
       device(opened),
       adapter(find_host(opened.host)->adapters[opened.adapter]),
       settings(chosen),
-      dice(seed_for(chosen, opened, process)) {
+      dice(seed_for(chosen, opened, process)),
+      faults(~seed_for(chosen, opened, process)) {
     sz = sizeof(verbs_context);
     context.device = &opened;
     context.cmd_fd = -1;
@@ -52,7 +52,7 @@ Context::Context(Device& opened, const Settings& chosen)
 
     process_record(process.id).hosts.set(opened.host);
     process.contexts.push_back(this);
-    ++process.contexts_opened;
+
     process.census.change(SOFTDEV_CONTEXTS, 1);
 }
 
@@ -124,11 +124,7 @@ void Context::attend(uint32_t reasons) {
             cq->attend();
         }
     }
-    if ((reasons & kQpStates) != 0) {
-        for (const auto& [number, qp] : qps) {
-            qp->attend();
-        }
-    }
+
     if ((reasons & kSrqLimits) != 0) {
         for (const auto& [index, queue] : receive_queues) {
             queue->attend();

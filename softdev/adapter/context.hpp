@@ -104,7 +104,8 @@ struct Context : verbs_context {
     Device& device;
     AdapterRecord& adapter;
     Settings settings;
-    Dice dice;
+    Dice dice;    // for order and timing
+    Dice faults;  // rolled only for the fault keys, so that timing does not change which requests they pick
     EventQueue<AsyncEvent> events;
 
     std::vector<Cq*> cqs;

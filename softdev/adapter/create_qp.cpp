@@ -19,7 +19,8 @@ ibv_qp_init_attr_ex normalised(const ibv_qp_init_attr_ex& given, const Settings&
         return wanted;
     }
     wanted.send_cq = given.send_cq;
-    wanted.recv_cq = given.recv_cq;
+    // libibverbs does not pass on the receive CQ of an XRC_SEND queue pair, and pyverbs relies on that.
+    wanted.recv_cq = has_receives(given.qp_type) ? given.recv_cq : nullptr;
     wanted.srq = given.srq;
     wanted.cap = given.cap;
     wanted.sq_sig_all = given.sq_sig_all;
@@ -46,8 +47,8 @@ const char* objection_to(const Context& home, const ibv_qp_init_attr_ex& wanted)
         return "it needs a protection domain and a send CQ of this context";
     }
     if (!has_receives(wanted.qp_type)) {
-        if (wanted.srq != nullptr || wanted.recv_cq != nullptr || cap.max_recv_wr != 0) {
-            return "an XRC_SEND queue pair cannot have an SRQ, a receive CQ or a receive depth";
+        if (wanted.srq != nullptr || cap.max_recv_wr != 0) {
+            return "an XRC_SEND queue pair cannot have an SRQ or a receive depth";
         }
     } else if (!is_ours(wanted.recv_cq)) {
         return "it needs a receive CQ of this context";

@@ -147,7 +147,7 @@ void launch(Context& home, const Envelope& envelope, const Payload& data) {
         process.detour = new Detour;
     }
     auto& detour = *static_cast<Detour*>(process.detour);
-    if (home.dice.chance(home.settings.ud_reorder)) {
+    if (home.faults.chance(home.settings.ud_reorder)) {
         detour.hold(envelope, data, 1 + home.dice.below(kMostOvertakers));
         return;
     }
@@ -174,17 +174,17 @@ Outcome send_datagram(Qp& qp, Request& request) {
     }
     home.process.census.add(SOFTDEV_DATAGRAMS);
     home.process.census.add(SOFTDEV_SEND_BYTES, data.length());
-    if (home.dice.chance(home.settings.ud_loss)) {
+    if (home.faults.chance(home.settings.ud_loss)) {
         home.process.census.add(SOFTDEV_DATAGRAMS_LOST);
         return {Outcome::kDone};
     }
     char scratch = 0;
-    if (home.dice.chance(home.settings.corrupt)) {
+    if (home.faults.chance(home.settings.corrupt)) {
         data = data.corrupted(home.dice, scratch);
     }
     const Envelope envelope = address(qp, request);
     launch(home, envelope, data);
-    if (home.dice.chance(home.settings.ud_duplicate)) {
+    if (home.faults.chance(home.settings.ud_duplicate)) {
         launch(home, envelope, data);
     }
     return {Outcome::kDone};

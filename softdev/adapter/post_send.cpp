@@ -109,6 +109,8 @@ void SendQueue::accept(const ibv_send_wr& given) {
     request.signalled = signal_all_ || (given.send_flags & IBV_SEND_SIGNALED) != 0;
     request.solicited = (given.send_flags & IBV_SEND_SOLICITED) != 0;
     request.is_inline = (given.send_flags & IBV_SEND_INLINE) != 0;
+    // The fence is documented for RC only.
+    request.fenced = (given.send_flags & IBV_SEND_FENCE) != 0 && qp_.type() == IBV_QPT_RC;
     request.imm_data = request.has_immediate() ? given.imm_data : 0;
     request.length = length_of(given);
     copy_destination(given, qp_.type(), request);
@@ -125,7 +127,8 @@ void SendQueue::accept(const ibv_send_wr& given) {
     const auto delay = static_cast<Nanoseconds>(home.settings.delay_us) * kMicrosecond;
     request.not_before = delay == 0 ? 0 : now() + delay;
     request.moved = 0;
-    request.breaks = qp_.type() != IBV_QPT_UD && home.dice.chance(home.settings.break_qp);
+    request.has_run = false;
+    request.breaks = qp_.type() != IBV_QPT_UD && home.faults.chance(home.settings.break_qp);
 
     pending_.push(&request);
     ++posted_;

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "softdev/adapter/context.hpp"
+#include "softdev/adapter/queue_pair.hpp"
 #include "softdev/fabric/access.hpp"
 
 namespace softdev {
@@ -73,6 +73,15 @@ void Process::attend() {
     for (Context* context : contexts) {
         context->attend(reasons);
     }
+    if ((reasons & kQpStates) == 0) {
+        return;
+    }
+    Bitmap<kNewsBuckets>& news = process_record(id).qp_news;
+    for (uint32_t bucket = news.next(0); bucket < kNewsBuckets; bucket = news.next(bucket + 1)) {
+        news.clear(bucket);
+        const auto [first, last] = qps.equal_range(bucket);
+        std::for_each(first, last, [](const auto& entry) { entry.second->attend(); });
+    }
 }
 
 std::string attach() {
@@ -122,6 +131,10 @@ std::string start_process() {
     process->census.keep_in(process_record(process->id));
     current_process = process.release();
     return {};
+}
+
+uint64_t creation_count() {
+    return creation_calls;
 }
 
 bool is_doomed_creation(const Settings& settings) {

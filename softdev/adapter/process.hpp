@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
 #include "softdev/adapter/census.hpp"
 #include "softdev/adapter/engine.hpp"
@@ -14,6 +15,7 @@
 namespace softdev {
 
 struct Context;
+struct Qp;
 struct Request;
 
 class Lock : public std::unique_lock<std::mutex> {
@@ -29,10 +31,11 @@ struct Process {
     Engine engine;
     Census census;
     std::vector<Context*> contexts;
+    std::unordered_multimap<uint32_t, Qp*> qps;  // by news_bucket()
     std::vector<Request*> spare_requests;
     Task* detour = nullptr;  // see datagram.cpp
     std::condition_variable acknowledged;
-    uint64_t contexts_opened = 0;
+
     std::string census_folder;
     std::string census_host;
     Process* of_parent = nullptr;  // kept only so that leak checkers can see it
@@ -49,6 +52,9 @@ struct Process {
 
 // Counts a creation call, and says whether it is the one that fail_create names.
 bool is_doomed_creation(const Settings& settings);
+
+// Creation calls since the settings were last replaced.
+uint64_t creation_count();
 
 // Null until start_process() has succeeded.
 extern Process* current_process;

@@ -7,9 +7,14 @@ Cq* cq_or_null(ibv_cq* cq) {
     return cq == nullptr ? nullptr : &cq_of(cq);
 }
 
-bool is_held_by(const Context& context, const QpRecord& record) {
-    const auto handle = context.qps.find(qp_number(record));
-    return handle != context.qps.end() && &handle->second->record == &record;
+void remove(std::unordered_multimap<uint32_t, Qp*>& qps, uint32_t key, const Qp* qp) {
+    const auto [first, last] = qps.equal_range(key);
+    qps.erase(std::find_if(first, last, [&](const auto& entry) { return entry.second == qp; }));
+}
+
+bool has_handle_on(const Process& process, const QpRecord& record) {
+    const auto [first, last] = process.qps.equal_range(news_bucket(record));
+    return std::any_of(first, last, [&](const auto& entry) { return &entry.second->record == &record; });
 }
 
 }  // namespace
@@ -46,28 +51,21 @@ Qp::Qp(Context& owner, softdev_object kind, QpRecord& shared, const ibv_qp_init_
         sends.emplace(*this, signals_all, attributes.send_ops_flags);
     }
     owner.qps.emplace(number(), this);
+    owner.process.qps.emplace(news_bucket(record), this);
     owner.created_qps += opened_ ? 0 : 1;
 }
 
 Qp::~Qp() {
     Context& owner = home();
     owner.created_qps -= opened_ ? 0 : 1;
-    auto handle = owner.qps.equal_range(number()).first;
-    while (handle->second != this) {
-        ++handle;
-    }
-    if (owner.qps.count(number()) > 1) {
-        owner.qps.erase(handle);
-        return;
-    }
-    const std::vector<Context*>& contexts = owner.process.contexts;
-    if (type() != IBV_QPT_XRC_RECV ||
-        std::none_of(contexts.begin(), contexts.end(),
-                     [&](const Context* other) { return other != &owner && is_held_by(*other, record); })) {
+    remove(owner.process.qps, news_bucket(record), this);
+    if (!has_handle_on(owner.process, record)) {
         release_qp(owner.adapter, record, slot_of(owner.process.id));
     }
-    forget_traffic();
-    owner.qps.erase(handle);
+    if (owner.qps.count(number()) == 1) {
+        forget_traffic();
+    }
+    remove(owner.qps, number(), this);
 }
 
 void Qp::wait_for_senders() {

@@ -136,6 +136,10 @@ const Receive* ReceiveQueue::redeem(Ticket ticket) {
         (state.position & Ticket::kPositionMask) != ticket.position) {
         return nullptr;
     }
+    if (receive.arrival.status == Arrival::kUnused) {
+        ring_.post(ticket.index);
+        return nullptr;
+    }
     recycle(ticket.index);
     return &receive;
 }

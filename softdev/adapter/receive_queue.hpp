@@ -20,7 +20,7 @@ public:
 
     int post(ibv_recv_wr* request, ibv_recv_wr** rejected);
 
-    // The filled receive that a ticket stands for, good until the next post; null for a stale ticket.
+    // The filled receive that a ticket stands for, good until the next post; null if there is none.
     const Receive* redeem(Ticket ticket);
     void free_slot() { --occupied_; }
 

@@ -11,6 +11,7 @@ struct Request {
     bool signalled;
     bool solicited;
     bool is_inline;
+    bool fenced;
     uint32_t imm_data;
     uint64_t length;
     uint64_t remote_address;
@@ -27,6 +28,7 @@ struct Request {
     Nanoseconds not_before;
     uint64_t moved;  // bytes of a write or read that have landed, counted from its end
     bool breaks;     // break_qp has picked it
+    bool has_run;    // ahead of the read in front of it
 
     bool is_send() const { return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM; }
     bool is_write() const { return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM; }

@@ -10,6 +10,7 @@ namespace {
 constexpr uint32_t kLongestBurst = 16;
 constexpr uint32_t kMostIdleTurns = 3;
 constexpr uint32_t kMostUnacknowledged = 3;
+constexpr uint64_t kRereadBytes = 64;
 constexpr uint8_t kRetryForEver = 7;
 constexpr Nanoseconds kTimeoutUnit = 4096;
 constexpr Nanoseconds kLongestRnrBackoff = 2 * kMillisecond;
@@ -89,6 +90,26 @@ void SendQueue::fail(ibv_wc_status status, const char* reason) {
     qp_.fail(Cause::kNone);
 }
 
+// A responder may take a read's data after it has run a later send or write that has no fence. So now and
+// then that one runs here, and the start of the read is fetched again.
+void SendQueue::finish_read() {
+    Request& read = *pending_[0];
+    Request* next = pending_.size() > 1 ? pending_[1] : nullptr;
+    const bool may_overtake = next != nullptr && (next->is_send() || next->is_write()) && !next->fenced &&
+                              !next->has_run && !next->breaks && next->not_before == 0;
+    const Outcome outcome =
+        may_overtake && qp_.home().dice.one_in(4) ? transmit(qp_, *next) : Outcome{Outcome::kMore};
+    if (outcome.kind == Outcome::kDone) {
+        next->has_run = true;
+        read.moved -= std::min(read.length, kRereadBytes);
+        return;
+    }
+    finish(IBV_WC_SUCCESS);
+    if (outcome.kind == Outcome::kFailed) {
+        fail(outcome.status, outcome.reason);
+    }
+}
+
 // The connection is lost before the request, in the middle of it, or when it and perhaps some behind it
 // have run and only their acknowledgements are missing. The other side may or may not notice.
 void SendQueue::break_connection() {
@@ -153,6 +174,10 @@ Nanoseconds SendQueue::run_one() {
         fail(IBV_WC_RETRY_EXC_ERR, "its retries got no answer");
         return kNever;
     }
+    if (request.has_run) {
+        finish(IBV_WC_SUCCESS);
+        return kAtOnce;
+    }
     if (request.breaks) {
         break_connection();
         return kNever;
@@ -160,7 +185,11 @@ Nanoseconds SendQueue::run_one() {
     const Outcome outcome = qp_.type() == IBV_QPT_UD ? send_datagram(qp_, request) : transmit(qp_, request);
     switch (outcome.kind) {
         case Outcome::kDone:
-            finish(IBV_WC_SUCCESS);
+            if (request.is_read()) {
+                finish_read();
+            } else {
+                finish(IBV_WC_SUCCESS);
+            }
             return kAtOnce;
         case Outcome::kMore:
             return kAtOnce;

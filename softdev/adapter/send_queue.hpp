@@ -30,6 +30,7 @@ private:
     void accept(const ibv_send_wr& request);
     Nanoseconds run_one();
     Nanoseconds retry(const Outcome& outcome);
+    void finish_read();
     void break_connection();
     void fail(ibv_wc_status status, const char* reason);
     void finish(ibv_wc_status status);

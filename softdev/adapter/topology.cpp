@@ -123,8 +123,8 @@ Route Port::route_to(const ibv_ah_attr& address) const {
         const uint32_t by_lid = address.dlid - 1U;
         return {!address.is_global || by_gid == by_lid ? by_lid : kNoPort, false};
     }
-    // A router stands between any two hosts, and only RoCE v2 with a routable address gets across.
-    const bool crosses = address.grh.sgid_index == settings.gid_index && address.grh.hop_limit > 1;
+    // Between hosts, only RoCE v2 with the IPv4 address gets across.
+    const bool crosses = address.grh.sgid_index == settings.gid_index;
     const bool same_family = is_ipv4(gid(address.grh.sgid_index)->gid) == is_ipv4(address.grh.dgid);
     const bool same_host = by_gid / kPortsPerHost == id / kPortsPerHost;
     return {same_family && (crosses || same_host) ? by_gid : kNoPort, true};

@@ -12,7 +12,8 @@
 namespace softdev {
 namespace {
 
-constexpr int kYieldsBeforeSuspicion = 8;
+constexpr int kSpins = 4000;  // about one short copy on another core
+constexpr int kYieldsBeforeSuspicion = 2;
 constexpr useconds_t kPatienceMicroseconds = 50;
 
 thread_local pid_t thread_id = 0;
@@ -45,6 +46,8 @@ bool wait_out(ProcessRecord& process, uint64_t sequence) {
     // Bounds the wait for a dead process's thread, whose id a stranger may have by now.
     constexpr int kRoundsForTheDead = 200;
     AccessRecord& access = process.access;
+    for (int spin = 0; spin < kSpins && access.sequence == sequence; ++spin) {
+    }
     for (int round = 0; access.sequence == sequence; ++round) {
         if (has_died(process) && (round > kRoundsForTheDead || !is_copying(access.thread))) {
             break;

@@ -32,6 +32,7 @@ inline constexpr size_t kHostNameBytes = 64;
 inline constexpr uint32_t kRecordsPerChunk = 64;
 inline constexpr uint32_t kRecordsPerTable = 1U << 18;
 inline constexpr uint32_t kSizeClasses = 32;
+inline constexpr uint32_t kNewsBuckets = 4096;
 inline constexpr uint32_t kPsnMask = (1U << 24) - 1;
 
 template <uint32_t kBits>
@@ -200,6 +201,9 @@ struct alignas(kGrain) ProcessRecord {
     alignas(kGrain) std::atomic<uint32_t> attention;
     std::atomic<uint32_t> doorbell;  // a futex
     std::atomic<bool> asleep;
+
+    // Narrows kQpStates down, so that a process with thousands of queue pairs looks at few of them.
+    alignas(kGrain) Bitmap<kNewsBuckets> qp_news;
 
     AccessRecord access;
     Bitmap<kMaxHosts> hosts;

@@ -20,17 +20,13 @@ void return_claimed_receive(ProcessId self, ProcessId dead) {
     const uint64_t state = inbox.receive(claim).state;
     if (state == receive_state(Phase::kTaken, claim.position, slot_of(dead))) {
         QpRecord& qp = *at<QpRecord>(note.qp);
-        // A datagram queue pair serves other senders too, so it gets an empty datagram instead.
+        // A datagram arrives whole or not at all, and its queue pair serves other senders too.
         const bool datagram = qp.type == IBV_QPT_UD;
-        Arrival arrival{.qp_num = qp_number(qp), .status = IBV_WC_WR_FLUSH_ERR};
-        if (datagram) {
-            arrival.status = IBV_WC_SUCCESS;
-            arrival.opcode = IBV_WC_RECV;
-            arrival.byte_len = sizeof(ibv_grh);
-        } else {
+        if (!datagram) {
             fail_qp(qp, note.qp_epoch, Cause::kFatal);
         }
-        inbox.complete(claim, arrival);
+        inbox.complete(claim, {.qp_num = qp_number(qp),
+                               .status = datagram ? Arrival::kUnused : uint8_t{IBV_WC_WR_FLUSH_ERR}});
     } else if (state == receive_state(Phase::kFilled, claim.position)) {
         // It may have been handed in already; the owner ignores a second ticket.
         inbox.hand_in(claim);
@@ -79,6 +75,9 @@ void reap(ProcessId self, ProcessId dead) {
     if (access.sequence % 2 == 1) {
         // It may have changed somebody's object and died before saying so.
         for (uint32_t slot = 0; slot < fabric->process_slots_used; ++slot) {
+            for (std::atomic<uint64_t>& buckets : fabric->processes[slot].qp_news.words) {
+                buckets = UINT64_MAX;
+            }
             call_attention(fabric->processes[slot], kCompletions | kQpStates | kSrqLimits);
         }
         for (int role = 0; role < kHazardCount; ++role) {

@@ -20,6 +20,7 @@ void rely_on_qp(Access& access, const QpRecord& qp, QpWord seen) {
 
 void tell_holders(const QpRecord& qp) {
     for (uint32_t slot = qp.holders.next(0); slot < kMaxProcesses; slot = qp.holders.next(slot + 1)) {
+        fabric->processes[slot].qp_news.set(news_bucket(qp));
         call_attention(fabric->processes[slot], kQpStates);
     }
 }

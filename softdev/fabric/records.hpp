@@ -18,6 +18,10 @@ inline uint32_t qp_number(const QpRecord& qp) {
     return qp.index + kFirstQpNumber;
 }
 
+inline uint32_t news_bucket(const QpRecord& qp) {
+    return offset_of(&qp) / (sizeof(QpRecord) / kGrain) % kNewsBuckets;
+}
+
 bool has_living_holder(const QpRecord& qp);
 void rely_on_qp(Access& access, const QpRecord& qp, QpWord seen);
 

@@ -13,6 +13,9 @@
 namespace softdev {
 
 struct Arrival {
+    // A status which tells the owner to post the buffer again, and to say nothing.
+    static constexpr uint8_t kUnused = UINT8_MAX;
+
     uint32_t byte_len;
     uint32_t imm_data;
     uint32_t qp_num;

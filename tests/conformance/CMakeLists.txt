@@ -23,3 +23,14 @@ add_softdev_conformance(at_once late=0 0 LABELS full)
 add_test(NAME conformance.sees_corruption COMMAND trunkline_softdev_run $<TARGET_FILE:run_conformance> --only rc.sends)
 set_tests_properties(conformance.sees_corruption PROPERTIES
     ENVIRONMENT TRUNKLINE_SOFTDEV=corrupt=1 PASS_REGULAR_EXPRESSION "FAIL +rc.sends: byte 0 of 1 is wrong" TIMEOUT 60)
+
+# docs/software-adapter.md gives the source of each difference.
+set(rxe_differences
+    limit.only_polling_frees_slots limit.cq_overrun failure.message_too_long_statuses failure.access_error_event
+    failure.bad_local_key failure.bad_receive_key event.srq_limit_at_depth event.destroy_discards_completions
+    ud.longer_than_mtu ud.no_room_for_header)
+list(TRANSFORM rxe_differences PREPEND "--differs;")
+add_test(NAME conformance.rxe
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/rig --device rxe --timeout 600 --
+                 $<TARGET_FILE:run_conformance> --device rxe0 --skips ${xrc_cases} ${rxe_differences})
+set_tests_properties(conformance.rxe PROPERTIES LABELS rig TIMEOUT 900 PROCESSORS 2)

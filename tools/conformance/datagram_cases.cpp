@@ -104,6 +104,8 @@ void no_room_for_header(const Target& target) {
     const Datagrams ud(target);
     post_receive(ud.receiver, 1, ud.b.sge(0, kGrhBytes + 99));
     post(ud.sender, ud.send(2, 100));
+    // On a device that drops the first in silence, this one ends the wait.
+    post(ud.sender, ud.send(3, 99));
     ud.a.expect(2);
     ud.b.expect(1, IBV_WC_LOC_LEN_ERR);
 }

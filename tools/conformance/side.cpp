@@ -45,8 +45,7 @@ int preferred_gid(ibv_context* context, uint8_t port, int table_length) {
 }  // namespace
 
 // It delegates, so that the destructor runs if this body throws.
-Side::Side(const Target& target) : Side() {
-    words_ = std::make_unique<uint64_t[]>(kBufferBytes / sizeof(uint64_t));
+Side::Side(const Target& target) : Side(std::make_unique<uint64_t[]>(kBufferBytes / sizeof(uint64_t))) {
     context = own(open_device(target.device), ibv_close_device, "ibv_open_device");
     require_success(ibv_query_device(context, &device), "ibv_query_device");
     choose_port(target);

@@ -105,7 +105,7 @@ bool becomes_readable(int descriptor, bool is_due);
 
 class Side {
 public:
-    explicit Side(const Target& target);
+    explicit Side(const Target& target = {});
     ~Side();
     Side(const Side&) = delete;
     Side& operator=(const Side&) = delete;
@@ -184,7 +184,7 @@ private:
         std::function<int()> destroy;
     };
 
-    Side() = default;
+    explicit Side(std::unique_ptr<uint64_t[]> words) : words_(std::move(words)) {}
     void keep(const void* object, std::function<int()> destructor, const char* call);
     void choose_port(const Target& target);
 
@@ -194,7 +194,7 @@ private:
 
 // Two contexts on one port, and an RC connection from `sender` on `a` to `receiver` on `b`.
 struct Pair {
-    explicit Pair(const Target& target, const Tuning& tuning = {}, bool with_srq = false);
+    explicit Pair(const Target& target = {}, const Tuning& tuning = {}, bool with_srq = false);
 
     // A write, read or atomic of `length` bytes between the starts of the two buffers.
     Work rdma(ibv_wr_opcode opcode, uint64_t id, uint32_t length) const;

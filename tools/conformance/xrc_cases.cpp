@@ -90,11 +90,11 @@ void domain_in_use(const Target& target) {
 void sender_has_no_receive_side(const Target& target) {
     Side side(target);
     side.open_domain(-1);
-    ibv_qp_init_attr attributes = side.qp_attributes(IBV_QPT_RC);
-    attributes.qp_type = IBV_QPT_XRC_SEND;
+    ibv_qp_init_attr attributes = side.qp_attributes(IBV_QPT_XRC_SEND);
+    attributes.srq = side.make_srq();
     if (ibv_qp* qp = ibv_create_qp(side.pd, &attributes)) {
         ibv_destroy_qp(qp);
-        throw Failure("an XRC_SEND queue pair with a receive CQ and depth was accepted");
+        throw Failure("an XRC_SEND queue pair with an SRQ was accepted");
     }
 }
 

@@ -1,0 +1,26 @@
+add_executable(softdev_tests
+    fault_test.cpp process_test.cpp profile_test.cpp strictness_test.cpp support.cpp xrc_test.cpp)
+target_link_libraries(softdev_tests PRIVATE trunkline_softdev trunkline_conformance GTest::gtest_main)
+# One translation unit parses GoogleTest's headers once instead of six times.
+set_target_properties(softdev_tests PROPERTIES UNITY_BUILD ON)
+add_dependencies(softdev_tests trunkline_softdev_run)
+
+foreach(suite Faults Processes Profiles Strictness Xrc)
+    string(TOLOWER ${suite} name)
+    add_test(NAME softdev.${name} COMMAND softdev_tests --gtest_filter=${suite}.*)
+    set_tests_properties(softdev.${name} PROPERTIES TIMEOUT 300)
+endforeach()
+
+function(add_softdev_script script case)
+    add_test(NAME softdev.${case}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:trunkline_softdev_run> ${case})
+    set_tests_properties(softdev.${case} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 LABELS "${ARGN}")
+endfunction()
+
+foreach(case statuses inert fabric moved symbols)
+    add_softdev_script(check_launcher ${case})
+endforeach()
+add_softdev_script(check_launcher valgrind outside full)
+add_softdev_script(check_outside pingpong outside)
+add_softdev_script(check_outside pyverbs outside)
+add_softdev_script(check_outside perftest outside full)

@@ -1,0 +1,245 @@
+// The fault keys, the control calls that inject faults, and the settings' own errors.
+#include <endian.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include "tests/softdev/support.hpp"
+
+namespace softdev::test {
+namespace {
+
+using Faults = Adapter;
+
+constexpr uint32_t kDatagrams = 4000;
+
+// The numbers of the datagrams that arrive, in the order of arrival.
+std::vector<uint32_t> exchange_datagrams() {
+    Side a;
+    Side b;
+    b.cq = b.make_cq(2 * kDatagrams + 1);
+    ibv_srq* srq = b.make_srq(2 * kDatagrams + 1);
+    ibv_qp* receiver = b.make_ready_ud_qp(srq);
+    ibv_qp* sender = a.make_ready_ud_qp();
+    ibv_ah* ah = a.make_ah(b.address_of(receiver));
+    for (uint32_t count = 0; count < 2 * kDatagrams + 1; ++count) {
+        post_receive(srq, 0, b.sge(0, kGrhBytes));
+    }
+    // Sixteen more without faults overtake whatever is still on its way, and then end the list.
+    for (uint32_t number = 0; number < kDatagrams + 16; ++number) {
+        if (number == kDatagrams) {
+            require_success(softdev_set_faults(a.context, "ud_loss=0,ud_reorder=0,ud_duplicate=0"),
+                            "softdev_set_faults");
+        }
+        post(sender,
+             {.opcode = IBV_WR_SEND_WITH_IMM, .immediate = number, .ah = ah, .qp_num = receiver->qp_num});
+        for (ibv_wc wc{}; ibv_poll_cq(a.cq, 1, &wc) == 0;) {
+        }
+    }
+    std::vector<uint32_t> numbers;
+    for (ibv_wc wc{}; ibv_poll_cq(b.cq, 1, &wc) == 1;) {
+        if (be32toh(wc.imm_data) < kDatagrams) {
+            numbers.push_back(be32toh(wc.imm_data));
+        }
+    }
+    return numbers;
+}
+
+// A tenth of 4,000, give or take seven standard deviations.
+constexpr double kTenth = 400;
+constexpr double kSlack = 133;
+
+TEST_F(Faults, DatagramsAreLost) {
+    configure("ud_loss=0.1");
+    const uint64_t before = process_census().total[SOFTDEV_DATAGRAMS_LOST];
+    const std::vector<uint32_t> numbers = exchange_datagrams();
+    EXPECT_NEAR(kDatagrams - numbers.size(), kTenth, kSlack);
+    EXPECT_EQ(process_census().total[SOFTDEV_DATAGRAMS_LOST] - before, kDatagrams - numbers.size());
+    EXPECT_TRUE(std::is_sorted(numbers.begin(), numbers.end()));
+}
+
+TEST_F(Faults, DatagramsAreDoubled) {
+    configure("ud_duplicate=0.1");
+    const std::vector<uint32_t> numbers = exchange_datagrams();
+    EXPECT_NEAR(numbers.size() - kDatagrams, kTenth, kSlack);
+    EXPECT_EQ(std::set(numbers.begin(), numbers.end()).size(), kDatagrams);
+}
+
+TEST_F(Faults, DatagramsAreOvertaken) {
+    configure("ud_reorder=0.1");
+    std::vector<uint32_t> numbers = exchange_datagrams();
+    EXPECT_FALSE(std::is_sorted(numbers.begin(), numbers.end()));
+    EXPECT_EQ(numbers.size(), kDatagrams);
+    EXPECT_EQ(std::set(numbers.begin(), numbers.end()).size(), kDatagrams);
+}
+
+TEST_F(Faults, DatagramThatNothingOvertakesStillArrives) {
+    configure("ud_reorder=1");
+    Side side;
+    ibv_qp* qp = side.make_ready_ud_qp();
+    post_receive(qp, 1, side.sge(0, kGrhBytes));
+    post(qp, {.flags = 0, .ah = side.make_ah(side.address_of(qp)), .qp_num = qp->qp_num});
+    side.expect(1);
+}
+
+TEST_F(Faults, SeedDecidesWhichDatagramsAreLost) {
+    const auto lost_with = [](const std::string& settings) {
+        configure("ud_loss=0.1," + settings);
+        return exchange_datagrams();
+    };
+    EXPECT_EQ(lost_with("seed=1"), lost_with("seed=1"));
+    EXPECT_NE(lost_with("seed=1"), lost_with("seed=2"));
+}
+
+TEST_F(Faults, BrokenWriteRanWhollyPartlyOrNot) {
+    configure("break_qp=1");
+    std::set<std::pair<bool, bool>> ends_landed;
+    std::set<ibv_qp_state> responder_states;
+    for (int attempt = 0; attempt < 100; ++attempt) {
+        const Pair pair;
+        pair.a.fill(0, 4096);
+        post(pair.sender, pair.rdma(IBV_WR_RDMA_WRITE, 1, 4096));
+        pair.a.expect(1, IBV_WC_RETRY_EXC_ERR);
+        ASSERT_EQ(state_of(pair.sender), IBV_QPS_ERR);
+        ends_landed.emplace(*pair.b.bytes(0) != 0, *pair.b.bytes(4095) != 0);
+        responder_states.insert(state_of(pair.receiver));
+    }
+    EXPECT_EQ(ends_landed, (std::set<std::pair<bool, bool>>{{false, false}, {false, true}, {true, true}}));
+    EXPECT_EQ(responder_states, (std::set{IBV_QPS_RTS, IBV_QPS_ERR}));
+}
+
+TEST_F(Faults, BrokenSendArrivedWasFlushedOrNever) {
+    configure("break_qp=1");
+    std::set<int> outcomes;
+    for (int attempt = 0; attempt < 100; ++attempt) {
+        const Pair pair({}, {}, true);
+        post_receive(pair.srq, 1, pair.b.sge(0, 100));
+        post(pair.sender, {.id = 2, .sges = {pair.a.sge(0, 100)}});
+        pair.a.expect(2, IBV_WC_RETRY_EXC_ERR);
+        ibv_wc wc{};
+        outcomes.insert(ibv_poll_cq(pair.b.cq, 1, &wc) == 1 ? wc.status : -1);
+    }
+    EXPECT_EQ(outcomes, (std::set<int>{-1, IBV_WC_SUCCESS, IBV_WC_WR_FLUSH_ERR}));
+}
+
+TEST_F(Faults, BreakOnDemandSparesDatagramsAndOtherContexts) {
+    Pair pair;
+    ibv_qp* datagrams = pair.a.make_ready_ud_qp();
+    EXPECT_EQ(softdev_break_qps(pair.a.context, datagrams->qp_num), 0);
+    EXPECT_EQ(softdev_break_qps(pair.a.context, 0), 1);
+    EXPECT_EQ(pair.a.expect_event(IBV_EVENT_QP_FATAL).element.qp, pair.sender);
+    EXPECT_EQ(state_of(pair.receiver), IBV_QPS_RTS);
+    EXPECT_EQ(softdev_break_qps(nullptr, 0), 1);
+    EXPECT_EQ(state_of(pair.receiver), IBV_QPS_ERR);
+}
+
+TEST_F(Faults, SilentHostAnswersAgainLater) {
+    HostSide a("one");
+    HostSide b("two");
+    const auto connect = [&](const Tuning& tuning) {
+        ibv_qp* sender = a.make_qp(IBV_QPT_RC);
+        ibv_qp* receiver = b.make_qp(IBV_QPT_RC);
+        b.connect(receiver, a.address_of(sender));
+        a.connect(sender, b.address_of(receiver), tuning);
+        return sender;
+    };
+    ASSERT_EQ(softdev_silence_host("two", 1), 0);
+    post(connect(kImpatient), {.opcode = IBV_WR_RDMA_WRITE, .id = 1});
+    a.expect(1, IBV_WC_RETRY_EXC_ERR);
+    post(connect({}), {.opcode = IBV_WR_RDMA_WRITE, .id = 2});
+    expect_no_completion(a.cq);
+    ASSERT_EQ(softdev_silence_host("two", 0), 0);
+    a.expect(2);
+}
+
+TEST_F(Faults, DelayHoldsRequestsBack) {
+    configure("delay_us=30000");
+    const Pair pair;
+    const auto start = std::chrono::steady_clock::now();
+    post(pair.sender, pair.rdma(IBV_WR_RDMA_WRITE, 1, 8));
+    pair.a.expect(1);
+    EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::milliseconds(30));
+}
+
+TEST_F(Faults, CorruptionFlipsOneBitAtTheDestination) {
+    configure("corrupt=1");
+    for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+        const Pair pair;
+        post_receive(pair.receiver, 1, pair.b.sge(0, 1000));
+        post(pair.sender, pair.rdma(opcode, 2, 1000));
+        pair.a.expect(2);
+        const bool reads = opcode == IBV_WR_RDMA_READ;
+        const Side& destination = reads ? pair.a : pair.b;
+        EXPECT_EQ(std::count(destination.bytes(0), destination.bytes(1000), 0), 999);
+        (reads ? pair.b : pair.a).expect_untouched(0, 1000);
+    }
+}
+
+TEST_F(Faults, MaxQpIsNotAdvertised) {
+    configure("max_qp=2");
+    Side side;
+    EXPECT_GT(side.device.max_qp, 1000);
+    ibv_qp* first = side.make_qp(IBV_QPT_RC);
+    side.make_qp(IBV_QPT_UD);
+    ibv_qp_init_attr third = side.qp_attributes(IBV_QPT_RC);
+    EXPECT_EQ(ibv_create_qp(side.pd, &third), nullptr);
+    EXPECT_EQ(errno, ENOMEM);
+    side.destroy(first);
+    side.make_qp(third);
+}
+
+TEST_F(Faults, MemlockCountsPagesOfEachRegistration) {
+    Side side;
+    const uint64_t one = process_census().live[SOFTDEV_REGISTERED_BYTES];
+    EXPECT_EQ(one, kBufferBytes + (side.address(0) % getpagesize() == 0 ? 0 : getpagesize()));
+    ASSERT_EQ(softdev_set_faults(side.context, ("memlock=" + std::to_string(2 * one)).c_str()), 0);
+    ibv_mr* second = side.make_mr(0);
+    EXPECT_EQ(ibv_reg_mr(side.pd, side.bytes(0), 1, 0), nullptr);
+    EXPECT_EQ(errno, ENOMEM);
+    side.destroy(second);
+    side.make_mr(0);
+}
+
+TEST_F(Faults, EachCreationCallFailsInTurn) {
+    const auto create_one_of_each = [] {
+        Side side;
+        ibv_xrcd* domain = side.open_domain(-1);
+        side.make_xrc_srq(domain);
+        side.open_target(domain, side.make_target(domain)->qp_num);
+        side.make_ah(side.address_of(side.make_qp(IBV_QPT_UD)));
+    };
+    constexpr int kCalls = 11;
+    for (int call = 1; call <= kCalls; ++call) {
+        configure("fail_create=" + std::to_string(call));
+        EXPECT_THROW(create_one_of_each(), Failure) << "call " << call;
+    }
+    configure("fail_create=" + std::to_string(kCalls + 1));
+    create_one_of_each();
+}
+
+TEST_F(Faults, BadSettingsAreNamedAndChangeNothing) {
+    const std::pair<const char*, const char*> kErrors[] = {
+        {"xrc=0,ud_los=1", "unknown key 'ud_los'"},
+        {"xrc", "not of the form key=value"},
+        {"ud_loss=1.5", "ud_loss=1.5: expected a chance"},
+        {"ud_loss=nan", "expected a chance"},
+        {"late=yes", "expected 0 or 1"},
+        {"mtu=1500", "256, 512, 1024, 2048 or 4096"},
+        {"ports=3", "from 1 to 2"},
+        {"memlock=-1", "a whole number"},
+        {"memlock=99999999999T", "a whole number"},
+        {"profile=mlx9", "the profiles are default, no-xrc"}};
+    for (const auto& [settings, message] : kErrors) {
+        EXPECT_EQ(softdev_configure(settings), EINVAL) << settings;
+        EXPECT_NE(std::string(softdev_last_error()).find(message), std::string::npos) << softdev_last_error();
+    }
+    EXPECT_EQ(softdev_set_faults(nullptr, "xrc=0"), EINVAL);
+    EXPECT_NE(Side().device.device_cap_flags & IBV_DEVICE_XRC, 0U);
+    configure(" Max_Message = 64 KiB ,, memlock=1 MB");
+    EXPECT_EQ(Side().port.max_msg_sz, 65536U);
+}
+
+}  // namespace
+}  // namespace softdev::test
