@@ -1,9 +1,133 @@
 #include "api/open_network.hpp"
 
-namespace tl {
+#include "srq/connected_link.hpp"
+#include "srq/datagram_port.hpp"
+#include "srq/ud_link.hpp"
+#include "xrc/node_file.hpp"
+#include "xrc/targets.hpp"
 
-OpenedNetwork open_network(LinkHost& /*host*/, Address& /*own*/) {
-    return {.why_missing = "this build has no network links"};
+namespace tl {
+namespace {
+
+constexpr std::array kNetworkLinks{LinkKind::xrc, LinkKind::rc, LinkKind::ud};
+constexpr unsigned kChunksInFlight = 4;
+
+// With its headers, a data frame then fills a whole number of datagrams at the usual MTUs.
+constexpr size_t kFragment = network::kEagerLimit - 128;
+
+// Below this, two copies cost less than registering and a round trip.
+constexpr size_t kDirectFrom = 32 * kKiB;
+
+std::string why_not(const verbs::Capabilities& device, LinkKind kind) {
+    if (!device.links.has(kind)) {
+        return device.why_not[index_of(kind)];
+    }
+    if (!device.links.has(LinkKind::ud)) {
+        return concat("handshakes need datagrams, and ", device.why_not[index_of(LinkKind::ud)]);
+    }
+    if (kind == LinkKind::xrc && !device.open_qp) {
+        return "the device cannot share an XRC target among processes (ibv_open_qp)";
+    }
+    return {};
+}
+
+// Throws Error if there is none.
+LinkSet usable_links(const Settings& settings, const verbs::Port& port) {
+    LinkSet links;
+    std::string reasons;
+    for (const LinkKind kind : kNetworkLinks) {
+        if (!settings.links.has(kind)) {
+            continue;
+        }
+        if (const std::string reason = why_not(port.capabilities(), kind); reason.empty()) {
+            links.add(kind);
+        } else {
+            reasons += concat(reasons.empty() ? "" : "; ", kind, ": ", reason);
+        }
+    }
+    if (links.empty()) {
+        throw Error(Status::device, concat("TRUNKLINE_LINKS allows ", settings.links, ", but ", port.name(),
+                                           " has none of those network links (", reasons, ")"));
+    }
+    return links;
+}
+
+LinkTraits traits_of(const verbs::Port& port, LinkSet links) {
+    const bool connects = links.has(LinkKind::xrc) || links.has(LinkKind::rc);
+    LinkTraits traits;
+    traits.fragment = kFragment;
+    traits.chunk = std::min<size_t>(srq::SharedSendQueue::kChunk, port.capabilities().max_message);
+    traits.window = kChunksInFlight;
+    traits.direct_from = kDirectFrom;
+    traits.atomics = connects && port.capabilities().atomics;
+    return traits;
+}
+
+std::unique_ptr<xrc::Targets> join_node(srq::Adapter& adapter, network::Network& network, const Address& own,
+                                        srq::NetworkAddress& details) {
+    LinkHost& host = adapter.host();
+    const std::string name = concat("trunkline-xrc-", hex_text(own.job), "-", hex_text(own.host), "-",
+                                    hex_text(adapter.port().adapter_id()));
+    auto file = std::make_unique<xrc::NodeFile>(name, host.wakers(), host.log());
+    auto targets = std::make_unique<xrc::Targets>(adapter, network, file->descriptor());
+    details.node = file->node();
+    adapter.set_fixture(std::move(file));
+    return targets;
+}
+
+OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port> port) {
+    const LinkSet links = usable_links(host.settings(), *port);
+    const verbs::MemoryBudgets budgets = verbs::memory_budgets(host.settings(), srq::kLeastPinned);
+    const LinkTraits traits = traits_of(*port, links);
+    OpenedNetwork opened{.node = concat(os::host_name(), "/", port->choice().facts.device),
+                         .port = port->name()};
+    srq::NetworkAddress details{.port = port->address()};
+
+    auto fabric = std::make_unique<srq::Adapter>(host, std::move(port), links, budgets);
+    srq::Adapter& adapter = *fabric;
+    auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().store, traits);
+
+    auto signals = std::make_unique<srq::DatagramPort>(adapter, *network);
+    srq::DatagramPort& datagram_port = *signals;
+    details.datagram_qp = datagram_port.qp_number();
+    adapter.set_signal_carrier(std::move(signals));
+
+    std::unique_ptr<srq::ConnectedLink> connections;
+    if (links.has(LinkKind::xrc) || links.has(LinkKind::rc)) {
+        auto targets = links.has(LinkKind::xrc) ? join_node(adapter, *network, own, details) : nullptr;
+        connections = std::make_unique<srq::ConnectedLink>(adapter, *network, std::move(targets));
+    }
+    auto datagrams =
+        links.has(LinkKind::ud) ? std::make_unique<srq::UdLink>(*network, datagram_port) : nullptr;
+    network->attach(std::move(datagrams), std::move(connections));
+
+    for (const LinkKind kind : kNetworkLinks) {
+        if (links.has(kind)) {
+            own.links.add(kind);
+        }
+    }
+    own.network.set(details);
+    host.counters().incoming_budget = host.settings().incoming_budget;
+    host.log().info("network links: ", links, " on ", opened.port);
+    opened.link = std::move(network);
+    return opened;
+}
+
+}  // namespace
+
+OpenedNetwork open_network(LinkHost& host, Address& own) {
+    const Settings& settings = host.settings();
+    if (!settings.links.has_network()) {
+        return {.why_missing = "TRUNKLINE_LINKS names no network link"};
+    }
+    try {
+        return assemble(host, own, verbs::Port::open(settings, host.log()));
+    } catch (const Error& error) {
+        if (settings.links_chosen || error.status() == Status::bad_setting) {
+            throw;
+        }
+        return {.why_missing = error.what()};
+    }
 }
 
 }  // namespace tl

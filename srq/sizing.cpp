@@ -117,7 +117,8 @@ Sizes sizes_for(LinkSet links, uint64_t pinned_budget, const DeviceLimits& devic
     const uint32_t rc_parts_if_any = has_xrc ? kSparePoolParts : kAllClassParts;
     const uint32_t rc_parts = links.has(LinkKind::rc) ? rc_parts_if_any : 0;
     const uint32_t datagram_parts = links.has(LinkKind::ud) ? kUdPoolParts : kSparePoolParts;
-    const uint64_t divisible = pinned_budget - whole_pages(uint64_t{kDatagramDepth} * kDatagramSlotSize);
+    const uint64_t divisible = pinned_budget - whole_pages(kAtomicResults * sizeof(uint64_t)) -
+                               whole_pages(uint64_t{kDatagramDepth} * kDatagramSlotSize);
     const uint64_t part = divisible / (kAllClassParts + xrc_parts + rc_parts + datagram_parts);
 
     Sizes sizes{.datagram_depth = kDatagramDepth, .requests = has_xrc || rc_parts != 0 ? kRequests : 0};
@@ -157,7 +158,7 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
         prediction.most_pinned_bytes += pool.pinned_with(pool.most);
     };
     prediction.pinned_bytes = whole_pages(uint64_t{sizes.datagram_depth} * kDatagramSlotSize);
-    prediction.most_pinned_bytes = prediction.pinned_bytes;
+    prediction.most_pinned_bytes = prediction.pinned_bytes + whole_pages(kAtomicResults * sizeof(uint64_t));
     for (size_t each = 0; each < kSizeClasses; ++each) {
         const uint64_t burst = each == busy_class ? traffic.burst : 0;
         prediction.pinned_bytes += store_pinned(sizes, each, burst);

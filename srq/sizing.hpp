@@ -15,6 +15,9 @@ inline constexpr uint32_t kRoutingHeaderSize = 40;
 // Holds a datagram's headers, the sender's address, and a signal or a short body.
 inline constexpr uint32_t kDatagramSlotSize = 320;
 
+// The adapter's atomics that can be in flight. Their results fill a page, which is pinned for the first.
+inline constexpr uint32_t kAtomicResults = 512;
+
 // The defaults are those of a typical adapter.
 struct DeviceLimits {
     uint32_t mtu = 4096;

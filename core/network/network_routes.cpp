@@ -213,6 +213,7 @@ void Network::lose(Route& route, Status status, std::string_view why) noexcept {
     } else {
         host_.peer_lost(*route.peer, status, why);
     }
+    forget(*route.peer);
 }
 
 void Network::forget(Peer& peer) noexcept {
@@ -242,7 +243,9 @@ bool Network::close() noexcept {
     if (!store_.empty()) {
         if (!std::exchange(closing_, true)) {
             for (Route& route : routes_) {
-                hurry(route);
+                if (route.in_flight()) {
+                    hurry(route);
+                }
             }
         }
         return false;

@@ -1,0 +1,282 @@
+#include "srq/shared_send_queue.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tl::srq {
+namespace {
+
+using Kind = Lane::Request::Kind;
+
+// With the headers of a send, this fills two 64-byte units of an mlx5 queue.
+constexpr uint32_t kLongestInline = 92;
+constexpr uint32_t kSignalOneIn = 16;
+
+// A short frame waits behind no more bulk data than this.
+constexpr size_t kBulkPerLane = 2 * SharedSendQueue::kChunk;
+
+// An adapter repeats a read from a lost packet to its end, and may need a timeout to notice the loss. The
+// answer to the next piece shows the gap at once.
+constexpr size_t kReadPiece = 32 * kKiB;
+
+constexpr int kLaneShift = 32;
+
+// Trying the same transfer again would end the same way.
+bool is_refusal(ibv_wc_status status) noexcept {
+    return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_OP_ERR || status == IBV_WC_LOC_PROT_ERR ||
+           status == IBV_WC_LOC_LEN_ERR;
+}
+
+}  // namespace
+
+SharedSendQueue::SharedSendQueue(Adapter& adapter, LaneListener& listener)
+    : adapter_(adapter),
+      listener_(listener),
+      counters_(adapter.host().counters()),
+      tag_(adapter.add_handler(*this)),
+      capacity_(adapter.sizes().requests),
+      depth_(std::min(adapter.sizes().lane_depth, Lane::kRing)),
+      frame_depth_(depth_ - depth_ / 8),
+      signal_at_(std::min(kSignalOneIn, depth_ / 2)),
+      inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)) {
+    frame_request_.sg_list = &frame_piece_;
+    frame_request_.num_sge = 1;
+    frame_request_.opcode = IBV_WR_SEND;
+}
+
+Lane& SharedSendQueue::open(ibv_qp* qp, void* owner) {
+    if (spare_lanes_.empty()) {
+        spare_lanes_.reserve(lanes_.size() + 1);
+        const uint64_t number = lanes_.size();
+        spare_lanes_.push_back(&lanes_.emplace_back());
+        lanes_.back().id = tag_ | number << kLaneShift;
+    }
+    Lane& lane = *spare_lanes_.back();
+    spare_lanes_.pop_back();
+    lane.qp = qp;
+    lane.owner = owner;
+    lane.unsignalled = 0;
+    lane.failed = false;
+    return lane;
+}
+
+void SharedSendQueue::abandon(Lane& lane) noexcept {
+    lane.failed = true;
+    for (uint32_t number = lane.head; number != lane.tail; ++number) {
+        const Lane::Request& request = lane.at(number);
+        if (request.kind == Kind::transfer || request.kind == Kind::atomic) {
+            end_transfer(lane, request, request.refused ? TransferEnd::refused : TransferEnd::interrupted);
+        }
+    }
+}
+
+void SharedSendQueue::close(Lane& lane) noexcept {
+    in_flight_ -= lane.in_flight();
+    lane.head = lane.tail;
+    lane.qp = nullptr;
+    spare_lanes_.push_back(&lane);
+}
+
+uint32_t SharedSendQueue::room(const Lane& lane) const noexcept {
+    return lane.failed ? 0 : std::min(depth_ - lane.in_flight(), capacity_ - in_flight_);
+}
+
+void SharedSendQueue::post_signalled(Lane& lane, ibv_send_wr& request, const Lane::Request& record,
+                                     uint32_t pool) noexcept {
+    lane.at(lane.tail) = record;
+    lane.unsignalled = 0;
+    request.send_flags |= IBV_SEND_SIGNALED;
+    post(lane, request, pool);
+}
+
+void SharedSendQueue::retire(Lane& lane) noexcept {
+    if (lane.unsignalled != 0) {
+        post_marker(lane, *lane.at(lane.tail - 1).route, lane.last_pool);
+    }
+}
+
+void SharedSendQueue::post_marker(Lane& lane, Route& route, uint32_t pool) noexcept {
+    if (room(lane) != 0) {
+        ibv_send_wr request{};
+        request.opcode = IBV_WR_RDMA_WRITE;
+        post_signalled(lane, request, {.route = &route, .kind = Kind::marker}, pool);
+    }
+}
+
+Started SharedSendQueue::start(Lane& lane, Route& route, const Transfer& transfer, uint32_t pool) noexcept {
+    if (room(lane) == 0) {
+        return Started::later;
+    }
+    const bool is_copy = transfer.kind == Transfer::Kind::write || transfer.kind == Transfer::Kind::read;
+    return is_copy ? start_copy(lane, route, transfer, pool) : start_atomic(lane, route, transfer, pool);
+}
+
+Started SharedSendQueue::start_copy(Lane& lane, Route& route, const Transfer& transfer,
+                                    uint32_t pool) noexcept {
+    if (transfer.length == 0) {
+        return Started::done;
+    }
+    if (lane.bulk != 0 && lane.bulk + transfer.length > kBulkPerLane) {
+        return Started::later;
+    }
+    const bool is_read = transfer.kind == Transfer::Kind::read;
+    const bool is_inline = !is_read && transfer.length <= inline_size_;
+    const auto use = is_read ? verbs::MemoryUse::sink : verbs::MemoryUse::source;
+    const auto local = is_inline ? verbs::Registration{}
+                                 : adapter_.registrations().acquire({transfer.local, transfer.length}, use);
+    if (!local) {
+        return Started::unavailable;
+    }
+    const auto length = static_cast<uint32_t>(transfer.length);
+    const uint32_t pieces =
+        is_read ? std::min<uint32_t>((length + kReadPiece - 1) / kReadPiece, room(lane)) : 1;
+    ibv_sge piece{reinterpret_cast<uintptr_t>(transfer.local), length / pieces, local->local_key};
+    ibv_send_wr request{};
+    request.sg_list = &piece;
+    request.num_sge = 1;
+    request.opcode = is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+    request.send_flags = is_inline ? IBV_SEND_INLINE : 0;
+    request.wr.rdma = {transfer.remote_address, transfer.remote_key};
+    for (uint32_t before_last = 1; before_last < pieces; ++before_last) {
+        lane.at(lane.tail) = {.route = &route, .kind = Kind::piece};
+        post(lane, request, pool);
+        piece.addr += piece.length;
+        request.wr.rdma.remote_addr += piece.length;
+    }
+    piece.length = length - (pieces - 1) * piece.length;
+    lane.bulk += length;
+    post_signalled(lane, request,
+                   {.route = &route,
+                    .kind = Kind::transfer,
+                    .resource = local->handle,
+                    .length = length,
+                    .id = transfer.id},
+                   pool);
+    return Started::posted;
+}
+
+bool SharedSendQueue::prepare_results() noexcept {
+    if (results_.data != nullptr) {
+        return true;
+    }
+    try {
+        free_results_.resize(kAtomicResults);
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+    std::iota(free_results_.begin(), free_results_.end(), 0);
+    results_ = adapter_.pin_block(kAtomicResults * sizeof(uint64_t)).value_or(network::PinnedBlock{});
+    return results_.data != nullptr;
+}
+
+Started SharedSendQueue::start_atomic(Lane& lane, Route& route, const Transfer& transfer,
+                                      uint32_t pool) noexcept {
+    if (!adapter_.port().capabilities().atomics || !prepare_results()) {
+        return Started::unavailable;
+    }
+    if (free_results_.empty()) {
+        return Started::later;
+    }
+    const uint32_t slot = free_results_.back();
+    free_results_.pop_back();
+    const bool adds = transfer.kind == Transfer::Kind::fetch_add;
+    ibv_sge piece{reinterpret_cast<uintptr_t>(results_.data + slot * sizeof(uint64_t)), sizeof(uint64_t),
+                  results_.local_key};
+    ibv_send_wr request{};
+    request.sg_list = &piece;
+    request.num_sge = 1;
+    request.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
+    request.wr.atomic = {.remote_addr = transfer.remote_address,
+                         .compare_add = adds ? transfer.operand : transfer.expected,
+                         .swap = transfer.operand,
+                         .rkey = transfer.remote_key};
+    post_signalled(lane, request,
+                   {.route = &route,
+                    .kind = Kind::atomic,
+                    .resource = slot,
+                    .id = transfer.id,
+                    .result = transfer.local},
+                   pool);
+    return Started::posted;
+}
+
+void SharedSendQueue::complete(const ibv_wc& completion) noexcept {
+    ++counters_.send_completions;
+    Lane& lane = lanes_[completion.wr_id % Adapter::kTagUnit >> kLaneShift];
+    const auto number = static_cast<uint32_t>(completion.wr_id);
+    if (lane.failed || number - lane.head >= lane.in_flight()) [[unlikely]] {
+        return;
+    }
+    if (completion.status == IBV_WC_SUCCESS) [[likely]] {
+        complete_until(lane, number + 1);
+        listener_.lane_moved(lane);
+    } else {
+        complete_in_error(lane, number, completion.status);
+    }
+}
+
+// The listener and the host may post from inside, so each request leaves the ring before they hear of it.
+void SharedSendQueue::complete_until(Lane& lane, uint32_t end) noexcept {
+    while (lane.head != end) {
+        const Lane::Request& request = lane.at(lane.head);
+        ++lane.head;
+        --in_flight_;
+        if (request.kind == Kind::frame) [[likely]] {
+            const Lane::Request& next = lane.at(lane.head);
+            if (lane.head == end || next.route != request.route || next.kind != Kind::frame) {
+                listener_.frames_sent(*request.route, request.sequence);
+            }
+        } else if (request.kind != Kind::piece) {
+            request.route->heard = true;
+            if (request.kind != Kind::marker) {
+                ++transfers_done_;
+                end_transfer(lane, request, TransferEnd::done);
+            }
+        }
+    }
+}
+
+void SharedSendQueue::complete_in_error(Lane& lane, uint32_t number, ibv_wc_status status) noexcept {
+    const char* cause = ibv_wc_status_str(status);
+    if (status == IBV_WC_WR_FLUSH_ERR) {
+        fail(lane, nullptr, cause);
+        return;
+    }
+    Route* culprit = lane.at(number).route;
+    if (is_refusal(status) && lane.at(number).kind != Kind::frame && lane.at(number).kind != Kind::marker) {
+        uint32_t last = number;
+        while (lane.at(last).kind == Kind::piece) {
+            ++last;
+        }
+        lane.at(last).refused = true;
+        culprit = nullptr;
+    }
+    // A request before it that had failed would have completed first.
+    lane.failed = true;
+    complete_until(lane, number);
+    listener_.lane_failed(lane, culprit, cause);
+}
+
+void SharedSendQueue::end_transfer(Lane& lane, const Lane::Request& request, TransferEnd end) noexcept {
+    if (request.kind == Kind::atomic) {
+        if (end == TransferEnd::done && request.result != nullptr) {
+            std::memcpy(request.result, results_.data + request.resource * sizeof(uint64_t),
+                        sizeof(uint64_t));
+        }
+        free_results_.push_back(request.resource);
+    } else {
+        lane.bulk -= request.length;
+        if (request.resource != 0) {
+            adapter_.registrations().release(request.resource);
+        }
+    }
+    adapter_.host().transfer_ended(request.id, end);
+}
+
+void SharedSendQueue::fail(Lane& lane, Route* culprit, const char* cause) noexcept {
+    if (!std::exchange(lane.failed, true)) {
+        listener_.lane_failed(lane, culprit, cause);
+    }
+}
+
+}  // namespace tl::srq

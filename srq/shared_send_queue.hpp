@@ -1,0 +1,179 @@
+// One send queue for all connections. Each has a shallow lane in the hardware; the slots of all lanes, and
+// with them the completion queue, are counted here, so that neither can overflow.
+//
+// A lane completes in order, so one signalled request retires all before it. A request's id is its lane's
+// number and its own, which counts on across the lane's lives: a late completion finds nothing.
+#pragma once
+
+#include <deque>
+
+#include "srq/adapter.hpp"
+
+namespace tl::srq {
+
+struct Lane {
+    static constexpr uint32_t kRing = 64;
+
+    struct Request {
+        enum class Kind : uint8_t { frame, marker, piece, transfer, atomic };
+
+        Route* route = nullptr;
+        network::Sequence sequence{};  // a frame's
+        Kind kind = Kind::frame;
+        bool refused = false;
+        uint32_t resource = 0;  // a transfer's registration, if any, or an atomic's result slot
+        uint32_t length = 0;
+        RecordId id{};
+        std::byte* result = nullptr;
+    };
+
+    ibv_qp* qp = nullptr;
+    void* owner = nullptr;
+    uint64_t id = 0;    // without the request's number
+    uint32_t head = 0;  // the oldest request in flight
+    uint32_t tail = 0;
+    uint32_t unsignalled = 0;  // the weight of the requests after the last signalled one
+    uint32_t last_pool = 0;
+    uint32_t bulk = 0;  // bytes of transfers in flight
+    bool failed = false;
+    std::array<Request, kRing> ring;
+
+    uint32_t in_flight() const noexcept { return tail - head; }
+    Request& at(uint32_t number) noexcept { return ring[number % kRing]; }
+
+    template <typename Test>
+    bool any_request(Test test) const noexcept {
+        for (uint32_t number = head; number != tail; ++number) {
+            if (test(ring[number % kRing])) {
+                return true;
+            }
+        }
+        return false;
+    }
+};
+
+class LaneListener {
+public:
+    // The far adapter has taken the route's frames up to and including `last`.
+    virtual void frames_sent(Route& route, network::Sequence last) noexcept = 0;
+
+    virtual void lane_moved(Lane& lane) noexcept = 0;
+
+    // Once. `culprit` is null unless a request of its own failed, for a cause that a retry may meet again.
+    // It can come from inside a post. The lane then takes nothing more, and must be abandoned.
+    virtual void lane_failed(Lane& lane, Route* culprit, const char* cause) noexcept = 0;
+
+protected:
+    ~LaneListener() = default;
+};
+
+class SharedSendQueue final : private CompletionHandler {
+public:
+    static constexpr size_t kChunk = 256 * kKiB;
+
+    SharedSendQueue(Adapter& adapter, LaneListener& listener);
+    SharedSendQueue(const SharedSendQueue&) = delete;
+    SharedSendQueue& operator=(const SharedSendQueue&) = delete;
+
+    // What a lane's queue pair must be made with.
+    verbs::SendQueue shape() const noexcept {
+        return {.cq = adapter_.cq(), .depth = depth_, .inline_size = inline_size_};
+    }
+
+    // Throws std::bad_alloc.
+    Lane& open(ibv_qp* qp, void* owner);
+
+    // Its queue pair has been stopped: ends its transfers. Its frames are the caller's to rewind.
+    void abandon(Lane& lane) noexcept;
+
+    // Its queue pair has been destroyed, and the completion queue emptied since.
+    void close(Lane& lane) noexcept;
+
+    bool empty() const noexcept { return in_flight_ == 0; }
+    bool full() const noexcept { return in_flight_ >= capacity_; }
+    uint64_t transfers_done() const noexcept { return transfers_done_; }
+
+    // Frames leave a few slots, so that a stream of them cannot shut transfers out.
+    bool has_room_for_frame(const Lane& lane) const noexcept {
+        return lane.in_flight() < frame_depth_ && !full() && !lane.failed;
+    }
+
+    // `pool` is the far SRQ's number, which only XRC needs.
+    void post_frame(Lane& lane, Route& route, const network::Frame& frame, uint32_t pool) noexcept {
+        Lane::Request& request = lane.at(lane.tail);
+        request.route = &route;
+        request.sequence = frame.sequence;
+        request.kind = Lane::Request::Kind::frame;
+        frame_piece_ = {reinterpret_cast<uintptr_t>(frame.data), frame.length, frame.local_key};
+        unsigned flags = frame.length <= inline_size_ ? IBV_SEND_INLINE : 0;
+        lane.unsignalled += 1 + frame.length / kBytesPerWeight;
+        if (lane.unsignalled >= signal_at_ || in_flight_ >= capacity_ / 2) [[unlikely]] {
+            flags |= IBV_SEND_SIGNALED;
+            lane.unsignalled = 0;
+        }
+        frame_request_.send_flags = flags;
+        post(lane, frame_request_, pool);
+    }
+
+    Started start(Lane& lane, Route& route, const Transfer& transfer, uint32_t pool) noexcept;
+
+    // Makes sure that a completion will come for what is in flight, if there is room to.
+    void retire(Lane& lane) noexcept;
+
+    // A signalled write of nothing. Its success sets Route::heard.
+    void post_marker(Lane& lane, Route& route, uint32_t pool) noexcept;
+
+private:
+    // Long frames are signalled sooner, because a peer may hold few of them.
+    static constexpr uint32_t kBytesPerWeight = 2 * kKiB;
+
+    void post(Lane& lane, ibv_send_wr& request, uint32_t pool) noexcept {
+        request.wr_id = lane.id | lane.tail;
+        request.qp_type.xrc.remote_srqn = pool;
+        lane.last_pool = pool;
+        ++lane.tail;
+        ++in_flight_;
+        ++counters_.work_requests;
+        if (ibv_post_send(lane.qp, &request, &refused_) != 0) [[unlikely]] {
+            fail(lane, lane.at(lane.tail - 1).route, "the adapter refused a request");
+        }
+    }
+
+    uint32_t room(const Lane& lane) const noexcept;
+    void post_signalled(Lane& lane, ibv_send_wr& request, const Lane::Request& record,
+                        uint32_t pool) noexcept;
+    Started start_copy(Lane& lane, Route& route, const Transfer& transfer, uint32_t pool) noexcept;
+    Started start_atomic(Lane& lane, Route& route, const Transfer& transfer, uint32_t pool) noexcept;
+    bool prepare_results() noexcept;
+
+    void complete(const ibv_wc& completion) noexcept override;
+    void complete_until(Lane& lane, uint32_t end) noexcept;
+    void complete_in_error(Lane& lane, uint32_t number, ibv_wc_status status) noexcept;
+    void end_transfer(Lane& lane, const Lane::Request& request, TransferEnd end) noexcept;
+    void fail(Lane& lane, Route* culprit, const char* cause) noexcept;
+
+    Adapter& adapter_;
+    LaneListener& listener_;
+    Counters& counters_;
+    uint64_t tag_;
+    uint32_t capacity_;
+    uint32_t depth_;
+    uint32_t frame_depth_;
+    uint32_t signal_at_;
+    uint32_t inline_size_;
+    uint32_t in_flight_ = 0;
+    uint64_t transfers_done_ = 0;
+
+    ibv_sge frame_piece_{};
+    ibv_send_wr frame_request_{};
+    ibv_send_wr* refused_ = nullptr;
+
+    std::deque<Lane> lanes_;
+    std::vector<Lane*> spare_lanes_;
+
+    // Where atomics' earlier values land.
+    network::PinnedBlock results_;
+    std::vector<uint32_t> free_results_;
+};
+
+}  // namespace tl::srq

@@ -1,0 +1,1 @@
+trunkline_layer(xrc trunkline_srq)

@@ -1,0 +1,183 @@
+#include "xrc/targets.hpp"
+
+#include <algorithm>
+
+namespace tl::xrc {
+
+using network::Route;
+using network::SignalKind;
+
+Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_file)
+    : adapter_(adapter),
+      counters_(adapter.host().counters()),
+      domain_(
+          verbs::or_throw(verbs::open_xrc_domain(adapter.port().context(), domain_file), "an XRC domain")) {
+    for (const srq::PoolSize& size : adapter.sizes().xrc_pools) {
+        pools_.emplace_back(adapter, network, size);
+    }
+}
+
+Targets::~Targets() {
+    counters_.incoming.subtract(open_.size() + closed_.size());
+}
+
+void Targets::on_request(Route& from, const network::Signal& request) noexcept {
+    const auto waiting = std::ranges::find(requests_, &from, &Request::sender);
+    if (waiting != requests_.end()) {
+        waiting->signal = request;
+    } else if (!try_append(requests_, Request{&from, request})) {
+        return;  // it will be repeated
+    }
+    const auto held = open_.find(from.peer->rank);
+    if (held != open_.end() &&
+        (held->second.trunk != request.own || (request.other && request.other != held->second.own))) {
+        close(from.peer->rank);
+    }
+}
+
+void Targets::on_release(Route& from) noexcept {
+    std::erase_if(requests_, [&](const Request& each) { return each.sender == &from; });
+    close(from.peer->rank);
+}
+
+void Targets::close(Rank sender) noexcept {
+    closed_.insert(open_.extract(sender));
+}
+
+bool Targets::work() noexcept {
+    // Draining can close more.
+    while (!closed_.empty()) {
+        auto dead = std::exchange(closed_, {});
+        adapter_.drain();
+        counters_.incoming.subtract(dead.size());
+        awaits_leaver_ = false;
+    }
+    bool has_only_target = true;
+    std::erase_if(requests_, [&](const Request& request) {
+        const Served served = serve(request);
+        has_only_target = has_only_target && served != Served::refused;
+        return served != Served::waits;
+    });
+    return has_only_target;
+}
+
+Targets::Served Targets::serve(const Request& request) noexcept {
+    const Rank sender = request.sender->peer->rank;
+    if (!open_.contains(sender)) {
+        if (!has_room()) {
+            return serve_at_budget(request);
+        }
+        const int error = open(request);
+        if (error == EINVAL && request.signal.other) {
+            answer(request, SignalKind::stale);
+            return Served::answered;
+        }
+        if (error != 0) {
+            adapter_.host().log().info("the adapter refuses an XRC target or its pools: ",
+                                       verbs::error_text(error));
+            if (open_.empty()) {
+                answer(request, SignalKind::unable);
+                return Served::refused;
+            }
+            counters_.incoming_budget = open_.size();
+            return serve_at_budget(request);
+        }
+    }
+    answer(request, SignalKind::accept, open_.find(sender)->second.own);
+    return Served::answered;
+}
+
+Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
+    if (request.signal.weight == 0) {
+        if (!awaits_leaver_) {
+            ++counters_.incoming_budget_hits;
+            ask_next_to_leave();
+        }
+        return Served::waits;
+    }
+    ++counters_.incoming_budget_hits;
+    if (last_evicted_ == request.sender->peer->rank) {
+        last_evicted_ = kAnyRank;
+        patience_.regret();
+    }
+    if (patience_.deny(request.signal.weight)) {
+        const auto idle = network::Patience::sweep(
+            open_, [](auto& entry) -> uint32_t& { return entry.second.swept_uses; },
+            [](const auto& entry) { return static_cast<uint32_t>(entry.second.sender->next_in); });
+        if (idle != open_.end()) {
+            last_evicted_ = idle->first;
+            ask_to_leave(idle->second);
+        }
+    }
+    answer(request, SignalKind::busy);
+    return Served::answered;
+}
+
+// Returns 0 or errno.
+int Targets::open(const Request& request) noexcept {
+    for (srq::FramePool& pool : pools_) {
+        if (const int error = pool.open(domain_.get()); error != 0) {
+            return error == EINVAL ? EIO : error;
+        }
+    }
+    const verbs::Port& port = adapter_.port();
+    const network::QueuePairEnd& trunk = request.signal.own;
+    const network::QueuePairEnd& existing = request.signal.other;
+    verbs::Qp handle = existing ? verbs::open_xrc_target(port, domain_.get(), existing.number)
+                                : verbs::make_xrc_target(port, domain_.get());
+    if (!handle) {
+        return handle.error();
+    }
+    if (!existing) {
+        const verbs::FarEnd far{srq::NetworkAddress::of(request.sender->address()).port, trunk.number,
+                                trunk.first_packet};
+        if (const int error = verbs::connect(port, handle.get(), far, 0); error != 0) {
+            return error;
+        }
+    }
+    const network::QueuePairEnd own{handle->qp_num, 0};
+    const auto unswept = static_cast<uint32_t>(request.sender->next_in) - 1;
+    try {
+        open_.emplace(request.sender->peer->rank,
+                      Target{request.sender, std::move(handle), own, trunk, unswept});
+    } catch (const std::bad_alloc&) {
+        return ENOMEM;
+    }
+    counters_.incoming.add();
+    return 0;
+}
+
+void Targets::answer(const Request& request, SignalKind kind, const network::QueuePairEnd& own) noexcept {
+    network::Signal signal{.kind = kind, .epoch = request.signal.epoch, .own = own};
+    std::ranges::transform(pools_, signal.pools.begin(), &srq::FramePool::number);
+    adapter_.signal(*request.sender, signal);
+}
+
+// In turn, since one that is stopped never answers.
+void Targets::ask_next_to_leave() noexcept {
+    auto next = open_.upper_bound(last_asked_);
+    next = next == open_.end() ? open_.begin() : next;
+    if (next != open_.end()) {
+        last_asked_ = next->first;
+        awaits_leaver_ = true;
+        ask_to_leave(next->second);
+    }
+}
+
+void Targets::ask_to_leave(const Target& target) noexcept {
+    adapter_.signal(*target.sender, {.kind = SignalKind::leave, .other = target.trunk});
+}
+
+bool Targets::on_tick() noexcept {
+    awaits_leaver_ = false;
+    return !requests_.empty() || !closed_.empty();
+}
+
+void Targets::shrink() noexcept {
+    if (open_.size() > 1) {
+        counters_.incoming_budget = std::min<uint64_t>(counters_.incoming_budget, open_.size() - 1);
+    }
+    ask_next_to_leave();
+}
+
+}  // namespace tl::xrc
