@@ -1,0 +1,21 @@
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(api_tests ${sources})
+target_link_libraries(api_tests PRIVATE test_support rapidcheck GTest::gtest_main)
+
+function(add_api_test name filter labels)
+    add_test(NAME api.${name} COMMAND api_tests --gtest_filter=${filter})
+    set_tests_properties(api.${name} PROPERTIES TIMEOUT 900 LABELS "${labels}"
+                                                FAIL_REGULAR_EXPRESSION "Running 0 tests")
+endfunction()
+
+add_api_test(without_links "-Over/*" "")
+foreach(link shm xrc rc ud)
+    add_api_test(semantics.${link} "Over/Semantics.*/${link}" "")
+    add_api_test(flow.${link} "Over/Flow.*/${link}" "")
+    add_api_test(one_sided.${link} "Over/OneSided.*/${link}" "")
+    add_api_test(model.${link} "Over/Model.*/${link}" "")
+    add_api_test(threads.${link} "Over/Threads.*/${link}" threads)
+    add_api_test(long_flow.${link} "Over/LongFlow.*/${link}" "full;release-only")
+    add_api_test(huge.${link} "Over/Huge.*/${link}" "full;release-only")
+    set_tests_properties(api.huge.${link} PROPERTIES RUN_SERIAL ON)
+endforeach()

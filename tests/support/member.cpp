@@ -1,0 +1,134 @@
+#include "tests/support/member.hpp"
+
+#include <softdev/control.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+void trunkline::v1::PrintTo(Status status, std::ostream* out) {
+    *out << name(status);
+}
+
+namespace test {
+namespace {
+
+uint64_t word_at(size_t offset, uint64_t seed) {
+    return (offset + 1) * 0x9e3779b97f4a7c15 + seed * 0xd1b54a32d192ed03;
+}
+
+Endpoint open(const Layout& layout, uint32_t rank, std::function<Address(Rank)> lookup) {
+    if (softdev_configure(layout.adapter.empty() ? nullptr : layout.adapter.c_str()) != 0 ||
+        softdev_set_thread_host(layout.host_of(rank).c_str()) != 0) {
+        throw std::runtime_error(softdev_last_error());
+    }
+    return Endpoint::create(
+        Rank{rank}, layout.ranks,
+        {.settings = layout.settings, .thread_safe = layout.thread_safe, .lookup = std::move(lookup)});
+}
+
+}  // namespace
+
+Layout& Layout::with(const std::string& name, const std::string& value) {
+    settings[name] = value;
+    return *this;
+}
+
+Layout over(const std::string& link, uint32_t ranks, uint32_t ranks_per_host) {
+    if (link == "shm") {
+        return {ranks, ranks, {{"links", "shm"}}};
+    }
+    return {ranks, ranks_per_host, {{"links", "shm," + link}}};
+}
+
+Data pattern(size_t length, uint64_t seed) {
+    Data data(length);
+    std::byte* bytes = data.data();
+    for (size_t offset = 0; offset < length; offset += sizeof(uint64_t)) {
+        const uint64_t word = word_at(offset, seed);
+        std::memcpy(bytes + offset, &word, std::min(sizeof word, length - offset));
+    }
+    return data;
+}
+
+testing::AssertionResult has_pattern(std::span<const std::byte> bytes, uint64_t seed) {
+    const std::byte* start = bytes.data();
+    const size_t length = bytes.size();
+    for (size_t offset = 0; offset < length; offset += sizeof(uint64_t)) {
+        const uint64_t word = word_at(offset, seed);
+        if (std::memcmp(start + offset, &word, std::min(sizeof word, length - offset)) != 0) {
+            return testing::AssertionFailure() << "wrong data at offset " << offset << " of " << length;
+        }
+    }
+    return testing::AssertionSuccess();
+}
+
+size_t resident_bytes() {
+    size_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+}
+
+Member::Member(const Layout& layout, uint32_t rank, std::function<Address(Rank)> lookup)
+    : endpoint_(open(layout, rank, std::move(lookup))) {}
+
+Wrid Member::start(const std::function<Status(Wrid)>& operation) {
+    const Wrid wrid = fresh_wrid();
+    const Status status = operation(wrid);
+    if (failed(status)) {
+        throw Error(status, endpoint_.last_error());
+    }
+    if (status == Status::done) {
+        completed_[wrid] = {.wrid = wrid};
+    }
+    return wrid;
+}
+
+Wrid Member::send(uint32_t to, uint32_t tag, std::span<const std::byte> data, unsigned flags) {
+    return start([&](Wrid wrid) { return endpoint_.send({Rank{to}, tag}, data, wrid, flags); });
+}
+
+Wrid Member::recv(uint32_t from, uint32_t tag, std::span<std::byte> buffer) {
+    return start([&](Wrid wrid) { return endpoint_.recv({Rank{from}, tag}, buffer, wrid); });
+}
+
+void Member::poll(std::chrono::microseconds time) {
+    std::array<Completion, 16> batch;
+    for (const Completion& completion : std::span(batch).first(endpoint_.wait(batch, time))) {
+        if (!completed_.emplace(completion.wrid, completion).second) {
+            throw std::runtime_error("WRID " + std::to_string(number(completion.wrid)) + " completed twice");
+        }
+    }
+}
+
+Completion Member::finish(Wrid wrid) {
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    while (!is_complete(wrid)) {
+        if (std::chrono::steady_clock::now() > deadline) {
+            throw std::runtime_error("no completion; pending:\n" + endpoint_.report(TL_REPORT_PENDING));
+        }
+        poll(kPatience);
+    }
+    return completed_.extract(wrid).mapped();
+}
+
+void Member::send_pattern(uint32_t to, uint32_t tag, size_t length, uint64_t seed) {
+    const Data data = pattern(length, seed);
+    if (const Status status = finish(send(to, tag, data, TL_SEND_MAY_FINISH)).status; status != Status::ok) {
+        throw Error(status, endpoint_.last_error());
+    }
+}
+
+void Member::recv_pattern(uint32_t from, uint32_t tag, size_t length, uint64_t seed) {
+    Data data(length);
+    const Completion completion = finish(recv(from, tag, data));
+    if (completion.status != Status::ok) {
+        throw Error(completion.status, endpoint_.last_error());
+    }
+    if (const auto right = has_pattern(data, seed); !right || completion.length != length) {
+        throw std::runtime_error("message " + std::to_string(seed) + " from rank " + std::to_string(from) +
+                                 " has " + std::to_string(completion.length) + " bytes; " + right.message());
+    }
+}
+
+}  // namespace test

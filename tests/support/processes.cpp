@@ -1,0 +1,151 @@
+#include "tests/support/processes.hpp"
+
+#include <softdev/control.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+namespace test {
+
+struct Noticeboard {
+    struct Entry {
+        std::atomic<pid_t> pid;
+        std::atomic<bool> doomed;
+        std::atomic<bool> stopped;
+        size_t address_length;
+        std::array<std::byte, TL_ADDRESS_MAX> address;
+    };
+
+    std::array<Entry, 64> ranks;
+    std::array<std::atomic<uint64_t>, 16> flags;
+    std::atomic<uint64_t> arrivals;
+};
+
+namespace {
+
+template <typename Condition>
+void sleep_until(Condition condition) {
+    while (!condition()) {
+        std::this_thread::sleep_for(std::chrono::microseconds(500));
+    }
+}
+
+[[noreturn]] void run_rank(const Layout& layout, uint32_t rank, Noticeboard& board,
+                           const std::function<void(Process&)>& body) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    try {
+        Process process(layout, rank, board);
+        try {
+            body(process);
+        } catch (const std::exception& error) {
+            ADD_FAILURE() << "rank " << rank << ": " << error.what();
+        }
+        // Closing could wait for ranks that wait for this one.
+        if (testing::Test::HasFailure()) {
+            std::fflush(nullptr);
+            ::_exit(1);
+        }
+    } catch (const std::exception& error) {
+        ADD_FAILURE() << "rank " << rank << " did not start: " << error.what();
+    }
+    std::fflush(nullptr);
+    ::_exit(testing::Test::HasFailure() ? 1 : 0);
+}
+
+// Returns false once the rank has ended, and fails the test if it ended badly.
+bool still_runs(uint32_t rank, Noticeboard::Entry& entry) {
+    int status = 0;
+    if (::waitpid(entry.pid, &status, WNOHANG | WUNTRACED) <= 0) {
+        return true;
+    }
+    if (WIFSTOPPED(status)) {
+        entry.stopped = true;
+        return true;
+    }
+    const bool was_killed = entry.doomed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    EXPECT_TRUE(status == 0 || was_killed) << "rank " << rank << " ended with wait status " << status;
+    return false;
+}
+
+}  // namespace
+
+Process::Process(const Layout& layout, uint32_t rank, Noticeboard& board)
+    : rank_(rank), size_(layout.ranks), board_(board) {
+    member_ = std::make_unique<Member>(layout, rank, [&board](Rank peer) {
+        const Noticeboard::Entry& entry = board.ranks.at(number(peer));
+        return Address(entry.address.begin(), entry.address.begin() + entry.address_length);
+    });
+    const Address address = member_->endpoint().address();
+    std::ranges::copy(address, board.ranks[rank].address.begin());
+    board.ranks[rank].address_length = address.size();
+    board.ranks[rank].pid = ::getpid();
+    barrier();
+}
+
+void Process::barrier() {
+    ++board_.arrivals;
+    ++barriers_;
+    sleep_until([&] { return board_.arrivals >= barriers_ * size_; });
+}
+
+void Process::await(unsigned flag, uint64_t at_least) const {
+    sleep_until([&] { return count_of(flag) >= at_least; });
+}
+
+void Process::raise(unsigned flag) {
+    ++board_.flags.at(flag);
+}
+
+uint64_t Process::count_of(unsigned flag) const {
+    return board_.flags.at(flag);
+}
+
+void Process::signal(uint32_t rank, int number) {
+    Noticeboard::Entry& entry = board_.ranks.at(rank);
+    entry.doomed = entry.doomed || number == SIGKILL;
+    entry.stopped = entry.stopped && number != SIGCONT;
+    ::kill(entry.pid, number);
+    sleep_until([&] { return number != SIGSTOP || entry.stopped; });
+}
+
+void run_processes(const Layout& layout, const std::function<void(Process&)>& body,
+                   std::chrono::seconds watchdog) {
+    ASSERT_EQ(softdev_attach(), 0) << softdev_last_error();
+    void* shared =
+        ::mmap(nullptr, sizeof(Noticeboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ASSERT_NE(shared, MAP_FAILED);
+    Noticeboard& board = *new (shared) Noticeboard{};
+    ASSERT_LE(layout.ranks, board.ranks.size());
+    std::fflush(nullptr);
+    std::vector<uint32_t> running;
+    for (uint32_t rank = 0; rank < layout.ranks && !testing::Test::HasFailure(); ++rank) {
+        const pid_t child = ::fork();
+        if (child == 0) {
+            run_rank(layout, rank, board, body);
+        }
+        EXPECT_GT(child, 0);
+        if (child > 0) {
+            board.ranks[rank].pid = child;
+            running.push_back(rank);
+        }
+    }
+    const auto deadline = std::chrono::steady_clock::now() + watchdog;
+    sleep_until([&] {
+        std::erase_if(running, [&](uint32_t rank) { return !still_runs(rank, board.ranks[rank]); });
+        return running.empty() || testing::Test::HasFailure() || std::chrono::steady_clock::now() > deadline;
+    });
+    EXPECT_TRUE(running.empty() || testing::Test::HasFailure())
+        << "the watchdog found these ranks still running: " << testing::PrintToString(running);
+    for (const uint32_t rank : running) {
+        ::kill(board.ranks[rank].pid, SIGKILL);
+        ::waitpid(board.ranks[rank].pid, nullptr, 0);
+    }
+    ::munmap(shared, sizeof(Noticeboard));
+}
+
+}  // namespace test
