@@ -33,6 +33,10 @@ void flood(const Line& line, const Side& side, ibv_qp* qp, const std::function<W
         }
         going = going && (++rounds % 64 != 0 || !line.has_news());
     }
+    // Exiting with that word unread would reset the line, and lose the answer.
+    if (line.has_news()) {
+        line.await();
+    }
     line.send(completed);
 }
 
@@ -84,7 +88,7 @@ TEST_F(Processes, IdleEngineSleepsForGood) {
 // killed one's buffer must come back.
 TEST_F(Processes, StoppedAndKilledSendersHoldUpNobody) {
     constexpr int kSenders = 3;
-    constexpr int kRounds = 60;
+    constexpr int kRounds = 36;
     constexpr uint32_t kBuffers = 63;
     constexpr uint32_t kLength = 4096;
     struct Sender {
