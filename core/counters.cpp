@@ -24,6 +24,7 @@ constexpr auto kGauges = std::to_array<Named<Gauge>>({
 });
 
 constexpr auto kTotals = std::to_array<Named<uint64_t>>({
+    {"ports", &Counters::ports},
     {"connections", &Counters::connections},
     {"reconnects", &Counters::reconnects},
     {"evictions", &Counters::evictions},

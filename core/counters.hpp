@@ -34,6 +34,7 @@ struct Counters {
     Gauge unexpected_bytes;
     Gauge unexpected_headers;
 
+    uint64_t ports = 0;  // adapter ports in use: none without a network link
     uint64_t connections = 0;
     uint64_t reconnects = 0;
     uint64_t evictions = 0;

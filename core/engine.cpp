@@ -76,6 +76,7 @@ Engine::~Engine() {
 void Engine::attach(OpenedLink local, OpenedLink network, std::string node, std::string port) {
     local_ = std::move(local.link);
     network_ = std::move(network.link);
+    counters_.ports = network_ != nullptr ? 1 : 0;
     node_ = node.empty() ? host_ : std::move(node);
     port_ = std::move(port);
     if (!port_.empty()) {
