@@ -25,10 +25,12 @@ std::vector<Variable> selecting_variables(Plugin plugin) {
     // The PML and the BTLs replace a site's choice in the environment: that is what was asked for.
     // Open MPI 5 takes vader as another name for sm. It refuses to start if a named BTL is missing.
     const bool has_btl = is_installed(kBtlPlugin);
+    // Beside the PML, vader would carry nothing, and still make its files in /dev/shm.
+    const std::string on_node = plugin == Plugin::kPml && has_btl ? "self" : "self,vader";
     return {
         {kComponentPath, with_plugin_folder(get_variable(kComponentPath).value_or(kDefaultComponentPath))},
         {"OMPI_MCA_pml", plugin == Plugin::kPml ? "trunkline" : "ob1"},
-        {"OMPI_MCA_btl", has_btl ? "self,vader,trunkline" : "self,vader"},
+        {"OMPI_MCA_btl", has_btl ? on_node + ",trunkline" : on_node},
         // Windows go through osc/rdma and the BTL. Without the BTL, osc/pt2pt runs them over the PML.
         unless_set("OMPI_MCA_osc", has_btl ? "^ucx,pt2pt" : "^ucx"),
         unless_set("OMPI_MCA_osc_rdma_btls", "trunkline"),

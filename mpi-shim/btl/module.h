@@ -1,0 +1,24 @@
+/* What the BTL's files share: its table, how it names a peer, and what a failure does. */
+#ifndef TRUNKLINE_MPI_SHIM_BTL_MODULE_H
+#define TRUNKLINE_MPI_SHIM_BTL_MODULE_H
+
+#include "mpi-shim/progress.h"
+
+extern mca_btl_base_module_t btl_module;
+
+/* The library holds all state of a peer, so Open MPI's pointer to it is only the rank, made non-null. */
+typedef struct mca_btl_base_endpoint_t btl_peer;
+
+static inline btl_peer* btl_peer_of(tl_rank rank) {
+    return (btl_peer*)((uintptr_t)rank + 1);
+}
+
+static inline tl_rank btl_rank_of(const btl_peer* peer) {
+    return (tl_rank)((uintptr_t)peer - 1);
+}
+
+/* Prints the cause and ends the job. ob1 cannot recover from a failed transfer, and osc/rdma would carry on
+ * as if it had succeeded. */
+__attribute__((cold, noreturn)) void btl_abort(tl_status status, tl_rank peer);
+
+#endif

@@ -1,0 +1,200 @@
+#include "mpi-shim/btl/one_sided.h"
+
+#include "mpi-shim/errors.h"
+
+enum { kWord = sizeof(uint64_t), kGrowth = 64, kUnlimited = -1 };
+
+/* What Open MPI wants back when a transfer ends. */
+struct notice {
+    mca_btl_base_rdma_completion_fn_t callback;
+    btl_peer* peer;
+    void* local;
+    btl_region* local_region;
+    void* context;
+    void* data;
+};
+
+struct transfer {
+    opal_free_list_item_t item;
+    struct tl_mpi_operation operation;
+    atomic_int completions_due;
+    struct notice notice;
+};
+
+static opal_free_list_t free_transfers;
+
+/* Stands for all memory that no peer will reach. */
+static btl_region local_only;
+
+bool btl_open_transfers(void) {
+    OBJ_CONSTRUCT(&free_transfers, opal_free_list_t);
+    return opal_free_list_init(&free_transfers, sizeof(struct transfer), opal_cache_line_size,
+                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, kUnlimited, kGrowth, NULL, 0, NULL,
+                               NULL, NULL) == OPAL_SUCCESS;
+}
+
+void btl_close_transfers(void) {
+    OBJ_DESTRUCT(&free_transfers);
+}
+
+static bool refuses_device_memory(const void* memory) {
+    if (!tl_mpi_is_on_device(memory)) {
+        return false;
+    }
+    tl_mpi_say("one-sided operations cannot use a GPU's memory; copy the data to the host first");
+    return true;
+}
+
+btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* base, size_t size,
+                             uint32_t access) {
+    (void)btl, (void)peer;
+    const uint32_t changing = MCA_BTL_REG_FLAG_REMOTE_WRITE | MCA_BTL_REG_FLAG_REMOTE_ATOMIC;
+    if ((access & (changing | MCA_BTL_REG_FLAG_REMOTE_READ)) == 0) {
+        return &local_only;
+    }
+    if (refuses_device_memory(base)) {
+        return NULL;
+    }
+    uintptr_t begin = (uintptr_t)base;
+    uintptr_t end = begin + size;
+    if ((access & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) {
+        /* osc/rdma changes a shorter value by compare-and-swap on the whole word around it. */
+        begin = begin / kWord * kWord;
+        end = (end + kWord - 1) / kWord * kWord;
+    }
+    btl_region* region = malloc(sizeof *region);
+    if (region == NULL) {
+        return NULL;
+    }
+    region->base = begin;
+    const unsigned flags = (access & changing) == 0 ? TL_EXPOSE_READ_ONLY : 0;
+    const tl_status status = tl_expose(tl_mpi.endpoint, (void*)begin, end - begin, flags, &region->key);
+    if (status != TL_OK) {
+        tl_mpi_fail(status, tl_own_rank(tl_mpi.endpoint));
+        free(region);
+        return NULL;
+    }
+    return region;
+}
+
+int btl_deregister_mem(mca_btl_base_module_t* btl, btl_region* region) {
+    (void)btl;
+    if (region != &local_only) {
+        tl_revoke(tl_mpi.endpoint, &region->key);
+        free(region);
+    }
+    return OPAL_SUCCESS;
+}
+
+static void complete_transfer(struct tl_mpi_operation* operation, const tl_completion* completion) {
+    struct transfer* transfer = TL_MPI_OWNER(operation, struct transfer);
+    if (completion->status != TL_OK) {
+        btl_abort(completion->status, completion->peer);
+    }
+    if (atomic_fetch_sub_explicit(&transfer->completions_due, 1, memory_order_acq_rel) > 1) {
+        return;
+    }
+    const struct notice notice = transfer->notice;
+    opal_free_list_return(&free_transfers, &transfer->item);
+    if (notice.callback != NULL) {
+        notice.callback(&btl_module, notice.peer, notice.local, notice.local_region, notice.context,
+                        notice.data, OPAL_SUCCESS);
+    }
+}
+
+/* Returns the WRID, or 0 if memory is short. */
+static tl_wrid begin_transfer(struct notice notice, int completions) {
+    struct transfer* transfer = (struct transfer*)opal_free_list_get(&free_transfers);
+    if (transfer == NULL) {
+        return 0;
+    }
+    transfer->operation.complete = complete_transfer;
+    atomic_store_explicit(&transfer->completions_due, completions, memory_order_relaxed);
+    transfer->notice = notice;
+    return tl_mpi_wrid(&transfer->operation);
+}
+
+static int accepted(tl_status status, const btl_peer* peer) {
+    if (status != TL_OK) {
+        btl_abort(status, btl_rank_of(peer));
+    }
+    return OPAL_SUCCESS;
+}
+
+int btl_put(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t remote,
+            btl_region* local_region, btl_region* remote_region, size_t size, int flags, int order,
+            mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) {
+    (void)btl, (void)flags, (void)order;
+    if (refuses_device_memory(local)) {
+        return OPAL_ERR_NOT_SUPPORTED;
+    }
+    const tl_wrid wrid =
+        begin_transfer((struct notice){callback, peer, local, local_region, context, data}, 2);
+    if (wrid == 0) {
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    const uint64_t offset = remote - remote_region->base;
+    accepted(tl_put(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), peer);
+    return accepted(tl_flush(tl_mpi.endpoint, btl_rank_of(peer), wrid), peer);
+}
+
+int btl_get(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t remote,
+            btl_region* local_region, btl_region* remote_region, size_t size, int flags, int order,
+            mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) {
+    (void)btl, (void)flags, (void)order;
+    if (refuses_device_memory(local)) {
+        return OPAL_ERR_NOT_SUPPORTED;
+    }
+    const tl_wrid wrid =
+        begin_transfer((struct notice){callback, peer, local, local_region, context, data}, 1);
+    if (wrid == 0) {
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    const uint64_t offset = remote - remote_region->base;
+    return accepted(tl_get(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), peer);
+}
+
+/* What is refused here, osc/rdma does by get and put under a lock. */
+static int start_atomic(struct notice notice, uint64_t remote, const btl_region* region, tl_atomic_kind kind,
+                        uint64_t operand, uint64_t expected, int flags) {
+    if ((flags & (MCA_BTL_ATOMIC_FLAG_32BIT | MCA_BTL_ATOMIC_FLAG_FLOAT)) != 0 || remote % kWord != 0) {
+        return OPAL_ERR_NOT_SUPPORTED;
+    }
+    const tl_wrid wrid = begin_transfer(notice, 1);
+    if (wrid == 0) {
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    const uint64_t offset = remote - region->base;
+    return accepted(
+        tl_atomic(tl_mpi.endpoint, &region->key, offset, kind, operand, expected, notice.local, wrid),
+        notice.peer);
+}
+
+int btl_atomic_fop(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t remote,
+                   btl_region* local_region, btl_region* remote_region, mca_btl_base_atomic_op_t op,
+                   uint64_t operand, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
+                   void* context, void* data) {
+    (void)btl, (void)order;
+    if (op != MCA_BTL_ATOMIC_ADD && op != MCA_BTL_ATOMIC_SWAP) {
+        return OPAL_ERR_NOT_SUPPORTED;
+    }
+    const struct notice notice = {callback, peer, local, local_region, context, data};
+    const tl_atomic_kind kind = op == MCA_BTL_ATOMIC_ADD ? TL_FETCH_ADD : TL_SWAP;
+    return start_atomic(notice, remote, remote_region, kind, operand, 0, flags);
+}
+
+int btl_atomic_op(mca_btl_base_module_t* btl, btl_peer* peer, uint64_t remote, btl_region* remote_region,
+                  mca_btl_base_atomic_op_t op, uint64_t operand, int flags, int order,
+                  mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) {
+    return btl_atomic_fop(btl, peer, NULL, remote, NULL, remote_region, op, operand, flags, order, callback,
+                          context, data);
+}
+
+int btl_atomic_cswap(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t remote,
+                     btl_region* local_region, btl_region* remote_region, uint64_t expected, uint64_t value,
+                     int flags, int order, mca_btl_base_rdma_completion_fn_t callback, void* context,
+                     void* data) {
+    (void)btl, (void)order;
+    const struct notice notice = {callback, peer, local, local_region, context, data};
+    return start_atomic(notice, remote, remote_region, TL_COMPARE_SWAP, value, expected, flags);
+}

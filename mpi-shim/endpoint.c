@@ -1,0 +1,95 @@
+#include "mpi-shim/endpoint.h"
+
+#include "mpi-shim/errors.h"
+#include "mpi-shim/progress.h"
+#include "mpi-shim/settings.h"
+
+/* Open MPI 4.1 takes the key as a mutable string. */
+static char modex_key[] = "trunkline.address";
+
+struct tl_mpi_process tl_mpi;
+
+static int plugins_joined;
+static bool has_failed;
+
+/* FNV-1a. */
+static uint64_t mix_in_variable(uint64_t hash, const char* name) {
+    const uint64_t prime = UINT64_C(0x100000001b3);
+    for (const char* text = getenv(name); text != NULL && *text != '\0'; ++text) {
+        hash = (hash ^ (unsigned char)*text) * prime;
+    }
+    return hash;
+}
+
+/* Job ids are short, and repeat between launchers. Open MPI draws a random key for each job's transports. */
+static uint64_t job_key(void) {
+    const uint64_t key = mix_in_variable(OPAL_PROC_MY_NAME.jobid, "PMIX_NAMESPACE");
+    return mix_in_variable(key, "OMPI_MCA_orte_precondition_transports");
+}
+
+static size_t look_up(void* state, tl_rank rank, void* address) {
+    (void)state;
+    opal_process_name_t name = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = rank};
+    uint8_t* bytes = NULL;
+    size_t length = 0;
+    int result = OPAL_ERROR;
+    OPAL_MODEX_RECV_STRING(result, modex_key, &name, &bytes, &length);
+    if (result != OPAL_SUCCESS || bytes == NULL || length > TL_ADDRESS_MAX) {
+        length = 0;
+    } else {
+        memcpy(address, bytes, length);
+    }
+    free(bytes);
+    return length;
+}
+
+static bool publish_address(void) {
+    unsigned char address[TL_ADDRESS_MAX];
+    const size_t length = tl_own_address(tl_mpi.endpoint, address);
+    int result = OPAL_ERROR;
+    OPAL_MODEX_SEND_STRING(result, TL_MPI_MODEX_SCOPE, modex_key, address, length);
+    return result == OPAL_SUCCESS;
+}
+
+static bool create_endpoint(bool threaded) {
+    tl_setting settings[TL_MPI_SETTINGS_MAX];
+    tl_options options = TL_OPTIONS_INIT;
+    options.flags = threaded ? TL_THREAD_SAFE : 0;
+    options.settings = settings;
+    options.setting_count = tl_mpi_given_settings(settings);
+    options.job_key = job_key();
+    options.lookup = look_up;
+
+    tl_error error;
+    const tl_rank rank = OPAL_PROC_MY_NAME.vpid;
+    if (tl_create(rank, ompi_process_info.num_procs, &options, &tl_mpi.endpoint, &error) != TL_OK) {
+        tl_mpi_say(error.message);
+        return false;
+    }
+    if (!publish_address()) {
+        tl_mpi_say("the launcher did not take this rank's address");
+        tl_close(tl_mpi.endpoint);
+        return false;
+    }
+    tl_mpi.threaded = threaded;
+    tl_mpi.has_devices = tl_mpi_start_device_support();
+    return true;
+}
+
+bool tl_mpi_join(bool threaded) {
+    /* The second plugin would fail alike, and say so again. */
+    if (has_failed || (plugins_joined == 0 && !create_endpoint(threaded))) {
+        has_failed = true;
+        return false;
+    }
+    ++plugins_joined;
+    return true;
+}
+
+void tl_mpi_leave(void) {
+    tl_mpi_stop_progress();
+    if (--plugins_joined == 0) {
+        tl_close(tl_mpi.endpoint);
+        tl_mpi.endpoint = NULL;
+    }
+}

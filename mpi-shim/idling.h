@@ -1,0 +1,36 @@
+/* When a process that polls in vain gives up its core.
+ *
+ * Counting ranks and cores misses other jobs, threads and CPU limits, so the yield itself is the measurement:
+ * a slow one means that somebody else ran. With a core of its own, a process yields rarely. On a shared
+ * one it yields after a few polls. Threads share the counts, and may lose an update without harm. */
+#ifndef TRUNKLINE_MPI_SHIM_IDLING_H
+#define TRUNKLINE_MPI_SHIM_IDLING_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct tl_mpi_idling {
+    atomic_uint empty_polls;
+    atomic_uint polls_before_yield;
+};
+
+extern struct tl_mpi_idling tl_mpi_idling;
+
+void tl_mpi_yield(void);
+
+static inline void tl_mpi_end_idling(void) {
+    atomic_store_explicit(&tl_mpi_idling.empty_polls, 0, memory_order_relaxed);
+}
+
+/* Counts an empty poll, and returns whether it yielded. */
+static inline bool tl_mpi_idle(void) {
+    const unsigned polls = atomic_load_explicit(&tl_mpi_idling.empty_polls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&tl_mpi_idling.empty_polls, polls, memory_order_relaxed);
+    if (polls < atomic_load_explicit(&tl_mpi_idling.polls_before_yield, memory_order_relaxed)) {
+        return false;
+    }
+    tl_mpi_yield();
+    return true;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* Translates between MPI's envelope (communicator, rank, tag) and the library's (context, world rank, tag).
+ *
+ * Both directions take constant time, and making a communicator prepares nothing. */
+#ifndef TRUNKLINE_MPI_SHIM_PML_ENVELOPE_H
+#define TRUNKLINE_MPI_SHIM_PML_ENVELOPE_H
+
+#include "mpi-shim/endpoint.h"
+
+_Static_assert((uint32_t)MPI_ANY_TAG == TL_ANY_TAG, "tags pass unchanged, the wildcard too");
+
+/* Open MPI's collectives use negative tags, which MPI_ANY_TAG must not match: they get their own context. */
+static inline uint32_t pml_context(const ompi_communicator_t* comm, int tag) {
+    return 2 * tl_mpi_context_id(comm) + (tag < MPI_ANY_TAG);
+}
+
+/* Where Open MPI has made no object for a process, a group holds its name in place of the pointer. */
+static inline tl_rank pml_world_rank(const ompi_communicator_t* comm, int rank) {
+#if OMPI_GROUP_SPARSE
+    ompi_proc_t* process = ompi_group_peer_lookup(comm->c_remote_group, rank);
+#else
+    ompi_proc_t* process = comm->c_remote_group->grp_proc_pointers[rank];
+#endif
+    if (ompi_proc_is_sentinel(process)) {
+        return ompi_proc_sentinel_to_name((uintptr_t)process).vpid;
+    }
+    return process->super.proc_name.vpid;
+}
+
+static inline tl_rank pml_world_source(const ompi_communicator_t* comm, int source) {
+    return source == MPI_ANY_SOURCE ? TL_ANY_SOURCE : pml_world_rank(comm, source);
+}
+
+/* The inverse of pml_world_rank. A communicator whose ranks are not evenly spaced in the world gets a table
+ * on the first call. */
+int pml_rank_in(ompi_communicator_t* comm, tl_rank world_rank);
+
+/* The sender of a message that was asked of `source`. */
+static inline int pml_sender(ompi_communicator_t* comm, int source, tl_rank world_rank) {
+    return source == MPI_ANY_SOURCE ? pml_rank_in(comm, world_rank) : source;
+}
+
+void pml_forget_ranks(ompi_communicator_t* comm);
+
+#endif

@@ -1,0 +1,82 @@
+/* Probes and matched probes. */
+#include "mpi-shim/errors.h"
+#include "mpi-shim/pml/calls.h"
+#include "mpi-shim/pml/envelope.h"
+
+_Static_assert(sizeof(void*) >= sizeof(uint64_t), "a claimed message's handle is kept in a pointer");
+
+typedef tl_status (*search_call)(tl_endpoint*, tl_rank, uint32_t, uint32_t, tl_message*);
+
+/* A program may do nothing but probe, so a miss drives the rest of Open MPI, and may yield. */
+static int search(search_call call, int source, int tag, ompi_communicator_t* comm, int* found,
+                  tl_message* message) {
+    const tl_rank from = pml_world_source(comm, source);
+    const tl_status status = call(tl_mpi.endpoint, from, pml_context(comm, tag), tag, message);
+    *found = status == TL_OK;
+    if (status == TL_NOT_FOUND) {
+        opal_progress();
+    }
+    return status >= TL_OK ? MPI_SUCCESS : tl_mpi_fail(status, from);
+}
+
+static void describe(const tl_message* message, int sender, ompi_status_public_t* status) {
+    if (status != MPI_STATUS_IGNORE) {
+        status->MPI_SOURCE = sender;
+        status->MPI_TAG = (int)message->tag;
+        status->_ucount = message->length;
+        status->_cancelled = false;
+    }
+}
+
+int pml_iprobe(int source, int tag, ompi_communicator_t* comm, int* found, ompi_status_public_t* status) {
+    tl_message message;
+    const int error = search(tl_probe, source, tag, comm, found, &message);
+    if (*found) {
+        describe(&message, pml_sender(comm, source, message.source), status);
+    }
+    return error;
+}
+
+int pml_probe(int source, int tag, ompi_communicator_t* comm, ompi_status_public_t* status) {
+    int found = false;
+    int error = MPI_SUCCESS;
+    while (!found && error == MPI_SUCCESS) {
+        error = pml_iprobe(source, tag, comm, &found, status);
+    }
+    return error;
+}
+
+int pml_improbe(int source, int tag, ompi_communicator_t* comm, int* found, ompi_message_t** message,
+                ompi_status_public_t* status) {
+    *found = false;
+    *message = MPI_MESSAGE_NULL;
+    /* First, since a claim cannot be undone. */
+    ompi_message_t* claimed = ompi_message_alloc();
+    if (claimed == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    tl_message match;
+    const int error = search(tl_claim, source, tag, comm, found, &match);
+    if (!*found) {
+        ompi_message_return(claimed);
+        return error;
+    }
+    OBJ_RETAIN(comm);
+    claimed->comm = comm;
+    claimed->req_ptr = (void*)(uintptr_t)match.handle;
+    claimed->peer = pml_sender(comm, source, match.source);
+    claimed->count = match.length;
+    describe(&match, claimed->peer, status);
+    *message = claimed;
+    return MPI_SUCCESS;
+}
+
+int pml_mprobe(int source, int tag, ompi_communicator_t* comm, ompi_message_t** message,
+               ompi_status_public_t* status) {
+    int found = false;
+    int error = MPI_SUCCESS;
+    while (!found && error == MPI_SUCCESS) {
+        error = pml_improbe(source, tag, comm, &found, message, status);
+    }
+    return error;
+}

@@ -1,0 +1,183 @@
+/* Receives: by envelope, or of a message that a matched probe has claimed. */
+#include "mpi-shim/errors.h"
+#include "mpi-shim/pml/calls.h"
+#include "mpi-shim/pml/envelope.h"
+#include "mpi-shim/pml/request.h"
+
+static inline tl_status receive_plain(struct pml_buffer buffer, tl_rank source, int tag,
+                                      const ompi_communicator_t* comm, tl_wrid wrid) {
+    return tl_recv(tl_mpi.endpoint, source, pml_context(comm, tag), tag, pml_first_byte(buffer),
+                   pml_length(buffer), wrid);
+}
+
+/* Fills all but MPI_ERROR, which a blocking call must leave alone. */
+static inline void describe(const tl_completion* completion, ompi_communicator_t* comm, int source,
+                            ompi_status_public_t* status) {
+    const bool has_sender = completion->status == TL_OK || completion->status == TL_ERR_TRUNCATED;
+    status->MPI_TAG = (int)completion->tag;
+    status->_ucount = completion->length;
+    status->_cancelled = completion->status == TL_ERR_CANCELLED;
+    status->MPI_SOURCE = has_sender ? pml_sender(comm, source, completion->peer) : source;
+}
+
+static inline int error_of(const tl_completion* completion) {
+    if (OPAL_LIKELY(completion->status == TL_OK) || completion->status == TL_ERR_CANCELLED) {
+        return MPI_SUCCESS;
+    }
+    return tl_mpi_fail(completion->status, completion->peer);
+}
+
+/* ---- Nonblocking and persistent ---- */
+
+static void complete_receive(struct tl_mpi_operation* operation, const tl_completion* completion) {
+    struct pml_request* request = TL_MPI_OWNER(operation, struct pml_request);
+    describe(completion, request->ompi.req_mpi_object.comm, request->peer, &request->ompi.req_status);
+    pml_finish(request, error_of(completion));
+}
+
+/* Finishes the request if memory is short. */
+static bool attach_stream(struct pml_request* request, struct pml_buffer buffer) {
+    request->stream = malloc(sizeof *request->stream);
+    if (request->stream == NULL) {
+        pml_finish_empty(request, MPI_ERR_NO_MEM);
+        return false;
+    }
+    pml_open_for_unpacking(request->stream, buffer);
+    return true;
+}
+
+static inline void start_receive(struct pml_request* request, struct pml_buffer buffer, int tag) {
+    const ompi_communicator_t* comm = request->ompi.req_mpi_object.comm;
+    const tl_rank from = pml_world_source(comm, request->peer);
+    const tl_wrid wrid = tl_mpi_wrid(&request->operation);
+    request->operation.complete = complete_receive;
+    tl_status status = TL_OK;
+    if (OPAL_LIKELY(pml_is_surely_plain(buffer.type)) || pml_is_plain(buffer)) {
+        status = receive_plain(buffer, from, tag, comm, wrid);
+    } else if (attach_stream(request, buffer)) {
+        status = tl_recv_stream(tl_mpi.endpoint, from, pml_context(comm, tag), tag, &request->stream->stream,
+                                pml_length(buffer), wrid);
+    }
+    if (OPAL_UNLIKELY(status != TL_OK)) {
+        pml_finish_empty(request, tl_mpi_fail(status, from));
+    }
+}
+
+int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
+              ompi_request_t** handle) {
+    struct pml_request* request = pml_new_request(comm, source);
+    if (OPAL_UNLIKELY(request == NULL)) {
+        return MPI_ERR_NO_MEM;
+    }
+    *handle = &request->ompi;
+    start_receive(request, (struct pml_buffer){base, count, type}, tag);
+    return MPI_SUCCESS;
+}
+
+static void start_persistent_receive(struct pml_request* request) {
+    start_receive(request, request->buffer, request->tag);
+}
+
+int pml_irecv_init(void* base, size_t count, ompi_datatype_t* type, int source, int tag,
+                   ompi_communicator_t* comm, ompi_request_t** handle) {
+    const struct pml_buffer buffer = {base, count, type};
+    struct pml_request* request = pml_new_persistent_request(comm, source, tag, buffer);
+    if (request == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    request->start = start_persistent_receive;
+    *handle = &request->ompi;
+    return MPI_SUCCESS;
+}
+
+int pml_imrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t** message,
+               ompi_request_t** handle) {
+    ompi_communicator_t* comm = (*message)->comm;
+    struct pml_request* request = pml_new_request(comm, (*message)->peer);
+    if (request == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    const tl_rank from = pml_world_rank(comm, request->peer);
+    const uint64_t claim = (uintptr_t)(*message)->req_ptr;
+    OBJ_RELEASE(comm);
+    ompi_message_return(*message);
+    *message = MPI_MESSAGE_NULL;
+    *handle = &request->ompi;
+
+    const struct pml_buffer buffer = {base, count, type};
+    const tl_wrid wrid = tl_mpi_wrid(&request->operation);
+    request->operation.complete = complete_receive;
+    tl_status status = TL_OK;
+    if (pml_is_plain(buffer)) {
+        status = tl_recv_claimed(tl_mpi.endpoint, claim, pml_first_byte(buffer), pml_length(buffer), wrid);
+    } else if (attach_stream(request, buffer)) {
+        status = tl_recv_claimed_stream(tl_mpi.endpoint, claim, &request->stream->stream, pml_length(buffer),
+                                        wrid);
+    }
+    if (status != TL_OK) {
+        pml_finish_empty(request, tl_mpi_fail(status, from));
+    }
+    return MPI_SUCCESS;
+}
+
+/* ---- Blocking ---- */
+
+static inline int await_receive(struct tl_mpi_waiter* waiter, ompi_communicator_t* comm, int source,
+                                ompi_status_public_t* status) {
+    tl_completion scratch;
+    const tl_completion* completion = tl_mpi_poll_then_wait(waiter, &scratch);
+    if (status != MPI_STATUS_IGNORE) {
+        describe(completion, comm, source, status);
+    }
+    return error_of(completion);
+}
+
+static __attribute__((noinline)) int receive_stream(struct pml_buffer buffer, int source, int tag,
+                                                    ompi_communicator_t* comm, ompi_status_public_t* status) {
+    const tl_rank from = pml_world_source(comm, source);
+    struct tl_mpi_waiter waiter;
+    struct pml_stream stream;
+    pml_open_for_unpacking(&stream, buffer);
+    const tl_status posted =
+        tl_recv_stream(tl_mpi.endpoint, from, pml_context(comm, tag), tag, &stream.stream, pml_length(buffer),
+                       tl_mpi_prepare_waiter(&waiter));
+    const int error =
+        posted == TL_OK ? await_receive(&waiter, comm, source, status) : tl_mpi_fail(posted, from);
+    pml_close_stream(&stream);
+    return error;
+}
+
+static inline int receive_in_place(struct pml_buffer buffer, int source, int tag, ompi_communicator_t* comm,
+                                   ompi_status_public_t* status) {
+    const tl_rank from = pml_world_source(comm, source);
+    struct tl_mpi_waiter waiter;
+    const tl_status posted = receive_plain(buffer, from, tag, comm, tl_mpi_prepare_waiter(&waiter));
+    return posted == TL_OK ? await_receive(&waiter, comm, source, status) : tl_mpi_fail(posted, from);
+}
+
+static __attribute__((noinline)) int receive_anything(void* base, size_t count, ompi_datatype_t* type,
+                                                      int source, int tag, ompi_communicator_t* comm,
+                                                      ompi_status_public_t* status) {
+    const struct pml_buffer buffer = {base, count, type};
+    return pml_is_plain(buffer) ? receive_in_place(buffer, source, tag, comm, status)
+                                : receive_stream(buffer, source, tag, comm, status);
+}
+
+int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
+             ompi_status_public_t* status) {
+    if (OPAL_UNLIKELY(!pml_is_surely_plain(type))) {
+        return receive_anything(base, count, type, source, tag, comm, status);
+    }
+    return receive_in_place((struct pml_buffer){base, count, type}, source, tag, comm, status);
+}
+
+int pml_mrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t** message,
+              ompi_status_public_t* status) {
+    ompi_request_t* request = NULL;
+    int error = pml_imrecv(base, count, type, message, &request);
+    if (error == MPI_SUCCESS && (error = ompi_request_wait(&request, status)) != MPI_SUCCESS) {
+        /* Waiting frees a request only if it succeeded. */
+        ompi_request_free(&request);
+    }
+    return error;
+}

@@ -1,0 +1,147 @@
+#include "mpi-shim/pml/request.h"
+
+#include <pthread.h>
+
+struct pml_request* pml_free_requests;
+
+static pthread_mutex_t free_list_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void push_free(struct pml_request* request) {
+    request->next_free = pml_free_requests;
+    pml_free_requests = request;
+}
+
+static void recycle(struct pml_request* request) {
+    OMPI_REQUEST_FINI(&request->ompi);
+    OBJ_RELEASE(request->ompi.req_mpi_object.comm);
+    request->ompi.req_complete_cb = NULL;
+    if (OPAL_UNLIKELY(request->ompi.req_persistent)) {
+        request->ompi.req_persistent = false;
+        OMPI_DATATYPE_RELEASE(request->buffer.type);
+    }
+    if (OPAL_LIKELY(!tl_mpi.threaded)) {
+        push_free(request);
+        return;
+    }
+    pthread_mutex_lock(&free_list_lock);
+    push_free(request);
+    pthread_mutex_unlock(&free_list_lock);
+}
+
+/* Returns the new number. */
+static inline int add_holders(struct pml_request* request, int change) {
+    if (OPAL_UNLIKELY(tl_mpi.threaded)) {
+        /* Whoever recycles the request must see all that the other holder wrote. */
+        return atomic_fetch_add_explicit(&request->holders, change, memory_order_acq_rel) + change;
+    }
+    const int holders = atomic_load_explicit(&request->holders, memory_order_relaxed) + change;
+    atomic_store_explicit(&request->holders, holders, memory_order_relaxed);
+    return holders;
+}
+
+static inline void let_go(struct pml_request* request) {
+    if (add_holders(request, -1) == 0) {
+        recycle(request);
+    }
+}
+
+static int free_request(ompi_request_t** handle) {
+    struct pml_request* request = (struct pml_request*)*handle;
+    *handle = MPI_REQUEST_NULL;
+    let_go(request);
+    return OMPI_SUCCESS;
+}
+
+/* The library finds only a receive that has not matched. Everything else completes as usual. */
+static int cancel_request(ompi_request_t* handle, int unused) {
+    (void)unused;
+    if (!REQUEST_COMPLETE(handle)) {
+        tl_cancel(tl_mpi.endpoint, tl_mpi_wrid(&((struct pml_request*)handle)->operation));
+    }
+    return OMPI_SUCCESS;
+}
+
+static struct pml_request* make_request(void) {
+    struct pml_request* request = calloc(1, sizeof *request);
+    if (request != NULL) {
+        OBJ_CONSTRUCT(&request->ompi, ompi_request_t);
+        request->ompi.req_type = OMPI_REQUEST_PML;
+        request->ompi.req_persistent = false;
+        request->ompi.req_start = pml_start;
+        request->ompi.req_free = free_request;
+        request->ompi.req_cancel = cancel_request;
+    }
+    return request;
+}
+
+struct pml_request* pml_take_request_slowly(void) {
+    pthread_mutex_lock(&free_list_lock);
+    struct pml_request* request = pml_free_requests;
+    if (request != NULL) {
+        pml_free_requests = request->next_free;
+    }
+    pthread_mutex_unlock(&free_list_lock);
+    return request != NULL ? request : make_request();
+}
+
+struct pml_request* pml_new_persistent_request(ompi_communicator_t* comm, int peer, int tag,
+                                               struct pml_buffer buffer) {
+    struct pml_request* request = pml_new_request(comm, peer);
+    if (request != NULL) {
+        OMPI_REQUEST_INIT(&request->ompi, true);
+        request->ompi.req_status = ompi_status_empty;
+        add_holders(request, -1);
+        request->tag = tag;
+        request->buffer = buffer;
+        OMPI_DATATYPE_RETAIN(buffer.type);
+    }
+    return request;
+}
+
+void pml_finish(struct pml_request* request, int error) {
+    if (OPAL_UNLIKELY(request->stream != NULL)) {
+        pml_close_stream(request->stream);
+        free(request->stream);
+        request->stream = NULL;
+    }
+    request->ompi.req_status.MPI_ERROR = error;
+    if (OPAL_UNLIKELY(tl_mpi.threaded)) {
+        /* Open MPI's waiter acquires, but its exchange does not release the status and the data. */
+        atomic_thread_fence(memory_order_release);
+    }
+    ompi_request_complete(&request->ompi, true);
+    let_go(request);
+}
+
+void pml_finish_empty(struct pml_request* request, int error) {
+    request->ompi.req_status = ompi_status_empty;
+    request->ompi.req_status.MPI_SOURCE = request->peer;
+    pml_finish(request, error);
+}
+
+/* MPI_Startall may pass other components' requests along with ours. */
+int pml_start(size_t count, ompi_request_t** requests) {
+    for (size_t index = 0; index < count; ++index) {
+        if (requests[index] == NULL || requests[index]->req_type != OMPI_REQUEST_PML) {
+            continue;
+        }
+        struct pml_request* request = (struct pml_request*)requests[index];
+        if (!REQUEST_COMPLETE(&request->ompi)) {
+            return MPI_ERR_REQUEST;
+        }
+        request->ompi.req_complete = REQUEST_PENDING;
+        request->ompi.req_state = OMPI_REQUEST_ACTIVE;
+        add_holders(request, 1);
+        request->start(request);
+    }
+    return OMPI_SUCCESS;
+}
+
+void pml_destroy_free_requests(void) {
+    while (pml_free_requests != NULL) {
+        struct pml_request* request = pml_free_requests;
+        pml_free_requests = request->next_free;
+        OBJ_DESTRUCT(&request->ompi);
+        free(request);
+    }
+}

@@ -1,0 +1,69 @@
+/* The requests of nonblocking and persistent calls, and their free list.
+ *
+ * The program holds a request until it frees it, and the library while it is active; the last to let go
+ * recycles it. A request keeps its communicator alive, so that the context is not given to another. */
+#ifndef TRUNKLINE_MPI_SHIM_PML_REQUEST_H
+#define TRUNKLINE_MPI_SHIM_PML_REQUEST_H
+
+#include "mpi-shim/pml/buffer.h"
+#include "mpi-shim/progress.h"
+
+struct pml_request {
+    ompi_request_t ompi;
+    struct tl_mpi_operation operation;
+    struct pml_request* next_free;
+    struct pml_stream* stream; /* only while a buffer that is not plain is in transit */
+    atomic_int holders;
+    int peer; /* in the communicator, or MPI_ANY_SOURCE */
+
+    /* Persistent requests only. */
+    void (*start)(struct pml_request* request);
+    struct pml_buffer buffer;
+    int tag;
+    mca_pml_base_send_mode_t mode;
+};
+
+/* With threads, only request.c touches it, under its lock. */
+extern __attribute__((visibility("hidden"))) struct pml_request* pml_free_requests;
+
+/* Null if memory is short. */
+struct pml_request* pml_take_request_slowly(void);
+
+/* Makes a request that has left the free list active, and held by both sides. */
+static inline void pml_issue_request(struct pml_request* request, ompi_communicator_t* comm, int peer) {
+    request->ompi.req_complete = REQUEST_PENDING;
+    request->ompi.req_state = OMPI_REQUEST_ACTIVE;
+    request->ompi.req_mpi_object.comm = comm;
+    request->peer = peer;
+    atomic_store_explicit(&request->holders, 2, memory_order_relaxed);
+    OBJ_RETAIN(comm);
+}
+
+/* An active request, which the caller must hand to the library or to pml_finish. Null if memory is short. */
+static inline struct pml_request* pml_new_request(ompi_communicator_t* comm, int peer) {
+    struct pml_request* request = NULL;
+    if (OPAL_LIKELY(!tl_mpi.threaded && pml_free_requests != NULL)) {
+        request = pml_free_requests;
+        pml_free_requests = request->next_free;
+    } else if ((request = pml_take_request_slowly()) == NULL) {
+        return NULL;
+    }
+    pml_issue_request(request, comm, peer);
+    return request;
+}
+
+/* An inactive request. Its `start` makes the call, and ends it as for any active request. */
+struct pml_request* pml_new_persistent_request(ompi_communicator_t* comm, int peer, int tag,
+                                               struct pml_buffer buffer);
+
+/* Completes an active request with an MPI error class. The rest of its status is the caller's to fill. */
+void pml_finish(struct pml_request* request, int error);
+
+/* As pml_finish, for a request that has transferred nothing. */
+void pml_finish_empty(struct pml_request* request, int error);
+
+int pml_start(size_t count, ompi_request_t** requests);
+
+void pml_destroy_free_requests(void);
+
+#endif

@@ -1,0 +1,114 @@
+#include "mpi-shim/progress.h"
+
+#include <opal/runtime/opal_progress.h>
+
+#include "mpi-shim/idling.h"
+
+enum {
+    kBatchSize = 32,
+    /* A blocking call polls the endpoint itself. This often, it also drives the rest of Open MPI, such as
+     * nonblocking collectives. */
+    kPollsPerOpalProgress = 32
+};
+
+struct batch {
+    size_t count;
+    size_t routed;
+    tl_completion completions[kBatchSize];
+};
+
+/* Open MPI's callbacks may wait for another completion, which may be further on in the same batch. */
+static struct batch* batch_in_hand;
+
+static bool is_registered;
+
+static size_t route_rest(struct batch* batch) {
+    const size_t rest = batch->count - batch->routed;
+    while (batch->routed < batch->count) {
+        tl_mpi_route(&batch->completions[batch->routed++]);
+    }
+    return rest;
+}
+
+static inline size_t poll_alone(void) {
+    struct batch* const outer = batch_in_hand;
+    if (OPAL_UNLIKELY(outer != NULL) && outer->routed < outer->count) {
+        return route_rest(outer);
+    }
+    struct batch batch;
+    batch.count = tl_poll(tl_mpi.endpoint, batch.completions, kBatchSize);
+    if (batch.count == 0) {
+        return 0;
+    }
+    batch.routed = 0;
+    batch_in_hand = &batch;
+    route_rest(&batch);
+    batch_in_hand = outer;
+    return batch.count;
+}
+
+/* One waiting thread polls for all, so that the others leave the endpoint's lock to those with work. It
+ * takes completions singly, and so holds none back while a callback waits. */
+static size_t poll_among_threads(void) {
+    static atomic_bool is_polling;
+    size_t routed = 0;
+    for (; routed < kBatchSize; ++routed) {
+        if (atomic_load_explicit(&is_polling, memory_order_relaxed) ||
+            atomic_exchange_explicit(&is_polling, true, memory_order_acquire)) {
+            break;
+        }
+        tl_completion completion;
+        const size_t count = tl_poll(tl_mpi.endpoint, &completion, 1);
+        atomic_store_explicit(&is_polling, false, memory_order_release);
+        if (count == 0) {
+            break;
+        }
+        tl_mpi_route(&completion);
+    }
+    return routed;
+}
+
+/* A yield counts as an event, or Open MPI might yield again before anybody has polled. */
+static inline int progress(void) {
+    const size_t routed = tl_mpi.threaded ? poll_among_threads() : poll_alone();
+    if (routed == 0) {
+        return tl_mpi_idle() ? 1 : 0;
+    }
+    tl_mpi_end_idling();
+    return (int)routed;
+}
+
+void tl_mpi_start_progress(void) {
+    if (!is_registered) {
+        is_registered = opal_progress_register(progress) == OPAL_SUCCESS;
+    }
+}
+
+void tl_mpi_stop_progress(void) {
+    if (is_registered) {
+        opal_progress_unregister(progress);
+        is_registered = false;
+    }
+}
+
+void tl_mpi_note_activity(void) {
+    tl_mpi_end_idling();
+}
+
+void tl_mpi_wake(struct tl_mpi_operation* operation, const tl_completion* completion) {
+    struct tl_mpi_waiter* waiter = TL_MPI_OWNER(operation, struct tl_mpi_waiter);
+    waiter->completion = *completion;
+    /* Publishes the completion and the received data. The waiter's stack frame may vanish at once. */
+    atomic_store_explicit(&waiter->is_done, true, memory_order_release);
+}
+
+const tl_completion* tl_mpi_wait(struct tl_mpi_waiter* waiter) {
+    for (unsigned polls = 1; !atomic_load_explicit(&waiter->is_done, memory_order_acquire); ++polls) {
+        if (polls % kPollsPerOpalProgress == 0) {
+            opal_progress();
+        } else {
+            progress();
+        }
+    }
+    return &waiter->completion;
+}
