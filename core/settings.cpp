@@ -163,14 +163,6 @@ const Row* find_row(const std::string& name) {
     return row == kTable.end() ? nullptr : row;
 }
 
-std::string variable_name(Text name) {
-    std::string variable(kPrefix);
-    for (const char letter : name) {
-        variable += static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-    }
-    return variable;
-}
-
 std::string no_such_setting(Text written, const std::string& name) {
     Text nearest = kAdapterSetting;
     for (const Row& row : kTable) {
@@ -182,6 +174,14 @@ std::string no_such_setting(Text written, const std::string& name) {
 }
 
 }  // namespace
+
+std::string variable_name(Text name) {
+    std::string variable(kPrefix);
+    for (const char letter : name) {
+        variable += static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    }
+    return variable;
+}
 
 const SettingInfo* setting_at(size_t index) noexcept {
     return index < kTable.size() ? &kTable[index].info : nullptr;

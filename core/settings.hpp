@@ -50,6 +50,9 @@ struct SettingValue {
     std::string value;
 };
 
+// "TRUNKLINE_LINKS" for "links".
+std::string variable_name(std::string_view name);
+
 // Null past the table's end.
 const SettingInfo* setting_at(size_t index) noexcept;
 

@@ -11,6 +11,8 @@ endforeach()
 add_executable(trunkline_tool
     command_line.cpp
     env_command.cpp
+    host_facts.cpp
+    info_command.cpp
     installation.cpp
     main.cpp
     mpirun_command.cpp
@@ -22,6 +24,7 @@ add_executable(trunkline_tool
 )
 target_include_directories(trunkline_tool PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(trunkline_tool PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(trunkline_tool PRIVATE trunkline trunkline_verbs ${CMAKE_DL_LIBS})
 
 file(RELATIVE_PATH libraries_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(trunkline_tool PROPERTIES OUTPUT_NAME trunkline INSTALL_RPATH "$ORIGIN/${libraries_from_bin}")

@@ -51,5 +51,6 @@ public:
 std::unique_ptr<Command> make_mpirun_command();
 std::unique_ptr<Command> make_env_command();
 std::unique_ptr<Command> make_softdev_command();
+std::unique_ptr<Command> make_info_command();
 
 }  // namespace trunkline::tools

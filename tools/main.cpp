@@ -7,6 +7,7 @@ constexpr Subcommand kSubcommands[] = {
     {"mpirun", "Run an MPI or native program on Trunkline, through the system's mpirun", make_mpirun_command},
     {"env", "Print the variables that select Trunkline under another launcher", make_env_command},
     {"softdev", "Run a command on a fresh software fabric", make_softdev_command},
+    {"info", "Show this host's ports, links, limits and settings", make_info_command},
 };
 
 }  // namespace trunkline::tools

@@ -1,0 +1,41 @@
+"""`trunkline info`, on the software adapter's various hosts."""
+import unittest
+
+from launching import CommandTest
+
+
+class InfoTest(CommandTest):
+    def info(self, *arguments, **options):
+        return self.trunkline("softdev", "--", self.program, "info", *arguments, **options)
+
+    def section(self, printed, title):
+        return printed.split(f"\n{title}\n")[1].split("\n\n")[0]
+
+    def test_a_host_without_a_device_still_has_shm(self):
+        printed = self.info(TRUNKLINE_SOFTDEV="adapters=0").stdout
+        self.assertIn("this host has no RDMA device", self.section(printed, "Ports"))
+        self.assertRegex(self.section(printed, "Links"), r"(?m)^  shm: (.|\n)*no network: ")
+
+    def test_every_port_is_listed_and_the_choice_explained(self):
+        ports = self.section(self.info(TRUNKLINE_SOFTDEV="ports=2,down_port=1,xrc=0").stdout, "Ports")
+        self.assertIn(":1 is down", ports)
+        self.assertIn("no xrc: ", ports)
+        self.assertRegex(ports, r"chosen: \S+:2, the only usable port")
+
+    def test_settings_show_their_values_and_limits_follow_them(self):
+        printed = self.info("--verbose", TRUNKLINE_UNEXPECTED_BUDGET="8m").stdout
+        self.assertRegex(printed, r"TRUNKLINE_UNEXPECTED_BUDGET +8m \(set; the default is 32M\)\n +The most")
+        self.assertRegex(printed, r"TRUNKLINE_SL +0\n")
+        self.assertRegex(self.section(printed, "Limits"), "unexpected messages +8 MiB")
+
+    def test_a_wrong_setting_is_one_line(self):
+        self.environment["TRUNKLINE_QP_BUDGET"] = "many"
+        self.assert_refused("info", 1, "TRUNKLINE_QP_BUDGET is 'many'")
+
+    def test_it_writes_no_counter_file(self):
+        self.info(TRUNKLINE_STATS=str(self.folder))
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+
+if __name__ == "__main__":
+    unittest.main()
