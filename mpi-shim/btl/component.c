@@ -6,8 +6,10 @@
 
 #include <opal/class/opal_bitmap.h>
 
-/* Open MPI uses these only to choose among BTLs of equal exclusivity, and to share work between them. */
-enum { kLatencyMicroseconds = 2, kBandwidthMegabits = 100000 };
+/* These only weigh the BTLs of one peer. ob1 gives up single-copy transfers on self and vader unless they
+ * have half of all the weight, counting this BTL, which it would not use there. So the bandwidth is the
+ * least. */
+enum { kLatencyMicroseconds = 2, kBandwidthMegabits = 1 };
 
 void btl_abort(tl_status status, tl_rank peer) {
     ompi_mpi_abort(&ompi_mpi_comm_world.comm, tl_mpi_fail(status, peer));
@@ -94,7 +96,8 @@ mca_btl_base_module_t btl_module = {
     .btl_max_send_size = kBtlFragmentMax,
     .btl_rdma_pipeline_send_length = kBtlFragmentMax,
     .btl_rdma_pipeline_frag_size = INT32_MAX,
-    .btl_min_rdma_pipeline_size = kBtlEagerLimit + kBtlFragmentMax,
+    /* Below this, a message is one get. The library cuts it into chunks itself. */
+    .btl_min_rdma_pipeline_size = INT32_MAX,
     /* Above tcp. Below self and vader, which keep ob1's messages on the node; windows come here even so. */
     .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
     .btl_latency = kLatencyMicroseconds,
