@@ -5,6 +5,8 @@
 // record none. Collisions are resolved by linear probing, and removal closes its gap.
 #pragma once
 
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "core/envelope.hpp"

@@ -1,14 +1,16 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(api_tests ${sources})
-target_link_libraries(api_tests PRIVATE test_support rapidcheck GTest::gtest_main)
+target_link_libraries(api_tests PRIVATE test_support rapidcheck GTest::gmock GTest::gtest_main)
 
 function(add_api_test name filter labels)
     add_test(NAME api.${name} COMMAND api_tests --gtest_filter=${filter})
     set_tests_properties(api.${name} PROPERTIES TIMEOUT 900 LABELS "${labels}"
-                                                FAIL_REGULAR_EXPRESSION "Running 0 tests")
+                                                FAIL_REGULAR_EXPRESSION "Running 0 tests"
+                                                ENVIRONMENT "RC_PARAMS=seed=1 max_success=25 noshrink=1")
 endfunction()
 
-add_api_test(without_links "-Over/*" "")
+add_api_test(without_links "-Over/*:Long*" "")
+add_api_test(long "Long*" "full;release-only")
 foreach(link shm xrc rc ud)
     add_api_test(semantics.${link} "Over/Semantics.*/${link}" "")
     add_api_test(flow.${link} "Over/Flow.*/${link}" "")

@@ -15,6 +15,7 @@ function(add_tool_test name)
 endfunction()
 
 add_tool_test(command_line)
+add_tool_test(examples)
 if(TARGET trunkline_softdev_run AND TARGET mpi_all_to_all)
     add_tool_test(soft_nodes)
 endif()

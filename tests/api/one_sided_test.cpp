@@ -1,0 +1,230 @@
+// Put, get, atomics and flush, over every link.
+#include <softdev/control.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "tests/support/job.hpp"
+#include "tests/support/processes.hpp"
+
+namespace test {
+namespace {
+
+using OneSided = OverEachLink;
+RUN_OVER_EACH_LINK(OneSided);
+
+template <typename Value>
+std::span<std::byte> bytes_of(Value& value) {
+    return std::as_writable_bytes(std::span(&value, 1));
+}
+
+Wrid put(Member& member, const Key& key, uint64_t offset, std::span<const std::byte> data) {
+    return member.start([&](Wrid wrid) { return member->put(key, offset, data, wrid); });
+}
+
+Wrid get(Member& member, const Key& key, uint64_t offset, std::span<std::byte> buffer) {
+    return member.start([&](Wrid wrid) { return member->get(key, offset, buffer, wrid); });
+}
+
+Wrid flush(Member& member, Rank peer) {
+    return member.start([&](Wrid wrid) { return member->flush(peer, wrid); });
+}
+
+uint64_t adapter_total(softdev_total kind) {
+    softdev_census census{};
+    softdev_process_census(&census);
+    return census.total[kind];
+}
+
+TEST_P(OneSided, PutsAndGetsMoveExactlyTheirRangeOnFirstContactToo) {
+    Job job(over(GetParam()));
+    for (const uint32_t origin : {0U, 1U}) {
+        for (const size_t size : {size_t{1}, size_t{0}, size_t{5000}, 5 * kMiB + 3}) {
+            Data memory(size + 20);
+            const Region region = job[1]->expose(memory);
+            const Data data = pattern(size, size);
+            EXPECT_EQ(job.finish(origin, put(job[origin], region.key(), 7, data)).length, size);
+            EXPECT_EQ(job.finish(origin, flush(job[origin], Rank{1})).status, Status::ok);
+            Data expected(memory.size());
+            std::ranges::copy(data, expected.begin() + 7);
+            EXPECT_TRUE(memory == expected);
+            Data fetched(size);
+            EXPECT_EQ(job.finish(origin, get(job[origin], region.key(), 7, fetched)).status, Status::ok);
+            EXPECT_TRUE(fetched == data);
+        }
+    }
+}
+
+TEST_P(OneSided, ConnectedLinksUsePlainRdma) {
+    Job job(over(GetParam()));
+    Data memory(kMiB);
+    Data local = pattern(kMiB, 1);
+    const Region region = job[1]->expose(memory);
+    const uint64_t written = adapter_total(SOFTDEV_WRITE_BYTES);
+    const uint64_t read = adapter_total(SOFTDEV_READ_BYTES);
+    job.finish(0, put(job[0], region.key(), 0, local));
+    job.finish(0, get(job[0], region.key(), 0, local));
+    const uint64_t expected = GetParam() == "xrc" || GetParam() == "rc" ? kMiB : 0;
+    EXPECT_EQ(adapter_total(SOFTDEV_WRITE_BYTES) - written, expected);
+    EXPECT_EQ(adapter_total(SOFTDEV_READ_BYTES) - read, expected);
+}
+
+TEST_P(OneSided, AFlushEndsAfterEveryEarlierPutOnTinyQueues) {
+    constexpr uint64_t kPuts = 10'000;
+    Layout layout = over(GetParam(), 3);
+    layout.adapter = "max_qp_wr=16";
+    Job job(layout);
+    std::vector<uint64_t> values(kPuts);
+    std::iota(values.begin(), values.end(), 1);
+    std::array<std::vector<uint64_t>, 2> memory{std::vector<uint64_t>(kPuts), std::vector<uint64_t>(kPuts)};
+    const std::array regions{job[1]->expose(std::as_writable_bytes(std::span(memory[0]))),
+                             job[2]->expose(std::as_writable_bytes(std::span(memory[1])))};
+    std::vector<Wrid> earlier;
+    for (uint64_t index = 0; index < kPuts; ++index) {
+        for (uint32_t owner = 0; owner < 2; ++owner) {
+            earlier.push_back(put(job[0], regions[owner].key(), index * 8, bytes_of(values[index])));
+        }
+        if (index % 100 == 0) {
+            earlier.push_back(flush(job[0], Rank{1}));
+        }
+    }
+    EXPECT_EQ(job.finish(0, flush(job[0], kAllPeers)).status, Status::ok);
+    EXPECT_TRUE(memory[0] == values && memory[1] == values);
+    EXPECT_TRUE(std::ranges::all_of(earlier, [&](Wrid wrid) { return job[0].is_complete(wrid); }));
+    EXPECT_EQ(adapter_total(SOFTDEV_CQ_OVERRUNS), 0U);
+}
+
+TEST_P(OneSided, AFlushOfOnePeerDoesNotWaitForAnother) {
+    Job job(over(GetParam(), 3).with("service_delay", "0"));
+    uint64_t word = 1;
+    std::array<uint64_t, 2> memory{};
+    const std::array regions{job[1]->expose(bytes_of(memory[0])), job[2]->expose(bytes_of(memory[1]))};
+    job.exchange(0, 1);
+    const Wrid unanswered =
+        job[0].start([&](Wrid wrid) { return job[0]->fetch_add(regions[1].key(), 0, 1, nullptr, wrid); });
+    put(job[0], regions[0].key(), 0, bytes_of(word));
+    const Wrid one = flush(job[0], Rank{1});
+    const Wrid all = flush(job[0], kAllPeers);
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    while (!job[0].is_complete(one) && std::chrono::steady_clock::now() < deadline) {
+        job[0].poll();
+        job[1].poll();
+    }
+    EXPECT_EQ(memory[0], 1U);
+    EXPECT_TRUE(job[0].is_complete(one));
+    EXPECT_FALSE(job[0].is_complete(unanswered) || job[0].is_complete(all));
+    EXPECT_EQ(job.finish(0, all).status, Status::ok);
+    EXPECT_EQ(memory[1], 1U);
+}
+
+TEST_P(OneSided, ANotificationComesAfterItsData) {
+    Job job(over(GetParam()));
+    Data memory(2 * kMiB);
+    const Region region = job[1]->expose(memory);
+    const Data data = pattern(memory.size(), 3);
+    const Wrid notice = job[1].recv(TL_ANY_SOURCE, 11, {});
+    const Wrid sent =
+        job[0].start([&](Wrid wrid) { return job[0]->put_notify(region.key(), 0, data, 11, 0, wrid); });
+    EXPECT_EQ(job.finish(1, notice).peer, Rank{0});
+    EXPECT_TRUE(memory == data);
+    EXPECT_EQ(job.finish(0, sent).length, data.size());
+}
+
+TEST_P(OneSided, ARevokedKeyIsAnErrorAndNeverAWrite) {
+    Job job(over(GetParam()));
+    Data memory(100'000);
+    const Key key = job[1]->expose(memory).key();
+    const Region successor = job[1]->expose(memory);
+    Data local = pattern(memory.size(), 1);
+    EXPECT_EQ(job.finish(0, put(job[0], key, 0, local)).status, Status::bad_key);
+    EXPECT_NE(job[0]->last_error().find("revoked"), std::string::npos);
+    EXPECT_EQ(job.finish(0, get(job[0], key, 0, local)).status, Status::bad_key);
+    const Wrid add = job[0].start([&](Wrid wrid) { return job[0]->fetch_add(key, 0, 1, nullptr, wrid); });
+    EXPECT_EQ(job.finish(0, add).status, Status::bad_key);
+    EXPECT_TRUE(memory == Data(memory.size()));
+    EXPECT_EQ(tl_revoke(job[1]->handle(), &key), TL_ERR_KEY);
+    EXPECT_EQ(job.finish(0, put(job[0], successor.key(), 0, local)).status, Status::ok);
+    job.exchange(0, 1);
+}
+
+TEST_P(OneSided, EachAtomicReturnsTheEarlierValue) {
+    Job job(over(GetParam()));
+    for (const unsigned flags : {0U, unsigned{TL_EXPOSE_ADAPTER_ATOMICS}}) {
+        for (const uint32_t origin : {0U, 1U}) {
+            uint64_t word = 5;
+            uint64_t previous = 0;
+            const Region region = job[1]->expose(bytes_of(word), flags);
+            const auto run = [&](tl_atomic_kind kind, uint64_t operand, uint64_t expected) {
+                const Wrid wrid = job[origin].fresh_wrid();
+                EXPECT_EQ(tl_atomic(job[origin]->handle(), &region.key(), 0, kind, operand, expected,
+                                    &previous, number(wrid)),
+                          TL_OK);
+                EXPECT_EQ(job.finish(origin, wrid).status, Status::ok);
+                return previous;
+            };
+            const uint64_t by_adapter = adapter_total(SOFTDEV_POSTED_ATOMICS);
+            EXPECT_EQ(run(TL_FETCH_ADD, UINT64_MAX, 0), 5U);
+            EXPECT_EQ(run(TL_SWAP, 40, 0), 4U);
+            EXPECT_EQ(run(TL_COMPARE_SWAP, 1, 39), 40U);
+            EXPECT_EQ(run(TL_COMPARE_SWAP, 2, 40), 40U);
+            EXPECT_EQ(run(TL_FETCH_ADD, 0, 0), 2U);
+            EXPECT_EQ(adapter_total(SOFTDEV_POSTED_ATOMICS) != by_adapter,
+                      flags != 0 && (GetParam() == "xrc" || GetParam() == "rc"));
+        }
+    }
+}
+
+// Every rank, the owner and its neighbours too, adds to one word; the owner then checks all fetched values.
+void add_to_one_counter(const Layout& layout, unsigned flags, size_t additions) {
+    run_processes(layout, [=](Process& process) {
+        Member& member = process.member();
+        uint64_t counter = 0;
+        const Region region = member->expose(bytes_of(counter), flags);
+        Key key = region.key();
+        for (uint32_t rank = 1; rank < process.size() && process.rank() == 0; ++rank) {
+            member.finish(member.send(rank, 0, bytes_of(key)));
+        }
+        if (process.rank() != 0) {
+            member.finish(member.recv(0, 0, bytes_of(key)));
+        }
+        std::vector<uint64_t> fetched(additions);
+        std::vector<Wrid> adds;
+        adds.reserve(additions);
+        for (uint64_t& value : fetched) {
+            adds.push_back(
+                member.start([&](Wrid wrid) { return member->fetch_add(key, 0, 1, &value, wrid); }));
+        }
+        for (const Wrid add : adds) {
+            ASSERT_EQ(member.finish(add).status, Status::ok) << member->last_error();
+        }
+        if (process.rank() != 0) {
+            member.finish(member.send(0, 1, std::as_bytes(std::span(fetched))));
+            return;
+        }
+        fetched.resize(additions * process.size());
+        for (uint32_t rank = 1; rank < process.size(); ++rank) {
+            member.finish(member.recv(
+                rank, 1, std::as_writable_bytes(std::span(fetched).subspan(rank * additions, additions))));
+        }
+        std::ranges::sort(fetched);
+        EXPECT_EQ(counter, fetched.size());
+        EXPECT_EQ(fetched.back(), fetched.size() - 1);
+        EXPECT_TRUE(std::ranges::adjacent_find(fetched) == fetched.end());
+    });
+}
+
+TEST_P(OneSided, AtomicsFromEveryLinkAreAtomicAgainstEachOther) {
+    add_to_one_counter(over(GetParam(), 6, 2), 0, 1000);
+    add_to_one_counter(over(GetParam(), 6, 2), TL_EXPOSE_ADAPTER_ATOMICS, 1000);
+}
+
+TEST(LongOneSided, SixteenRanksAddTenThousandTimesEach) {
+    for (const unsigned flags : {0U, unsigned{TL_EXPOSE_ADAPTER_ATOMICS}}) {
+        add_to_one_counter(over("xrc", 16, 4), flags, 10'000);
+        add_to_one_counter(over("xrc", 16, 4).with("links", "auto"), flags, 10'000);
+    }
+}
+
+}  // namespace
+}  // namespace test

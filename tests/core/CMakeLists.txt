@@ -1,0 +1,5 @@
+add_executable(core_tests matching_test.cpp protocol_test.cpp settings_test.cpp)
+target_compile_definitions(core_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(core_tests PRIVATE trunkline_core rapidcheck GTest::gtest_main)
+add_test(NAME core COMMAND core_tests)
+set_tests_properties(core PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=40 noshrink=1")

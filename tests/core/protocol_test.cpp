@@ -1,0 +1,144 @@
+// The protocols frame by frame: what the engine sends for what it is fed.
+#include <gtest/gtest.h>
+
+#include "tests/core/scripted_peer.hpp"
+
+namespace tl::test {
+namespace {
+
+using frame::Kind;
+using frame::Reach;
+
+constexpr Envelope kPeer{ScriptedPeer::kRank, 0, 0};
+constexpr RecordId kTheirs{42};
+constexpr size_t kChunk = ScriptedLink::kChunk;
+
+struct Protocol : testing::Test, ScriptedPeer {
+    std::array<std::byte, 3 * kChunk> memory{};
+
+    Buffer buffer(size_t length) { return {.data = memory.data(), .length = length}; }
+
+    Status outcome() { return completion().value_or(Completion{.status = Status::not_found}).status; }
+
+    RecordId open_send(size_t length) {
+        EXPECT_EQ(engine.sender().send(kPeer, buffer(length), Wrid{1}, 0), Status::ok);
+        return take<frame::Offer>().send;
+    }
+};
+
+TEST_F(Protocol, ASendStaysOpenWithoutAllowanceAndIsEagerWithOne) {
+    const RecordId send = open_send(8);
+    EXPECT_FALSE(completion());
+    feed(frame::Allowance{.bytes = charge_for(8)});
+    feed(frame::Release{.send = send, .bytes = 8});
+    EXPECT_EQ(outcome(), Status::ok);
+    EXPECT_TRUE(engine.sender().try_send(kPeer, buffer(8)));
+    take<frame::Eager>();
+    EXPECT_FALSE(engine.sender().try_send(kPeer, buffer(8)));
+}
+
+TEST_F(Protocol, NoSendOvertakesAQueuedOneButRepliesDo) {
+    open_send(8);
+    feed(frame::Allowance{.bytes = 10 * charge_for(8)});
+    link->has_room = false;
+    EXPECT_EQ(engine.sender().send({kRank, 0, 1}, buffer(8), Wrid{2}, 0), Status::ok);
+    feed(frame::Access{.kind = Kind::flush, .chunk = kTheirs});
+    link->has_room = true;
+    EXPECT_FALSE(engine.sender().try_send({kRank, 0, 2}, buffer(8)));
+    EXPECT_EQ(outcome(), Status::ok);
+    take<frame::Result>();
+    EXPECT_EQ(take<frame::Eager>().tag, 1U);
+}
+
+TEST_F(Protocol, AReceiveGrantsAWindowOfChunks) {
+    EXPECT_EQ(engine.receiver().post(kPeer, buffer(memory.size()), Wrid{1}), Status::ok);
+    feed(frame::Offer{.send = kTheirs, .length = memory.size()});
+    const auto first = take<frame::Grant>();
+    const auto second = take<frame::Grant>();
+    EXPECT_TRUE(link->sent.empty());
+    feed(frame::Data{.chunk = second.chunk}, kChunk);
+    const auto third = take<frame::Grant>();
+    EXPECT_EQ(third.offset, 2 * kChunk);
+    feed(frame::Data{.chunk = third.chunk}, kChunk);
+    EXPECT_FALSE(completion());
+    feed(frame::Data{.chunk = first.chunk}, kChunk);
+    EXPECT_EQ(outcome(), Status::ok);
+}
+
+TEST_F(Protocol, OnlyTheInterruptedChunkIsSentAgain) {
+    link->has_rdma = true;
+    const RecordId send = open_send(2 * kChunk);
+    for (const uint64_t offset : {size_t{0}, kChunk}) {
+        feed(frame::Grant{
+            .reach = Reach::adapter, .send = send, .chunk = kTheirs, .offset = offset, .length = kChunk});
+    }
+    engine.transfer_ended(link->transfers.at(0).id, TransferEnd::done);
+    engine.transfer_ended(link->transfers.at(1).id, TransferEnd::interrupted);
+    EXPECT_FALSE(completion());
+    ASSERT_EQ(link->transfers.size(), 3U);
+    EXPECT_EQ(link->transfers[2].local, memory.data() + kChunk);
+    engine.transfer_ended(link->transfers[2].id, TransferEnd::done);
+    EXPECT_EQ(outcome(), Status::ok);
+}
+
+TEST_F(Protocol, ALostPeersSendEndsOnlyWhenTheLinkHasLetGoOfItsBuffer) {
+    link->has_rdma = true;
+    const RecordId send = open_send(2 * kChunk);
+    feed(frame::Grant{.reach = Reach::adapter, .send = send, .chunk = kTheirs, .length = kChunk});
+    engine.peer_lost(*peer, Status::peer_gone, "has exited");
+    EXPECT_FALSE(completion());
+    engine.transfer_ended(link->transfers.at(0).id, TransferEnd::interrupted);
+    EXPECT_EQ(outcome(), Status::peer_gone);
+    EXPECT_FALSE(completion());
+}
+
+TEST_F(Protocol, AGrantOutsideTheSendLosesThePeer) {
+    feed(frame::Grant{.send = open_send(kChunk), .offset = UINT64_MAX, .length = 2});
+    EXPECT_EQ(outcome(), Status::protocol);
+    EXPECT_TRUE(link->sent.empty());
+}
+
+TEST_F(Protocol, AnEagerMessageWithoutAllowanceLosesThePeer) {
+    feed(frame::Eager{}, 8);
+    EXPECT_EQ(peer->failure, Status::protocol);
+    EXPECT_EQ(engine.counters().unexpected_bytes.peak, 0U);
+}
+
+TEST(Allowances, AnIdleHolderIsAskedForItsOwnAndALostOnesComesBack) {
+    ScriptedPeer script({SettingValue{"unexpected_budget", "64k"}});
+    const auto ask = [&] {
+        script.link->sent.clear();
+        EXPECT_EQ(script.engine.receiver().post({kAnyRank, 0, 0}, {}, Wrid{}), Status::ok);
+        script.feed(frame::Offer{.whole = 1, .send = kTheirs});
+    };
+    std::vector<Peer*> holders;
+    uint64_t promised = 0;
+    for (uint32_t rank = 2; promised < 32 * kKiB; ++rank) {
+        script.peer = holders.emplace_back(&script.add(Rank{rank}));
+        ask();
+        promised += script.take<frame::Allowance>().bytes;
+    }
+    EXPECT_EQ(promised, 32 * kKiB);
+
+    Peer& newcomer = script.add(Rank{50});
+    script.peer = &newcomer;
+    ask();
+    script.take<frame::Release>();
+    ScriptedPeer::time += std::chrono::seconds(1);
+    ask();
+    script.take<frame::Allowance>(Kind::reclaim);
+    script.peer = holders[0];
+    script.feed(frame::Allowance{.kind = Kind::surrender, .bytes = holders[0]->granted});
+    script.peer = &newcomer;
+    ask();
+    const uint32_t first = script.take<frame::Allowance>().bytes;
+
+    script.engine.peer_lost(*holders[1], Status::peer_gone, "has exited");
+    script.engine.progress();
+    script.peer = &script.add(Rank{51});
+    ask();
+    EXPECT_EQ(script.take<frame::Allowance>().bytes, first);
+}
+
+}  // namespace
+}  // namespace tl::test
