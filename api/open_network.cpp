@@ -2,6 +2,7 @@
 
 #include "srq/connected_link.hpp"
 #include "srq/datagram_port.hpp"
+#include "srq/iwarp_link.hpp"
 #include "srq/ud_link.hpp"
 #include "xrc/node_file.hpp"
 #include "xrc/targets.hpp"
@@ -18,11 +19,12 @@ constexpr size_t kFragment = network::kEagerLimit - 128;
 // Below this, two copies cost less than registering and a round trip.
 constexpr size_t kDirectFrom = 32 * kKiB;
 
-std::string why_not(const verbs::Capabilities& device, LinkKind kind) {
+std::string why_not(const verbs::Port& port, LinkKind kind) {
+    const verbs::Capabilities& device = port.capabilities();
     if (!device.links.has(kind)) {
         return device.why_not[index_of(kind)];
     }
-    if (!device.links.has(LinkKind::ud)) {
+    if (!device.links.has(LinkKind::ud) && port.address().fabric != verbs::Fabric::iwarp) {
         return concat("handshakes need datagrams, and ", device.why_not[index_of(LinkKind::ud)]);
     }
     if (kind == LinkKind::xrc && !device.open_qp) {
@@ -39,7 +41,7 @@ LinkSet usable_links(const Settings& settings, const verbs::Port& port) {
         if (!settings.links.has(kind)) {
             continue;
         }
-        if (const std::string reason = why_not(port.capabilities(), kind); reason.empty()) {
+        if (const std::string reason = why_not(port, kind); reason.empty()) {
             links.add(kind);
         } else {
             reasons += concat(reasons.empty() ? "" : "; ", kind, ": ", reason);
@@ -75,6 +77,30 @@ std::unique_ptr<xrc::Targets> join_node(srq::Adapter& adapter, network::Network&
     return targets;
 }
 
+void attach_links(srq::Adapter& adapter, network::Network& network, const Address& own,
+                  srq::NetworkAddress& details) {
+    const LinkSet links = adapter.links();
+    auto signals = std::make_unique<srq::DatagramPort>(adapter, network);
+    srq::DatagramPort& datagram_port = *signals;
+    details.datagram_qp = datagram_port.qp_number();
+    adapter.set_signal_carrier(std::move(signals));
+
+    std::unique_ptr<srq::ConnectedLink> connections;
+    if (links.has(LinkKind::xrc) || links.has(LinkKind::rc)) {
+        auto targets = links.has(LinkKind::xrc) ? join_node(adapter, network, own, details) : nullptr;
+        connections = std::make_unique<srq::ConnectedLink>(adapter, network, std::move(targets));
+    }
+    auto datagrams =
+        links.has(LinkKind::ud) ? std::make_unique<srq::UdLink>(network, datagram_port) : nullptr;
+    network.attach(std::move(datagrams), std::move(connections));
+}
+
+void attach_iwarp(srq::Adapter& adapter, network::Network& network, srq::NetworkAddress& details) {
+    auto link = std::make_unique<iwarp::Link>(adapter, network);
+    details.service = link->service();
+    network.attach(nullptr, std::move(link));
+}
+
 OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port> port) {
     const LinkSet links = usable_links(host.settings(), *port);
     const verbs::MemoryBudgets budgets = verbs::memory_budgets(host.settings(), srq::kLeastPinned);
@@ -87,19 +113,11 @@ OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port
     srq::Adapter& adapter = *fabric;
     auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().store, traits);
 
-    auto signals = std::make_unique<srq::DatagramPort>(adapter, *network);
-    srq::DatagramPort& datagram_port = *signals;
-    details.datagram_qp = datagram_port.qp_number();
-    adapter.set_signal_carrier(std::move(signals));
-
-    std::unique_ptr<srq::ConnectedLink> connections;
-    if (links.has(LinkKind::xrc) || links.has(LinkKind::rc)) {
-        auto targets = links.has(LinkKind::xrc) ? join_node(adapter, *network, own, details) : nullptr;
-        connections = std::make_unique<srq::ConnectedLink>(adapter, *network, std::move(targets));
+    if (details.port.fabric == verbs::Fabric::iwarp) {
+        attach_iwarp(adapter, *network, details);
+    } else {
+        attach_links(adapter, *network, own, details);
     }
-    auto datagrams =
-        links.has(LinkKind::ud) ? std::make_unique<srq::UdLink>(*network, datagram_port) : nullptr;
-    network->attach(std::move(datagrams), std::move(connections));
 
     for (const LinkKind kind : kNetworkLinks) {
         if (links.has(kind)) {

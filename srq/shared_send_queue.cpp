@@ -38,7 +38,8 @@ SharedSendQueue::SharedSendQueue(Adapter& adapter, LaneListener& listener)
       depth_(std::min(adapter.sizes().lane_depth, Lane::kRing)),
       frame_depth_(depth_ - depth_ / 8),
       signal_at_(std::min(kSignalOneIn, depth_ / 2)),
-      inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)) {
+      inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)),
+      writes_complete_early_(adapter.port().address().fabric == verbs::Fabric::iwarp) {
     frame_request_.sg_list = &frame_piece_;
     frame_request_.num_sge = 1;
     frame_request_.opcode = IBV_WR_SEND;
@@ -97,8 +98,9 @@ void SharedSendQueue::retire(Lane& lane) noexcept {
 
 void SharedSendQueue::post_marker(Lane& lane, Route& route, uint32_t pool) noexcept {
     if (room(lane) != 0) {
-        ibv_send_wr request{};
-        request.opcode = IBV_WR_RDMA_WRITE;
+        ibv_sge nothing{};
+        ibv_send_wr request{.sg_list = &nothing, .num_sge = writes_complete_early_ ? 1 : 0};
+        request.opcode = writes_complete_early_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
         post_signalled(lane, request, {.route = &route, .kind = Kind::marker}, pool);
     }
 }
@@ -116,10 +118,11 @@ Started SharedSendQueue::start_copy(Lane& lane, Route& route, const Transfer& tr
     if (transfer.length == 0) {
         return Started::done;
     }
-    if (lane.bulk != 0 && lane.bulk + transfer.length > kBulkPerLane) {
+    const bool is_read = transfer.kind == Transfer::Kind::read;
+    const bool needs_proof = !is_read && writes_complete_early_;
+    if ((lane.bulk != 0 && lane.bulk + transfer.length > kBulkPerLane) || (needs_proof && room(lane) < 2)) {
         return Started::later;
     }
-    const bool is_read = transfer.kind == Transfer::Kind::read;
     const bool is_inline = !is_read && transfer.length <= inline_size_;
     const auto use = is_read ? verbs::MemoryUse::sink : verbs::MemoryUse::source;
     const auto local = is_inline ? verbs::Registration{}
@@ -144,6 +147,13 @@ Started SharedSendQueue::start_copy(Lane& lane, Route& route, const Transfer& tr
         request.wr.rdma.remote_addr += piece.length;
     }
     piece.length = length - (pieces - 1) * piece.length;
+    if (needs_proof) {
+        lane.at(lane.tail) = {.route = &route, .kind = Kind::piece};
+        post(lane, request, pool);
+        piece.length = 0;
+        request.opcode = IBV_WR_RDMA_READ;
+        request.send_flags = 0;
+    }
     lane.bulk += length;
     post_signalled(lane, request,
                    {.route = &route,

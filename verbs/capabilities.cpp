@@ -7,8 +7,8 @@
 namespace tl::verbs {
 namespace {
 
-// No query tells the inline size. Each step is tried in turn; those under 256 fill a slot of 64-byte units.
-constexpr std::array<uint32_t, 7> kInlineSteps{256, 188, 124, 92, 60, 28, 0};
+// No query tells the inline size. Each step is tried in turn; they fill common sizes of slot.
+constexpr std::array<uint32_t, 8> kInlineSteps{256, 188, 124, 92, 60, 44, 28, 0};
 constexpr uint32_t kTrialDepth = 4;
 constexpr int kMostReads = 16;
 
@@ -113,7 +113,7 @@ Capabilities query_capabilities(const Port& port) {
     const ibv_device_attr device = query_device(port).orig_attr;
     Capabilities found;
     found.rnr = port.address().fabric != Fabric::iwarp;
-    found.atomics = device.atomic_cap != IBV_ATOMIC_NONE;
+    found.atomics = device.atomic_cap != IBV_ATOMIC_NONE && port.address().fabric != Fabric::iwarp;
     found.max_message = port.choice().facts.attributes.max_msg_sz;
     found.max_qps = static_cast<uint32_t>(device.max_qp);
     found.max_qp_depth = static_cast<uint32_t>(device.max_qp_wr);

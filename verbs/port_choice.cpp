@@ -93,7 +93,7 @@ template <typename Items, typename Describe>
 std::string list_of(const Items& items, std::string_view separator, Describe describe) {
     std::string list;
     for (const auto& item : items) {
-        if (const std::string text = describe(item); !text.empty()) {
+        if (const auto& text = describe(item); !text.empty()) {
             list += concat(list.empty() ? "" : separator, text);
         }
     }

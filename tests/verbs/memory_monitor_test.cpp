@@ -88,7 +88,9 @@ TEST_F(Monitor, IsNotOvertakenByAnotherThreadsUnmapping) {
         std::ranges::fill(memory.bytes().first(1), std::byte{1});
         void* address = memory.bytes().data();
         std::thread other([&] {
-            ::mmap(address, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+            EXPECT_EQ(::mmap(address, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                             -1, 0),
+                      address);
         });
         unsigned char resident = 1;
         // Only the old pages are ever touched, so a page that is not resident is a new one.

@@ -1,0 +1,82 @@
+// What travels on iWARP besides frames: the private data of rdma_cm, and notes. There are no datagrams, so
+// signals ride in notes.
+#pragma once
+
+#include "core/network/wire.hpp"
+
+namespace tl::iwarp {
+
+// With a request for a connection.
+struct Hello {
+    Rank sender{};
+    uint32_t token = 0;
+    Address address;
+};
+static_assert(sizeof(Hello) == 160);
+
+// With a rejection. One without it does not come from the peer: nobody of the job listens there any more.
+struct Busy {
+    uint32_t token = 0;
+};
+
+// The fields of a signal that is not a handshake.
+struct ShortSignal {
+    network::SignalKind kind = network::SignalKind::ping;
+    os::Life life = os::Life::alive;
+    uint16_t reserved = 0;
+    uint32_t end_or_subject = 0;
+    os::ProcessId process;
+
+    static ShortSignal of(const network::Signal& signal) noexcept {
+        const bool is_goodbye = signal.kind == network::SignalKind::goodbye;
+        return {.kind = signal.kind,
+                .life = signal.life,
+                .end_or_subject = is_goodbye ? static_cast<uint32_t>(signal.end) : number(signal.subject),
+                .process = signal.process};
+    }
+
+    // Empty if it is out of range.
+    std::optional<network::Signal> in_full() const noexcept {
+        const network::Signal signal{.kind = kind,
+                                     .life = life,
+                                     .end = network::Sequence{end_or_subject},
+                                     .subject = Rank{end_or_subject},
+                                     .process = process};
+        return signal.is_handshake() ? std::nullopt
+                                     : network::decode_signal(std::as_bytes(std::span(&signal, 1)));
+    }
+
+    bool operator==(const ShortSignal&) const = default;
+};
+
+// Always sent inline. Its counts run from the connection's start, and wrap.
+struct Note {
+    static constexpr uint32_t kAnswerNow = 1;
+    static constexpr uint32_t kLeaving = 2;  // its sender has nothing in flight, and will start nothing more
+    static constexpr uint32_t kHasSignal = 4;
+
+    Rank mark = kAnyRank;  // where a frame has its sender
+    uint32_t flags = 0;
+    uint32_t limit = 0;   // the messages that its receiver may have sent in all
+    uint32_t frames = 0;  // those that its sender has received
+    ShortSignal signal;
+};
+static_assert(sizeof(Note) == 40 && std::has_unique_object_representations_v<Note>);
+
+// The value that `bytes` start with, if they are long enough.
+template <typename Value>
+std::optional<Value> read_prefix(Bytes bytes) noexcept {
+    if (bytes.size() < sizeof(Value)) {
+        return std::nullopt;
+    }
+    Value value;
+    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
+    return value;
+}
+
+template <typename Value>
+Bytes wire_bytes(const Value& value) noexcept {
+    return std::as_bytes(std::span(&value, 1));
+}
+
+}  // namespace tl::iwarp
