@@ -254,7 +254,7 @@ int SendQueue::post(ibv_send_wr* request, ibv_send_wr** rejected) {
         }
         engine.schedule(*this);
         // A burst cannot get as far as what was posted just now.
-        if (backlog >= 2 * kLongestBurst) {
+        if (backlog >= size_t{2} * kLongestBurst) {
             engine.visit();
         }
         engine.after_post();

@@ -1,8 +1,6 @@
 add_executable(softdev_tests
     fault_test.cpp process_test.cpp profile_test.cpp strictness_test.cpp support.cpp xrc_test.cpp)
 target_link_libraries(softdev_tests PRIVATE trunkline_softdev trunkline_conformance GTest::gtest_main)
-# One translation unit parses GoogleTest's headers once instead of six times.
-set_target_properties(softdev_tests PROPERTIES UNITY_BUILD ON)
 add_dependencies(softdev_tests trunkline_softdev_run)
 
 foreach(suite Faults Processes Profiles Strictness Xrc)

@@ -118,19 +118,22 @@ void cq_overrun(const Target& target) {
 
 void registration(const Target& target) {
     Side side(target);
+    const auto try_register = [&](void* start, size_t length, int access) {
+        return ibv_reg_mr(side.pd, start, length, access);
+    };
     const size_t page = getpagesize();
     void* pages = mmap(nullptr, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(pages != MAP_FAILED, "mmap failed");
     const std::shared_ptr<void> unmap(pages, [page](void* start) { munmap(start, 3 * page); });
-    require_null(side, ibv_reg_mr(side.pd, pages, page, IBV_ACCESS_LOCAL_WRITE), ibv_dereg_mr,
+    require_null(side, try_register(pages, page, IBV_ACCESS_LOCAL_WRITE), ibv_dereg_mr,
                  "write access to read-only memory");
-    side.destroy(side.own(ibv_reg_mr(side.pd, pages, page, IBV_ACCESS_REMOTE_READ), ibv_dereg_mr,
+    side.destroy(side.own(try_register(pages, page, IBV_ACCESS_REMOTE_READ), ibv_dereg_mr,
                           "registering read-only memory"));
     munmap(static_cast<char*>(pages) + page, page);
-    require_null(side, ibv_reg_mr(side.pd, pages, 3 * page, 0), ibv_dereg_mr, "a range with a hole");
-    require_null(side, ibv_reg_mr(side.pd, side.bytes(0), page, IBV_ACCESS_REMOTE_WRITE), ibv_dereg_mr,
+    require_null(side, try_register(pages, 3 * page, 0), ibv_dereg_mr, "a range with a hole");
+    require_null(side, try_register(side.bytes(0), page, IBV_ACCESS_REMOTE_WRITE), ibv_dereg_mr,
                  "remote write without local write");
-    side.make_mr(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING);
+    side.make_mr(int{IBV_ACCESS_LOCAL_WRITE} | IBV_ACCESS_RELAXED_ORDERING);
 }
 
 }  // namespace
