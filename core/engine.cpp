@@ -186,6 +186,8 @@ void Engine::begin_closing() noexcept {
     set_caller_present(true);
     chunker_.stop();
     regions_.revoke_all();
+    // A receive that nobody will collect must not take a message, nor tell a synchronous sender that it has.
+    receiver_.cancel_all();
 }
 
 bool Engine::is_closed() noexcept {

@@ -59,6 +59,12 @@ Status Receiver::cancel(Wrid wrid) noexcept {
     return Status::ok;
 }
 
+void Receiver::cancel_all() noexcept {
+    while (const Operation* oldest = posted_.walk([](const Operation& /*each*/) { return true; })) {
+        cancel(oldest->wrid);
+    }
+}
+
 void Receiver::claim(Message& message) noexcept {
     unexpected_.remove(message);
     message.place = Place::claimed;

@@ -27,6 +27,7 @@ public:
     }
 
     Status cancel(Wrid wrid) noexcept;
+    void cancel_all() noexcept;
 
     Message* probe(const Envelope& pattern) noexcept {
         Message* message = unexpected_.find(pattern);
