@@ -96,6 +96,13 @@ void ConnectionTable::close(Connection& connection) noexcept {
 }
 
 void ConnectionTable::bury() noexcept {
+    // A signal among the completions can close more.
+    while (has_graves()) {
+        bury_once();
+    }
+}
+
+void ConnectionTable::bury_once() noexcept {
     // What a pair has received, its sender has forgotten, and destroying it would discard what is unpolled.
     auto dead = std::exchange(graves_, {});
     adapter_.drain();

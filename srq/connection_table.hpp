@@ -58,6 +58,7 @@ private:
     using Connections = std::map<Connection::Key, Connection>;
 
     verbs::Qp make_qp(LinkKind kind) noexcept;
+    void bury_once() noexcept;
 
     Adapter& adapter_;
     SharedSendQueue& queue_;

@@ -68,6 +68,10 @@ void ConnectedLink::after_poll() noexcept {
     if (std::exchange(needs_review_, false)) {
         table_.for_each([&](Connection& connection) { review(connection); });
     }
+    if (trunks_ != nullptr && !trunks_->work()) {
+        table_.shrink();
+        evict(table_.next_to_go(tick_, false));
+    }
     if (table_.has_graves()) {
         table_.bury();
         table_.for_each([&](Connection& connection) {
@@ -76,10 +80,7 @@ void ConnectedLink::after_poll() noexcept {
             }
         });
     }
-    if (trunks_ != nullptr && !trunks_->work()) {
-        table_.shrink();
-        evict(table_.next_to_go(tick_, false));
-    }
+
     serve_queue();
 }
 
@@ -101,7 +102,7 @@ void ConnectedLink::serve_queue() noexcept {
             yields = yields || (member.petition && member.route->peer->rank < host_.own_address().rank);
         }
     });
-    if (lacks_room && !table_.has_room() && !table_.has_graves()) {
+    if (lacks_room && !table_.has_room()) {
         if (Connection* victim = table_.next_to_go(tick_, yields)) {
             ++host_.counters().qp_budget_hits;
             evict(victim);
@@ -121,7 +122,7 @@ void ConnectedLink::serve_want(Member& member) noexcept {
     }
     if (connection != nullptr && !connection->draining) {
         start_asking(member, *connection);
-    } else if (!member.insists && !table_.has_graves()) {
+    } else if (!member.insists) {
         if (connection == nullptr) {
             make_room_politely(1);
         }

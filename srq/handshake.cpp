@@ -196,7 +196,7 @@ void ConnectedLink::serve_petition(Member& member) noexcept {
         }
     }
     if (pair == nullptr || (pair->draining && !pair->accepted)) {
-        if (member.petition_weight != 0 && !table_.has_graves()) {
+        if (member.petition_weight != 0) {
             make_room_politely(member.petition_weight);
             answer_petition(member, SignalKind::busy);
         }

@@ -162,8 +162,13 @@ void Network::unpin(Pin pin) noexcept {
 void Network::on_signal(Route& from, const Signal& signal) noexcept {
     if (signal.kind == SignalKind::goodbye || signal.kind == SignalKind::farewell) {
         parting_.on_signal(from, signal);
+    } else if (signal.kind == SignalKind::forsaken) {
+        lose(from, Status::unreachable,
+             "has given this rank up, after a long silence or because its connection breaks");
     } else if (from.lost) {
-        return;
+        if (from.peer->failure != Status::peer_gone) {
+            fabric_->signal(from, {.kind = SignalKind::forsaken});
+        }
     } else if (!signal.is_handshake()) {
         liveness_.on_signal(from, signal);
     } else if (connections_ != nullptr) {

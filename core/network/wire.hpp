@@ -75,7 +75,8 @@ enum class SignalKind : uint8_t {
     pong,
     inquiry,  // does `process`, which is rank `subject` on your host, live?
     verdict,
-    goodbye,  // `end` follows my last frame
+    forsaken,  // I have given you up, and will answer nothing else
+    goodbye,   // `end` follows my last frame
     farewell,
 };
 

@@ -1,0 +1,5 @@
+add_executable(network_tests network_test.cpp pretend_network.cpp)
+target_link_libraries(network_tests PRIVATE trunkline_core GTest::gtest_main)
+
+add_test(NAME network.device_free COMMAND network_tests)
+set_tests_properties(network.device_free PROPERTIES TIMEOUT 300)

@@ -1,0 +1,111 @@
+// Networks joined by pretend sub-links, on a clock and with accidents that a seed decides.
+#pragma once
+
+#include <random>
+
+#include "core/network/network.hpp"
+
+namespace tl::network::test {
+
+class Station;
+
+// What is on its way between the stations, in no order.
+struct Ether {
+    struct Packet {
+        Rank to{};
+        Rank from{};
+        uint32_t token = 0;
+        std::optional<Signal> signal;
+        std::vector<std::byte> frame;
+    };
+
+    explicit Ether(unsigned seed) : random(seed) {}
+
+    bool chance(double probability) { return std::bernoulli_distribution(probability)(random); }
+
+    // Lets a millisecond pass, in which each running station polls.
+    void step();
+    void run_for(Duration time);
+
+    std::mt19937 random;
+    Instant now{std::chrono::hours(1)};
+    double signal_loss = 0;
+    double breakage = 0;  // of a connection, in each step
+    std::vector<Station*> stations;
+    std::vector<Packet> packets;
+};
+
+// Takes frames at once, and acknowledges them at random times. As a connection it also breaks.
+class PretendLink final : public ConnectedSubLink {
+public:
+    PretendLink(Station& station, LinkKind kind) : station_(station), kind_(kind) {}
+
+    void step();
+
+    std::optional<LinkKind> kind_for(const Address& /*address*/) const noexcept override { return kind_; }
+    void send(Route& route) noexcept override;
+    void forget(Route& route) noexcept override;
+    std::string waits_for(const Route& /*route*/) const override { return {}; }
+    uint16_t want(Route& route) noexcept override;
+    Started start(Route& /*route*/, const Transfer& /*transfer*/) noexcept override {
+        return Started::unavailable;
+    }
+
+private:
+    void transmit(Route& route, const Frame& frame);
+
+    Station& station_;
+    LinkKind kind_;
+    std::map<Route*, std::deque<Frame*>> taken_;
+    std::vector<Route*> wanted_;
+};
+
+// One endpoint: a network, and the host that it sees.
+class Station final : public LinkHost {
+public:
+    static constexpr uint32_t kJobSize = 256;
+    static constexpr uint64_t kJobKey = 7;
+    static constexpr StoreSizes kStore{{{64, 256}, {16, 64}, {8, 32}}};
+
+    Station(Ether& joined, uint32_t rank, uint64_t host);
+
+    // Sends a frame that holds `value`, or returns false if there is no room.
+    bool send(const Station& to, uint32_t value, size_t length = sizeof(uint32_t));
+    Peer& peer_for(const Station& other) { return *introduce(bytes_of(other.address)); }
+    void step();
+
+    const Settings& settings() const noexcept override { return chosen; }
+    const Log& log() const noexcept override { return log_; }
+    Counters& counters() noexcept override { return counters_; }
+    const Address& own_address() const noexcept override { return address; }
+    uint32_t job_size() const noexcept override { return kJobSize; }
+    uint64_t job_key() const noexcept override { return kJobKey; }
+    Instant now() noexcept override { return ether.now; }
+    void wake_at(Instant when) noexcept override { deadline_ = std::min(deadline_, when); }
+    const os::DescriptorSet& wakers() noexcept override { return wakers_; }
+    Peer* find_peer(Rank rank) noexcept override;
+    Peer* introduce(Bytes bytes) noexcept override;
+    std::optional<Address> look_up(Rank rank) noexcept override;
+    void deliver(Peer& from, Bytes frame) noexcept override;
+    void transfer_ended(RecordId /*id*/, TransferEnd /*end*/) noexcept override {}
+    void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override;
+    void give_up(Peer& /*peer*/, std::string_view /*why*/) noexcept override {}
+
+    Ether& ether;
+    Address address;
+    Settings chosen = parse_settings();
+    bool runs = true;
+    std::map<Rank, std::vector<uint32_t>> received;
+    std::map<Rank, std::string> losses;
+    std::map<Rank, Peer> peers;
+    std::unique_ptr<Network> network;
+
+private:
+    Log log_;
+    Counters counters_;
+    os::DescriptorSet wakers_;
+    Instant deadline_ = os::kNever;
+    std::array<PretendLink*, 2> links_{};
+};
+
+}  // namespace tl::network::test

@@ -1,0 +1,215 @@
+// Queue pairs, incoming connections and pinned memory at their budgets, and on devices that refuse.
+#include <thread>
+
+#include "tests/srq/traffic.hpp"
+
+namespace test {
+namespace {
+
+using Budgets = OverEachLink;
+RUN_OVER_CONNECTIONS(Budgets);
+
+// Repeats the pattern until a hundred rounds in a row have gone wholly by connections.
+void settle_on_connections(Job& job, const Flows& flows) {
+    constexpr int kMostRounds = 20000;
+    int clean = 0;
+    for (int round = 0; clean < 100; ++round) {
+        ASSERT_LT(round, kMostRounds);
+        const uint64_t cold = sum_of(job, "operations.ud");
+        run_flows(job, flows);
+        clean = sum_of(job, "operations.ud") == cold ? clean + 1 : 0;
+    }
+}
+
+TEST_P(Budgets, WithoutDatagramsPeersTakeTurns) {
+    for (const int budget : {1, 2}) {
+        Job job(over(GetParam(), 8).with("qp_budget", std::to_string(budget)));
+        for (int round = 0; round < 3; ++round) {
+            run_flows(job, all_to_all(8), mixed_lengths());
+        }
+        EXPECT_EQ(largest(job, "send_qps_peak"), budget);
+        EXPECT_GT(sum_of(job, "evictions"), 0);
+        EXPECT_GT(sum_of(job, "qp_budget_hits"), 0);
+    }
+}
+
+TEST_P(Budgets, TurnsSurviveLostHandshakes) {
+    for (int seed = 1; seed <= 3; ++seed) {
+        Layout layout = over(GetParam(), 6, 2).with("qp_budget", "1");
+        layout.adapter =
+            "ud_loss=0.1,ud_duplicate=0.2,ud_reorder=0.3,open_first=1,seed=" + std::to_string(seed);
+        Job job(layout);
+        run_flows(job, all_to_all(6), mixed_lengths());
+        EXPECT_EQ(largest(job, "send_qps_peak"), 1);
+    }
+}
+
+TEST_P(Budgets, AnAllToAllAboveTheBudgetDoesNotThrash) {
+    Job job(over(GetParam() + ",ud", 8).with("qp_budget", "2"));
+    uint64_t messages = 0;
+    for (int round = 0; round < 300; ++round) {
+        messages += run_flows(job, all_to_all(8), {round % 50 == 49 ? 70000U : 64U});
+    }
+    EXPECT_EQ(largest(job, "send_qps_peak"), 2);
+    EXPECT_LT(sum_of(job, "evictions"), messages / 100);
+}
+
+TEST_P(Budgets, ARingEndsUpOnConnectionsAndFollowsItsNeighbours) {
+    Job job(over(GetParam() + ",ud", 8).with("qp_budget", "2"));
+    for (const uint32_t step : {1, 3, 2}) {
+        Flows flows = ring(8, step);
+        std::ranges::copy(ring(8, 8 - step), std::back_inserter(flows));
+        settle_on_connections(job, flows);
+    }
+    EXPECT_EQ(largest(job, "send_qps_peak"), 2);
+    // Eviction frees the far side too.
+    job.run_until([&] { return largest(job, "incoming") <= 2; });
+}
+
+TEST(IncomingBudget, SendersTakeTurnsOrStayOnDatagrams) {
+    for (const char* links : {"xrc", "xrc,ud"}) {
+        Job job(over(links, 9).with("incoming_budget", "2"));
+        for (int round = 0; round < 5; ++round) {
+            run_flows(job, incast(9), mixed_lengths(2));
+        }
+        EXPECT_EQ(job[0].counter("incoming_peak"), 2);
+        EXPECT_GT(job[0].counter("incoming_budget_hits"), 0);
+    }
+}
+
+TEST(IncomingBudget, AnIdleSenderMakesWayForABusyOne) {
+    Job job(over("xrc,ud", 3).with("incoming_budget", "1"));
+    settle_on_connections(job, {{1, 0}});
+    settle_on_connections(job, {{2, 0}});
+    EXPECT_EQ(job[0].counter("incoming_peak"), 1);
+    EXPECT_EQ(job[1].counter("send_qps"), 0);
+}
+
+TEST_P(Budgets, ADeviceThatRefusesTheNinthQueuePairLowersTheBudget) {
+    for (const std::string& links : {GetParam(), GetParam() + ",ud"}) {
+        Layout layout = over(links, 12);
+        layout.adapter = "max_qp=8";
+        Job job(layout);
+        for (int round = 0; round < 2; ++round) {
+            run_flows(job, all_to_all(12), mixed_lengths());
+        }
+        EXPECT_LE(largest(job, "send_qps_peak"), 7);
+        EXPECT_LT(sum_of(job, "qp_budget") + sum_of(job, "incoming_budget"), 12 * (256 + 4096));
+    }
+}
+
+TEST_P(Budgets, EachCreationCallFailsInTurnAndNothingLeaks) {
+    const Layout layout = over(GetParam());
+    for (int call = 1;; ++call) {
+        SCOPED_TRACE("failing call " + std::to_string(call));
+        const softdev_census before = census();
+        try {
+            // Making a member starts the adapter's count again, so only the second one's calls are counted.
+            Layout failing = layout;
+            failing.adapter = "fail_create=" + std::to_string(call);
+            Member first(layout, 0, {});
+            Member second(failing, 1, [&](Rank) { return first->address(); });
+            const Data data = pattern(100 * kKiB, 1);
+            const Wrid send = second.send(0, 1, data);
+            first.recv_pattern(TL_ANY_SOURCE, 1, data.size(), 1);
+            EXPECT_EQ(second.finish(send).status, Status::ok);
+        } catch (const Error& error) {
+            EXPECT_TRUE(error.status() == Status::device || error.status() == Status::no_resource)
+                << error.what();
+        }
+        const softdev_census after = census();
+        for (int kind = 0; kind < SOFTDEV_OBJECT_KINDS; ++kind) {
+            EXPECT_EQ(after.live[kind], before.live[kind]) << "objects of kind " << kind;
+        }
+        if (after.total[SOFTDEV_INJECTED_FAILURES] == before.total[SOFTDEV_INJECTED_FAILURES]) {
+            EXPECT_GT(call, 15);
+            break;
+        }
+    }
+}
+
+TEST_P(Budgets, ADeviceWithNoQueuePairToSpareGivesAClearError) {
+    Layout layout = over(GetParam());
+    Job job(layout);
+    ASSERT_EQ(softdev_set_faults(nullptr, "max_qp=1"), 0);
+    const Data data = pattern(8, 1);
+    EXPECT_EQ(job.finish(0, job[0].send(1, 1, data, TL_SEND_SYNC)).status, Status::unreachable);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "refuses a queue pair", job[0]->last_error());
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "rank 0 on host0", job[0]->last_error());
+}
+
+using Pools = OverEachLink;
+RUN_OVER_THE_NETWORK(Pools);
+
+TEST_P(Pools, StartSmallAndGrowWithinThePinnedBudget) {
+    for (const uint64_t budget : {512 * kKiB, 4 * kMiB}) {
+        Job job(over(GetParam(), 9).with("pinned_budget", std::to_string(budget)));
+        run_flows(job, {{1, 0}});
+        const uint64_t at_first = job[0].counter("pinned_bytes");
+        for (int round = 0; round < 3; ++round) {
+            run_flows(job, incast(9), std::vector<size_t>(60, 8000));
+            run_flows(job, all_to_all(9), mixed_lengths());
+        }
+        EXPECT_LE(largest(job, "pinned_bytes_peak"), budget);
+        if (budget > kMiB) {
+            EXPECT_LT(at_first, budget / 3);
+            EXPECT_GT(job[0].counter("pinned_bytes"), at_first);
+        }
+    }
+}
+
+TEST_P(Pools, SixteenSendersMeetEightBuffersAndAPause) {
+    constexpr uint64_t kMessages = 100;
+    Layout layout = over(GetParam(), 17).with("service_delay", "0");
+    layout.adapter = "max_srq_wr=8";
+    Job job(layout);
+    run_flows(job, incast(17));
+    std::vector<Data> sent;
+    for (uint64_t index = 0; index < kMessages; ++index) {
+        sent.push_back(pattern(64, index));
+        for (uint32_t rank = 1; rank < job.size(); ++rank) {
+            job[rank].send(0, 1, sent.back());
+        }
+    }
+    const auto resumes = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+    while (std::chrono::steady_clock::now() < resumes) {
+        for (uint32_t rank = 1; rank < job.size(); ++rank) {
+            job[rank].poll(std::chrono::milliseconds(1));
+        }
+    }
+    Data received(64);
+    for (uint32_t rank = 1; rank < job.size(); ++rank) {
+        for (uint64_t index = 0; index < kMessages; ++index) {
+            ASSERT_EQ(job.finish(0, job[0].recv(rank, 1, received)).status, Status::ok);
+            ASSERT_TRUE(has_pattern(received, index));
+        }
+    }
+}
+
+TEST_P(Pools, TenThousandPutsFitThroughTinyQueues) {
+    constexpr size_t kPuts = 10000;
+    constexpr size_t kLength = 200;
+    Layout layout = over(GetParam(), 3);
+    layout.adapter = "max_qp_wr=4,max_cqe=48";
+    const uint64_t overruns = census().total[SOFTDEV_CQ_OVERRUNS];
+    Job job(layout);
+    const Data source = pattern(kPuts * kLength, 1);
+    std::array<Data, 2> targets{Data(source.size()), Data(source.size())};
+    const std::array regions{job[1]->expose(targets[0]), job[2]->expose(targets[1])};
+    for (size_t offset = 0; offset < source.size(); offset += kLength) {
+        for (const Region& region : regions) {
+            job[0].start([&](Wrid wrid) {
+                return job[0]->put(region.key(), offset, std::span(source).subspan(offset, kLength), wrid);
+            });
+        }
+    }
+    const Wrid flush = job[0].start([&](Wrid wrid) { return job[0]->flush(Rank{TL_ALL_PEERS}, wrid); });
+    EXPECT_EQ(job.finish(0, flush).status, Status::ok);
+    EXPECT_EQ(job[0].uncollected(), 2 * kPuts);
+    EXPECT_TRUE(has_pattern(targets[0], 1));
+    EXPECT_TRUE(has_pattern(targets[1], 1));
+    EXPECT_EQ(census().total[SOFTDEV_CQ_OVERRUNS], overruns);
+}
+
+}  // namespace
+}  // namespace test

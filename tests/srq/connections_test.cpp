@@ -1,0 +1,230 @@
+// Making connections: how many, between which devices, and when handshakes go astray.
+#include "tests/srq/traffic.hpp"
+
+namespace test {
+namespace {
+
+using Connections = OverEachLink;
+RUN_OVER_CONNECTIONS(Connections);
+
+// Two endpoints that need not be alike.
+struct Couple {
+    Couple(const Layout& one, const Layout& other)
+        : first(one, 0, [this](Rank) { return second->address(); }),
+          second(other, 1, [this](Rank) { return first->address(); }) {}
+
+    // The service threads move what the one that does not wait has to.
+    void exchange(size_t length) {
+        for (auto [from, to] : {std::pair(&first, &second), std::pair(&second, &first)}) {
+            const Data data = pattern(length, 3);
+            const Wrid send = from->send(number((*to)->rank()), 1, data);
+            to->recv_pattern(number((*from)->rank()), 1, length, 3);
+            EXPECT_EQ(from->finish(send).status, Status::ok);
+        }
+    }
+
+    Member first;
+    Member second;
+};
+
+Layout on_adapter(const std::string& links, const std::string& adapter) {
+    Layout layout = over(links);
+    layout.adapter = adapter;
+    return layout;
+}
+
+std::string failure_of(const Layout& layout) {
+    try {
+        const Job job(layout);
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "no failure";
+}
+
+TEST_P(Connections, AllToAllTakesOneQueuePairForEachNodeOrEachPeer) {
+    const bool by_node = GetParam() == "xrc";
+    softdev_reset_peaks();
+    Job job(over(GetParam(), 16, 4));
+    run_flows(job, all_to_all(16), {64});
+    for (uint32_t rank = 0; rank < 16; ++rank) {
+        EXPECT_EQ(job[rank].counter("send_qps_peak"), by_node ? 3 : 12);
+        EXPECT_EQ(job[rank].counter("incoming_peak"), 12);
+        EXPECT_EQ(job[rank].counter("operations." + GetParam()), 12);
+        EXPECT_LE(job[rank].counter("pinned_bytes_peak"), 2 * kMiB);
+    }
+    EXPECT_EQ(census().peak[by_node ? SOFTDEV_XRC_SEND_QPS : SOFTDEV_RC_QPS], sum_of(job, "send_qps_peak"));
+    EXPECT_EQ(sum_of(job, "evictions") + sum_of(job, "strays_dropped"), 0);
+}
+
+TEST_P(Connections, ShortMessagesCostOneRequestAndFewCompletions) {
+    constexpr uint64_t kMessages = 4000;
+    Job job(over(GetParam()));
+    job.exchange(0, 1);
+    const uint64_t requests = job[0].counter("work_requests");
+    const uint64_t completions = job[0].counter("send_completions");
+    for (uint64_t round = 0; round < kMessages / 20; ++round) {
+        run_flows(job, {{0, 1}}, std::vector<size_t>(20, 8));
+    }
+    EXPECT_LT(job[0].counter("work_requests") - requests, kMessages * 11 / 10);
+    EXPECT_LT(job[0].counter("send_completions") - completions, kMessages / 8);
+}
+
+TEST_P(Connections, SurviveLostDoubledAndReorderedHandshakes) {
+    for (int seed = 1; seed <= 6; ++seed) {
+        Layout layout = over(GetParam(), 6, 2);
+        layout.adapter =
+            "ud_loss=0.3,ud_duplicate=0.3,ud_reorder=0.4,open_first=1,seed=" + std::to_string(seed);
+        Job job(layout);
+        run_flows(job, all_to_all(6), mixed_lengths());
+        EXPECT_EQ(largest(job, "send_qps_peak"), GetParam() == "xrc" ? 2 : 4) << "seed " << seed;
+    }
+}
+
+TEST_P(Connections, ThirtyTwoRanksContactOneAtOnce) {
+    Job job(over(GetParam(), 33));
+    run_flows(job, incast(33), mixed_lengths());
+    EXPECT_EQ(job[0].counter("incoming_peak"), 32);
+}
+
+TEST_P(Connections, FirstContactIsOneSidedAndThePeerComputes) {
+    for (const uint32_t owner : {0U, 1U, 2U}) {
+        for (const std::string first : {"put", "get", "atomic"}) {
+            SCOPED_TRACE(first + " to rank " + std::to_string(owner));
+            Job job(over(GetParam(), 3, 2));
+            Data memory = pattern(300 * kKiB, 1);
+            Data local = pattern(memory.size(), 2);
+            const Region region = job[owner]->expose(memory, TL_EXPOSE_ADAPTER_ATOMICS);
+            uint64_t previous = 0;
+            const Wrid access = job[0].start([&](Wrid wrid) {
+                if (first == "atomic") {
+                    return job[0]->fetch_add(region.key(), 0, 0, &previous, wrid);
+                }
+                return first == "put" ? job[0]->put(region.key(), 0, local, wrid)
+                                      : job[0]->get(region.key(), 0, local, wrid);
+            });
+            ASSERT_EQ(job[0].finish(access).status, Status::ok) << job[0]->last_error();
+            ASSERT_EQ(job[0]
+                          .finish(job[0].start([&](Wrid wrid) { return job[0]->flush(Rank{owner}, wrid); }))
+                          .status,
+                      Status::ok);
+            if (first == "atomic") {
+                EXPECT_TRUE(has_pattern(std::as_bytes(std::span(&previous, 1)), 1));
+            } else {
+                EXPECT_TRUE(first == "put" ? has_pattern(memory, 2) : has_pattern(local, 1));
+            }
+        }
+    }
+}
+
+TEST_P(Connections, ShortMessagesPassALongTransfer) {
+    Job job(over(GetParam(), 4, 2));
+    run_flows(job, {{0, 2}, {0, 3}});
+    const Data sent = pattern(64 * kMiB, 1);
+    Data received(sent.size());
+    const uint64_t written = census().total[SOFTDEV_WRITE_BYTES];
+    const Wrid receive = job[2].recv(0, 1, received);
+    const Wrid send = job[0].send(2, 1, sent);
+    job.run_until([&] { return census().total[SOFTDEV_WRITE_BYTES] > written; });
+    run_flows(job, {{0, 2}, {0, 3}}, {8, 8});
+    EXPECT_FALSE(job[2].is_complete(receive));
+    EXPECT_EQ(job.finish(2, receive).status, Status::ok);
+    EXPECT_EQ(job.finish(0, send).status, Status::ok);
+    EXPECT_TRUE(has_pattern(received, 1));
+}
+
+TEST_P(Connections, WorkOnEveryProfileOfTheAdapter) {
+    for (const char* profile : {"open-first", "roce", "infiniband", "port-down", "two-adapters", "small"}) {
+        SCOPED_TRACE(profile);
+        Layout layout = over(GetParam(), 4, 2);
+        layout.adapter = std::string("profile=") + profile;
+        Job job(layout);
+        run_flows(job, all_to_all(4), mixed_lengths(4));
+        run_flows(job, ring(4, 2), {3 * kMiB});
+    }
+}
+
+TEST_P(Connections, JoinPortsWithDifferentGidIndexesAndMtus) {
+    Couple couple(on_adapter(GetParam() + ",ud", "roce=1,gid_index=3,mtu=4096"),
+                  on_adapter(GetParam() + ",ud", "roce=1,gid_index=7,mtu=1024"));
+    couple.exchange(8000);
+    couple.exchange(kMiB);
+    EXPECT_EQ(couple.first.counter("send_qps_peak"), 1);
+}
+
+TEST(LinkChoice, MixedDevicesAgreeOnRc) {
+    for (const char* lesser : {"xrc=0", "open_qp=0"}) {
+        Couple couple(on_adapter("xrc,rc", "xrc=1"), on_adapter("xrc,rc", lesser));
+        couple.exchange(100 * kKiB);
+        EXPECT_EQ(couple.first.counter("operations.rc"), 1);
+        EXPECT_EQ(couple.second.counter("operations.rc"), 1);
+        EXPECT_NE(couple.second->report(TL_REPORT_LINKS).find("xrc: not used: the device"),
+                  std::string::npos);
+    }
+}
+
+TEST(LinkChoice, ALinkThatTheDeviceLacksFailsWithTheReason) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "the device has no XRC",
+                        failure_of(on_adapter("xrc", "xrc=0")));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "ibv_open_qp", failure_of(on_adapter("xrc", "open_qp=0")));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_GID",
+                        failure_of(on_adapter("xrc", "roce=1").with("gid", "12")));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "at least 512 KiB",
+                        failure_of(over("xrc").with("pinned_budget", "64K")));
+}
+
+TEST(LinkChoice, PeersWithNoLinkInCommonAreToldSo) {
+    Couple couple(over("xrc"), over("rc"));
+    EXPECT_THROW(couple.first.send_pattern(1, 0, 8, 1), Error);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "no network link in common", couple.first->last_error());
+}
+
+TEST(LinkChoice, ColdPeersUseDatagramsAndBusyOnesEarnATrunk) {
+    Job job(over("xrc,rc,ud", 3));
+    run_flows(job, all_to_all(3), {8, 8, 8});
+    EXPECT_EQ(sum_of(job, "send_qps_peak"), 0);
+    EXPECT_EQ(sum_of(job, "operations.ud"), 18);
+    job.run_until([&] {
+        run_flows(job, {{0, 1}}, {8, 5000, 100});
+        return job[0].counter("operations.xrc") > 0;
+    });
+    EXPECT_EQ(job[0].counter("send_qps_peak"), 1);
+    EXPECT_EQ(job[2].counter("send_qps_peak") + job[2].counter("incoming_peak"), 0);
+}
+
+using Strangers = OverEachLink;
+RUN_OVER_THE_NETWORK(Strangers);
+
+TEST_P(Strangers, ARestartedRankGetsNoFrameOfItsPredecessors) {
+    const Layout layout = over(GetParam()).with("peer_timeout", "1s");
+    Address old_address;
+    Member sender(layout, 0, [&](Rank) { return old_address; });
+    {
+        Member predecessor(layout, 1, {});
+        old_address = predecessor->address();
+    }
+    Member successor(layout, 1, [&](Rank) { return sender->address(); });
+    // The sender knows only the predecessor, so the successor's signals are strays to it, and its own are
+    // lost.
+    sender->add_peer(old_address);
+    Data buffer(8);
+    const Wrid receive = successor.recv(0, 1, buffer);
+    const Data data = pattern(8, 1);
+    const Wrid send = sender.send(1, 1, data, TL_SEND_SYNC);
+    EXPECT_EQ(successor.finish(receive).status, Status::unreachable);
+    EXPECT_GT(sender.counter("strays_dropped"), 0);
+    EXPECT_EQ(sender.finish(send).status, Status::unreachable);
+}
+
+TEST_P(Strangers, AServerLearnsItsClientsFromTheirFirstMessage) {
+    const Layout layout = over(GetParam());
+    Member server(layout, 0, {});
+    Member client(layout, 1, [&](Rank) { return server->address(); });
+    client.send_pattern(0, 1, 8, 1);
+    server.recv_pattern(TL_ANY_SOURCE, 1, 8, 1);
+    server.send_pattern(1, 2, 8, 2);
+    client.recv_pattern(0, 2, 8, 2);
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,94 @@
+// Broken connections are made again, unseen by the caller.
+#include <random>
+
+#include "tests/srq/traffic.hpp"
+
+namespace test {
+namespace {
+
+using Recovery = OverEachLink;
+RUN_OVER_CONNECTIONS(Recovery);
+
+TEST_P(Recovery, MessagesArriveOnceAndInOrderAcrossBreaks) {
+    for (const std::string& links : {GetParam(), GetParam() + ",ud"}) {
+        for (int seed = 1; seed <= 3; ++seed) {
+            Layout layout = over(links, 6, 2);
+            layout.adapter = "break_qp=0.02,ud_loss=0.02,open_first=1,seed=" + std::to_string(seed);
+            Job job(layout);
+            for (int round = 0; round < 3; ++round) {
+                run_flows(job, all_to_all(6), mixed_lengths(3));
+            }
+            EXPECT_GT(sum_of(job, "reconnects"), 0);
+            EXPECT_EQ(largest(job, "send_qps_peak"), GetParam() == "xrc" ? 2 : 4);
+            EXPECT_EQ(sum_of(job, "peers_lost"), 0);
+        }
+    }
+}
+
+TEST_P(Recovery, BreaksLossAndEvictionsTogetherLeakNothing) {
+    const char* wanted = std::getenv("SOAK_SEEDS");
+    const unsigned seeds = wanted == nullptr ? 6 : std::stoul(wanted);
+    const softdev_census before = census();
+    for (unsigned seed = 1; seed <= seeds; ++seed) {
+        SCOPED_TRACE("seed " + std::to_string(seed));
+        std::mt19937 random(seed);
+        const auto up_to = [&](uint32_t most) { return 1 + static_cast<uint32_t>(random() % most); };
+        Layout layout = over(GetParam() + (seed % 2 == 0 ? ",ud" : ""), 6, up_to(3));
+        layout.with("qp_budget", std::to_string(up_to(3))).with("incoming_budget", std::to_string(up_to(4)));
+        layout.adapter = "break_qp=0.01,ud_loss=0.03,ud_reorder=0.1,ud_duplicate=0.05,open_first=1,seed=" +
+                         std::to_string(seed);
+        Job job(layout);
+        for (int round = 0; round < 3; ++round) {
+            Flows flows = all_to_all(6);
+            std::erase_if(flows, [&](const auto&) { return up_to(2) == 1; });
+            run_flows(job, flows, mixed_lengths(up_to(3)));
+        }
+    }
+    for (int kind = 0; kind < SOFTDEV_OBJECT_KINDS; ++kind) {
+        EXPECT_EQ(census().live[kind], before.live[kind]) << "objects of kind " << kind;
+    }
+}
+
+TEST_P(Recovery, AGetResumesWhereItsConnectionBroke) {
+    constexpr size_t kLength = 8 * kMiB;
+    std::mt19937 random(1);
+    Job job(over(GetParam()).with("service_delay", "0").with("registration_budget", "32M"));
+    Data memory = pattern(kLength, 1);
+    const Region region = job[1]->expose(memory);
+    for (int trial = 0; trial < 6; ++trial) {
+        Data local(kLength);
+        const uint64_t before = census().total[SOFTDEV_READ_BYTES];
+        const auto moved = [&] { return census().total[SOFTDEV_READ_BYTES] - before; };
+        const uint64_t reconnects = job[0].counter("reconnects");
+        const uint64_t break_after = 1 + random() % (kLength * 3 / 4);
+        const Wrid get = job[0].start([&](Wrid wrid) { return job[0]->get(region.key(), 0, local, wrid); });
+        job.run_until([&] { return moved() >= break_after; });
+        EXPECT_GT(softdev_break_qps(nullptr, 0), 0);
+        ASSERT_EQ(job.finish(0, get).status, Status::ok);
+        EXPECT_TRUE(has_pattern(local, 1));
+        EXPECT_LT(moved(), kLength + kLength / 4);
+        EXPECT_GT(job[0].counter("reconnects"), reconnects);
+    }
+}
+
+TEST_P(Recovery, AConnectionThatAlwaysBreaksFailsWithTheCause) {
+    Job job(over(GetParam()));
+    job.exchange(0, 1);
+    ASSERT_EQ(softdev_set_faults(nullptr, "break_qp=1"), 0);
+    const Data data = pattern(8, 1);
+    EXPECT_EQ(job.finish(0, job[0].send(1, 1, data, TL_SEND_SYNC)).status, Status::unreachable);
+    for (const char* part : {"its connection breaks", "rank 1 on host1", "rank 0 on host0", "LID"}) {
+        EXPECT_PRED_FORMAT2(testing::IsSubstring, part, job[0]->last_error());
+    }
+}
+
+TEST_P(Recovery, DatagramsStandInForAConnectionThatAlwaysBreaks) {
+    Layout layout = over(GetParam() + ",ud");
+    layout.adapter = "break_qp=1";
+    Job job(layout);
+    run_flows(job, all_to_all(2), mixed_lengths(10));
+    EXPECT_EQ(sum_of(job, "peers_lost"), 0);
+}
+
+}  // namespace
+}  // namespace test

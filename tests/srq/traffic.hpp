@@ -1,0 +1,39 @@
+// Checked traffic between the members of a job, and the adapter's own counts.
+#pragma once
+
+#include <softdev/control.h>
+
+#include "tests/support/job.hpp"
+#include "tests/support/processes.hpp"
+
+namespace test {
+
+using Flows = std::vector<std::pair<uint32_t, uint32_t>>;  // from, to
+
+Flows all_to_all(uint32_t ranks);
+Flows ring(uint32_t ranks, uint32_t step);
+Flows incast(uint32_t ranks);  // to rank 0
+
+// Starts one message of each length on every flow at once, all with one tag, and checks each one's data and
+// place in its flow. Returns the number of messages.
+uint64_t run_flows(Job& job, const Flows& flows, const std::vector<size_t>& lengths = {8});
+
+// Of every size class, and one rendezvous, in an order in which the short ones could overtake.
+std::vector<size_t> mixed_lengths(unsigned repeats = 1);
+
+uint64_t sum_of(Job& job, const std::string& counter);
+uint64_t largest(Job& job, const std::string& counter);
+
+softdev_census census();
+
+#define RUN_OVER_CONNECTIONS(Suite)                                     \
+    INSTANTIATE_TEST_SUITE_P(Over, Suite, testing::Values("xrc", "rc"), \
+                             [](const auto& each) { return each.param; })
+
+#define RUN_OVER_THE_NETWORK(Suite)                                                              \
+    INSTANTIATE_TEST_SUITE_P(Over, Suite, testing::Values("xrc", "rc", "ud", "xrc,ud", "rc,ud"), \
+                             name_of_links)
+
+std::string name_of_links(const testing::TestParamInfo<std::string>& links);
+
+}  // namespace test
