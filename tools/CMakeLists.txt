@@ -7,6 +7,11 @@ foreach(dependency CLI11 fmt nlohmann_json)
         return()
     endif()
 endforeach()
+pkg_check_modules(xxhash QUIET IMPORTED_TARGET libxxhash)
+if(NOT xxhash_FOUND)
+    message(STATUS "Not building the trunkline command: xxHash was not found")
+    return()
+endif()
 
 add_executable(trunkline_tool
     command_line.cpp
@@ -26,6 +31,12 @@ target_include_directories(trunkline_tool PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(trunkline_tool PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(trunkline_tool PRIVATE trunkline trunkline_verbs ${CMAKE_DL_LIBS})
 
+# The commands that run a job. selftest also talks to the launcher itself, which the library does not export.
+file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp selftest/*.cpp copy/*.cpp)
+target_sources(trunkline_tool PRIVATE ${job_sources} ${PROJECT_SOURCE_DIR}/api/launcher.cpp)
+pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
+target_link_libraries(trunkline_tool PRIVATE trunkline_conformance PkgConfig::pmix PkgConfig::xxhash)
+
 file(RELATIVE_PATH libraries_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(trunkline_tool PROPERTIES OUTPUT_NAME trunkline INSTALL_RPATH "$ORIGIN/${libraries_from_bin}")
 target_compile_definitions(trunkline_tool PRIVATE
@@ -35,6 +46,8 @@ target_compile_definitions(trunkline_tool PRIVATE
 
 # Parsing arguments needs no speed, and optimising CLI11 would triple the time that it takes to build.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Nor do these, which use JSON.
+set_source_files_properties(job/route.cpp selftest/findings.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 configure_file(soft-node-agent ${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}/soft-node-agent COPYONLY)
 install(TARGETS trunkline_tool)

@@ -52,5 +52,7 @@ std::unique_ptr<Command> make_mpirun_command();
 std::unique_ptr<Command> make_env_command();
 std::unique_ptr<Command> make_softdev_command();
 std::unique_ptr<Command> make_info_command();
+std::unique_ptr<Command> make_selftest_command();
+std::unique_ptr<Command> make_copy_command();
 
 }  // namespace trunkline::tools

@@ -8,6 +8,8 @@ constexpr Subcommand kSubcommands[] = {
     {"env", "Print the variables that select Trunkline under another launcher", make_env_command},
     {"softdev", "Run a command on a fresh software fabric", make_softdev_command},
     {"info", "Show this host's ports, links, limits and settings", make_info_command},
+    {"selftest", "Check every node's device and links, and write a report", make_selftest_command},
+    {"copy", "Copy a file or a stream to another rank or host, with a checksum", make_copy_command},
 };
 
 }  // namespace trunkline::tools

@@ -9,6 +9,7 @@ function(add_tool_test name)
     set(paths
         TEST_BUILD_DIR=${PROJECT_BINARY_DIR}
         TEST_PRIVATE_DIR=${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}
+        TEST_SANITIZERS=${TRUNKLINE_SANITIZE}
         TEST_TRUNKLINE=$<TARGET_FILE:trunkline_tool>
     )
     set_tests_properties(tools.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${paths}" ${ARGN})
@@ -21,4 +22,6 @@ if(TARGET trunkline_softdev_run AND TARGET mpi_all_to_all)
 endif()
 if(TARGET trunkline_softdev_run)
     add_tool_test(info)
+    add_tool_test(selftest)
+    add_tool_test(copy)
 endif()

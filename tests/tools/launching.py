@@ -39,3 +39,30 @@ class CommandTest(unittest.TestCase):
         errors = self.trunkline(*arguments.split(), status=status).stderr
         self.assertIn(message, errors)
         self.assertEqual(len(errors.splitlines()), 1, errors)
+
+    def on_fabric(self, *arguments, **options):
+        return self.trunkline("softdev", "--", self.program, *arguments, **options)
+
+    def on_soft_nodes(self, nodes, ranks, *arguments, **options):
+        return self.trunkline("mpirun", "--soft-nodes", str(nodes), "--mca", "pml", "ob1", "-n", str(ranks),
+                              self.program, *arguments, **options)
+
+    def start(self, *arguments, **options):
+        """Starts the command in the background, until the test ends."""
+        process = subprocess.Popen([self.program, *arguments], env=self.environment, cwd=self.folder,
+                                   stderr=subprocess.PIPE, **options)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def start_server(self, *arguments, **options):
+        """Returns the process, and the place on loopback where it listens."""
+        server = self.start(*arguments, "--listen", "0", **options)
+        line = server.stderr.readline().decode()
+        self.assertRegex(line, r"^listening on 127\.0\.0\.1:\d+$")
+        return server, line.split()[-1]
+
+    def errors_of(self, process, status=0):
+        errors = process.communicate(timeout=240)[1].decode()
+        self.assertEqual(process.returncode, status, errors)
+        return errors

@@ -6,7 +6,7 @@ from launching import CommandTest
 
 class InfoTest(CommandTest):
     def info(self, *arguments, **options):
-        return self.trunkline("softdev", "--", self.program, "info", *arguments, **options)
+        return self.on_fabric("info", *arguments, **options)
 
     def section(self, printed, title):
         return printed.split(f"\n{title}\n")[1].split("\n\n")[0]

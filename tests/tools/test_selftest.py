@@ -1,0 +1,69 @@
+"""`trunkline selftest` on pretend nodes: sound ones pass, and a planted fault is laid at the right door."""
+import re
+import unittest
+
+from launching import CommandTest
+
+
+class SelfTest(CommandTest):
+    def report(self):
+        return (self.folder / "trunkline-selftest.txt").read_text()
+
+    def with_one_bad_node(self, fault, *arguments):
+        """Runs on three nodes, of which the second has the fault, and returns the nodes that are listed."""
+        selftest = [self.program, "selftest", *arguments]
+        printed = self.trunkline("mpirun", "--soft-nodes", "3", "--mca", "pml", "ob1", "-n", "1", *selftest,
+                                 ":", "-n", "1", "env", f"TRUNKLINE_SOFTDEV={fault}", *selftest,
+                                 ":", "-n", "1", *selftest, status=1).stdout
+        return dict(re.findall(r"(?m)^  ([\d.]+): (.*)", printed))
+
+
+class WithoutExchanges(SelfTest):
+    def test_alone_it_says_what_it_did_not_try(self):
+        printed = self.on_fabric("selftest").stdout
+        self.assertRegex(printed, r"conformance +[1-9]\d+ passed, 0 skipped, 0 differ harmlessly, 0 failed")
+        self.assertRegex(printed, "xrc +not tried")
+        self.assertIn("PASSED on one node", printed)
+        self.assertIn("chosen: softdev0:1", self.report())
+
+    def test_a_node_without_a_device_fails(self):
+        printed = self.on_fabric("selftest", status=1, TRUNKLINE_SOFTDEV="adapters=0").stdout
+        self.assertIn("port: this host has no RDMA device", printed)
+
+    def test_a_link_that_was_asked_for_must_be_there(self):
+        printed = self.on_fabric("selftest", "--only", "exchanges", status=1, TRUNKLINE_SOFTDEV="xrc=0",
+                                 TRUNKLINE_LINKS="xrc").stdout
+        self.assertIn("xrc, which TRUNKLINE_LINKS names", printed)
+
+    def test_a_corrupting_adapter_fails_its_node_alone(self):
+        self.assertEqual(list(self.with_one_bad_node("corrupt=1", "--only", "conformance")), ["127.0.0.3"])
+        self.assertIn("TRUNKLINE_SOFTDEV=corrupt=1", self.report())
+        self.assertRegex(self.report(), r"(?m)^FAIL +\w")
+
+    def test_bad_options(self):
+        self.assert_refused("selftest --timeout 0", 2, "--timeout")
+        self.assert_refused("selftest --only half", 2, "--only")
+        self.assert_refused("selftest --report missing/file", 1, "cannot write missing/file")
+
+
+class WithExchanges(SelfTest):
+    def test_sound_nodes_pass_on_every_link(self):
+        printed = self.on_soft_nodes(3, 5, "selftest").stdout
+        self.assertRegex(printed, "shm +2 exchanges passed, 0 failed\n")
+        for link in "xrc", "rc", "ud":
+            self.assertRegex(printed, f"\n{link} +5 exchanges passed, 0 failed\n")
+        self.assertIn("PASSED on 3 nodes", printed)
+
+    def test_a_corrupting_node_is_left_out_and_the_others_go_on(self):
+        self.assertEqual(list(self.with_one_bad_node("corrupt=1")), ["127.0.0.3"])
+        self.assertRegex(self.report(), "xrc +1 exchanges passed, 0 failed")
+
+    def test_a_silent_node_is_blamed_and_its_neighbours_are_not(self):
+        self.environment["TRUNKLINE_LINKS"] = "ud"
+        failing = self.with_one_bad_node("ud_loss=1", "--only", "exchanges", "--timeout", "3")
+        self.assertEqual(list(failing), ["127.0.0.3"])
+        self.assertIn("exchange over ud with rank", failing["127.0.0.3"])
+
+
+if __name__ == "__main__":
+    unittest.main()

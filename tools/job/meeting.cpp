@@ -1,0 +1,208 @@
+#include "tools/job/meeting.hpp"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "core/setting_syntax.hpp"
+#include "os/process.hpp"
+#include "tools/host_facts.hpp"
+#include "tools/job/channel.hpp"
+#include "tools/process.hpp"
+
+namespace trunkline::tools {
+namespace {
+
+constexpr uint32_t kClient = 0;
+constexpr uint32_t kServer = 1;
+
+std::string text_of(const Address& address) {
+    return {reinterpret_cast<const char*>(address.data()), address.size()};
+}
+
+void add_peer(Endpoint& endpoint, const std::string& address) {
+    endpoint.add_peer(std::as_bytes(std::span(address)));
+}
+
+void greet(const Channel& channel, const std::string& command) {
+    const std::string greeting = "trunkline " + command;
+    channel.send(greeting);
+    if (const std::string answer = channel.receive(); answer != greeting) {
+        throw std::runtime_error(
+            fmt::format("the other side runs '{:.40}', not '{}'", printable(answer), greeting));
+    }
+}
+
+// The host hands out the job's key, collects the guests' addresses, and gives each of them all the others.
+void welcome(Endpoint& endpoint, uint64_t job_key, std::span<const Channel> guests) {
+    std::vector<std::string> addresses{text_of(endpoint.address())};
+    for (const Channel& guest : guests) {
+        guest.send(std::to_string(job_key));
+    }
+    for (const Channel& guest : guests) {
+        add_peer(endpoint, addresses.emplace_back(guest.receive()));
+    }
+    for (const Channel& guest : guests) {
+        for (const std::string& address : addresses) {
+            guest.send(address);
+        }
+    }
+}
+
+uint64_t receive_job_key(const Channel& host) {
+    return tl::parse_number(host.receive(), 0, UINT64_MAX);
+}
+
+Endpoint visit(const Channel& host, uint32_t rank, uint32_t job_size, const trunkline::Options& options) {
+    Endpoint endpoint = Endpoint::create(Rank{rank}, job_size, options);
+    host.send(text_of(endpoint.address()));
+    for (uint32_t count = 0; count < job_size; ++count) {
+        add_peer(endpoint, host.receive());
+    }
+    return endpoint;
+}
+
+// The peers that this process has started. They end when it does, and it waits for them.
+class Children {
+public:
+    Children() = default;
+    Children(const Children&) = delete;
+    Children& operator=(const Children&) = delete;
+    ~Children() { all_succeed(); }
+
+    // Runs `body` in a new process, which exits with its result.
+    template <typename Body>
+    void start(Body body) {
+        std::fflush(nullptr);
+        const pid_t parent = ::getpid();
+        const pid_t child = ::fork();
+        if (child < 0) {
+            tl::os::throw_errno("cannot start a peer");
+        }
+        if (child == 0) {
+            ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+            ::_exit(::getppid() == parent && body() ? EXIT_SUCCESS : EXIT_FAILURE);
+        }
+        running_.push_back(child);
+    }
+
+    bool all_succeed() noexcept {
+        bool succeeded = true;
+        for (const pid_t child : std::exchange(running_, {})) {
+            int status = 0;
+            succeeded = ::waitpid(child, &status, 0) == child && status == 0 && succeeded;
+        }
+        return succeeded;
+    }
+
+private:
+    std::vector<pid_t> running_;
+};
+
+// A peer says nothing of a failure that began elsewhere.
+bool run_peer(const Meeting& meeting, const Channel& host, uint32_t rank, uint32_t job_size,
+              const Meeting::Work& work) noexcept {
+    std::optional<uint64_t> job_key;
+    try {
+        job_key = receive_job_key(host);
+        Member member(visit(host, rank, job_size, meeting.endpoint_options(*job_key)));
+        work(member);
+        return true;
+    } catch (const SharedFailure&) {
+        return false;
+    } catch (const std::exception& failure) {
+        const auto* error = dynamic_cast<const Error*>(&failure);
+        if (job_key && (error == nullptr || error->status() != Status::peer_gone)) {
+            std::fprintf(stderr, "rank %u: %s\n", rank, failure.what());
+        }
+        return false;
+    }
+}
+
+// A Slurm step of several tasks counts even without PMIx, so that joining can say what is missing.
+bool has_launcher() {
+    return get_variable("PMIX_NAMESPACE") || get_variable("SLURM_STEP_NUM_TASKS").value_or("1") != "1";
+}
+
+}  // namespace
+
+void Meeting::declare(Options& options) {
+    options.option("--link", &links_, "The links to use, from shm, xrc, rc and ud, as TRUNKLINE_LINKS");
+    options.option("--listen", &listen_,
+                   "Be the server, at [HOST:]PORT. HOST is 127.0.0.1 unless named; port 0 is any free one");
+    options.option("--connect", &connect_, "Be the client of the server at [HOST:]PORT");
+}
+
+void Meeting::validate() const {
+    if (is_server() && is_client()) {
+        throw std::runtime_error("--listen and --connect exclude each other");
+    }
+    for (const std::string& link : links_) {
+        if (std::ranges::find(kLinks, tl::normalized(link)) == kLinks.end()) {
+            throw std::runtime_error(
+                fmt::format("--link: '{}' is none of {}", link, fmt::join(kLinks, ", ")));
+        }
+    }
+}
+
+bool Meeting::starts_own_peers() const {
+    return !is_server() && !is_client() && !has_launcher();
+}
+
+trunkline::Options Meeting::endpoint_options(uint64_t job_key) const {
+    trunkline::Options options{.job_key = job_key};
+    if (!links_.empty()) {
+        options.settings["links"] = fmt::format("{}", fmt::join(links_, ","));
+    }
+    return options;
+}
+
+void Meeting::run(uint32_t own_ranks, const Work& work) const {
+    if (is_server()) {
+        const uint64_t job_key = tl::os::random_word();
+        Member member(Endpoint::create(Rank{kServer}, 2, endpoint_options(job_key)));
+        const Channel client = Channel::accept_at(listen_);
+        greet(client, command_);
+        welcome(member.endpoint(), job_key, {&client, 1});
+        work(member);
+    } else if (is_client()) {
+        const Channel server = Channel::connect_to(connect_);
+        greet(server, command_);
+        Member member(visit(server, kClient, 2, endpoint_options(receive_job_key(server))));
+        work(member);
+    } else if (has_launcher()) {
+        Member member(Endpoint::join(endpoint_options()));
+        work(member);
+    } else {
+        run_with_own_peers(own_ranks, work);
+    }
+}
+
+void Meeting::run_with_own_peers(uint32_t ranks, const Work& work) const {
+    // Declared first, so that the channels and the endpoint have closed when it waits: no child is left
+    // waiting for this process.
+    Children children;
+    {
+        std::vector<Channel> guests;
+        for (uint32_t rank = 1; rank < ranks; ++rank) {
+            auto ends = Channel::make_pair();
+            guests.push_back(std::move(ends.first));
+            children.start([&] {
+                guests.clear();
+                return run_peer(*this, ends.second, rank, ranks, work);
+            });
+        }
+        const uint64_t job_key = tl::os::random_word();
+        Member member(Endpoint::create(Rank{0}, ranks, endpoint_options(job_key)));
+        welcome(member.endpoint(), job_key, guests);
+        work(member);
+    }
+    if (!children.all_succeed()) {
+        throw std::runtime_error("a peer failed");
+    }
+}
+
+}  // namespace trunkline::tools

@@ -1,0 +1,37 @@
+#include "tools/job/route.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace trunkline::tools {
+
+std::string Route::text() const {
+    return port.empty() ? links
+                        : fmt::format("{} on {}{}", links, port, software ? " (a software device)" : "");
+}
+
+std::vector<uint64_t> operations_by_link(const Endpoint& endpoint) {
+    std::vector<uint64_t> counts;
+    counts.reserve(kLinks.size());
+    for (const char* link : kLinks) {
+        counts.push_back(endpoint.counter(fmt::format("operations.{}", link).c_str()).value_or(0));
+    }
+    return counts;
+}
+
+Route route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earlier,
+                    const std::vector<uint64_t>& later) {
+    Route route;
+    for (size_t link = 0; link < kLinks.size(); ++link) {
+        if (later[link] > earlier[link]) {
+            route.links += fmt::format("{}{}", route.links.empty() ? "" : "+", kLinks[link]);
+        }
+    }
+    if (!route.links.empty() && route.links != "shm") {
+        route.port = nlohmann::json::parse(endpoint.report(TL_REPORT_COUNTERS)).at("port");
+        route.software = is_software_port(route.port);
+    }
+    return route;
+}
+
+}  // namespace trunkline::tools

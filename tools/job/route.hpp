@@ -1,0 +1,28 @@
+// Which way an endpoint's traffic went, by its counters.
+#pragma once
+
+#include "tools/host_facts.hpp"
+#include "trunkline/trunkline.hpp"
+
+namespace trunkline::tools {
+
+struct Route {
+    std::string links;  // "xrc", or "xrc+ud"
+    std::string port;   // empty if only shm was used
+    bool software = false;
+
+    // "shm", or "ud on rxe0:1 (a software device)"
+    std::string text() const;
+};
+
+// The operations that the endpoint has started on each of kLinks.
+std::vector<uint64_t> operations_by_link(const Endpoint& endpoint);
+
+Route route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earlier,
+                    const std::vector<uint64_t>& later);
+
+inline Route route_of(const Endpoint& endpoint) {
+    return route_between(endpoint, std::vector<uint64_t>(kLinks.size()), operations_by_link(endpoint));
+}
+
+}  // namespace trunkline::tools

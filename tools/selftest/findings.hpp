@@ -1,0 +1,49 @@
+// What each rank of a self-test finds, how the ranks share it, and the verdict and report that follow.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace trunkline::tools::selftest {
+
+// `differs` is a descriptive conformance case that failed: the library copes with either answer.
+enum class Outcome : uint8_t { pass, skip, differs, fail };
+
+struct Check {
+    std::string name;
+    Outcome outcome = Outcome::pass;
+    std::string reason;
+};
+
+struct Exchange {
+    std::string link;
+    uint32_t peer = 0;
+    std::string failure;  // empty for a pass
+};
+
+struct Findings {
+    std::string host;
+    std::string port;  // empty if it has none that can be used
+    bool software = false;
+    std::vector<std::string> links;  // that it can try
+    std::string surroundings;        // the kernel, the ports, the limits and the settings
+    std::vector<Check> checks;
+    std::vector<Exchange> exchanges;
+
+    bool has_failed_check() const noexcept;
+};
+
+std::string encode(const Findings& findings);
+Findings decode(const std::string& text);
+
+struct Verdict {
+    bool passed = false;
+    std::string summary;
+    std::string details;  // everything that each rank found
+};
+
+// `ranks` are in order, and `links` are those that the settings allow.
+Verdict judge(const std::vector<Findings>& ranks, const std::vector<std::string>& links);
+
+}  // namespace trunkline::tools::selftest

@@ -1,0 +1,201 @@
+// `trunkline selftest`: the conformance cases on every port, then a checked exchange on every link.
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "os/descriptor.hpp"
+#include "os/process.hpp"
+#include "tools/command.hpp"
+#include "tools/conformance/conformance.hpp"
+#include "tools/host_facts.hpp"
+#include "tools/process.hpp"
+#include "tools/selftest/exchange.hpp"
+#include "tools/selftest/roll_call.hpp"
+#include "trunkline/trunkline.h"
+#include "verbs/memory_limits.hpp"
+#include "verbs/port.hpp"
+
+namespace trunkline::tools::selftest {
+namespace {
+
+constexpr uint64_t kLongestTimeout = 3600;
+
+std::vector<std::string> names_of(tl::LinkSet links) {
+    std::vector<std::string> names;
+    for (size_t index = 0; index < tl::kLinkKinds; ++index) {
+        if (links.has(static_cast<tl::LinkKind>(index))) {
+            names.emplace_back(tl::kLinkNames[index]);
+        }
+    }
+    return names;
+}
+
+std::string surroundings(const tl::Settings& settings) {
+    utsname system{};
+    ::uname(&system);
+    const std::optional<uint64_t> memlock = tl::verbs::memlock_limit();
+    std::string text =
+        fmt::format("Trunkline {}, Linux {} on {}, locked memory {}\n", tl_version(), system.release,
+                    system.machine, memlock ? tl::size_text(*memlock) : "unlimited");
+    for (const std::string& name : variables_starting_with("TRUNKLINE_")) {
+        text += fmt::format("{}={}\n", name, get_variable(name).value_or(""));
+    }
+    return text + tl::verbs::survey(settings);
+}
+
+// Fills in the host, the port and the links, and returns the port as the conformance cases name it.
+conformance::Target look_around(const tl::Settings& settings, Findings& findings) {
+    findings.host = tl::os::host_name();
+    if (settings.links.has(tl::LinkKind::shm)) {
+        findings.links.emplace_back("shm");
+    }
+    if (!settings.links.has_network()) {
+        return {};
+    }
+    try {
+        const auto port = tl::verbs::Port::open(settings, tl::Log(tl::LogLevel::none, "", tl::Rank{}));
+        findings.port = port->name();
+        findings.software = is_software_port(findings.port);
+        for (const tl::LinkKind link : {tl::LinkKind::xrc, tl::LinkKind::rc, tl::LinkKind::ud}) {
+            if (settings.links.has(link) && port->capabilities().links.has(link)) {
+                findings.links.push_back(tl::concat(link));
+            } else if (settings.links.has(link) && settings.links_chosen) {
+                findings.checks.push_back({tl::concat(link, ", which TRUNKLINE_LINKS names"), Outcome::fail,
+                                           port->capabilities().why_not[tl::index_of(link)]});
+            }
+        }
+        const tl::verbs::Candidate& choice = port->choice();
+        return {choice.facts.device, choice.facts.number, choice.gid.index};
+    } catch (const tl::Error& error) {
+        findings.checks.push_back({"port", Outcome::fail, error.what()});
+        return {};
+    }
+}
+
+void check_conformance(const conformance::Target& target, bool descriptive_too, std::vector<Check>& checks) {
+    for (const conformance::Case& each : conformance::all_cases()) {
+        const bool relied_on = each.weight == conformance::Weight::kReliedOn;
+        if (!relied_on && !descriptive_too) {
+            continue;
+        }
+        const conformance::Result result = conformance::run(each, target);
+        Outcome outcome = relied_on ? Outcome::fail : Outcome::differs;
+        if (result.verdict != conformance::Verdict::kFail) {
+            outcome = result.verdict == conformance::Verdict::kPass ? Outcome::pass : Outcome::skip;
+        }
+        checks.push_back({each.name, outcome, result.reason});
+    }
+}
+
+std::vector<Findings> findings_in(const RollCall& call) {
+    std::vector<Findings> ranks;
+    ranks.reserve(call.job_size());
+    for (uint32_t rank = 0; rank < call.job_size(); ++rank) {
+        ranks.push_back(decode(call.answer_of(rank)));
+    }
+    return ranks;
+}
+
+bool is_first_on_its_port(const std::vector<Findings>& ranks, uint32_t rank) {
+    return std::none_of(ranks.begin(), ranks.begin() + rank, [&](const Findings& other) {
+        return other.host == ranks[rank].host && other.port == ranks[rank].port;
+    });
+}
+
+class SelftestCommand final : public Command {
+public:
+    void declare(Options& options) override {
+        options.option("--report", &report_, "The file that rank 0 writes, to attach to a bug");
+        options.choice("--only", only_, {"conformance", "exchanges"}, "Run just this half");
+        options.flag("--all-cases", all_cases_, "Also run the conformance cases that nothing relies on");
+        options.count("--timeout", timeout_, 1, kLongestTimeout,
+                      "Seconds without progress after which an exchange fails");
+        options.footer(
+            "Start it on two or more nodes; two ranks on each also test shm. The status is 1 if a node "
+            "fails.\n"
+            "Example: srun --mpi=pmix -N 16 --ntasks-per-node 2 trunkline selftest");
+    }
+
+    int run() override {
+        const tl::Settings settings = environment_settings();
+        const std::vector<std::string> links = names_of(settings.links);
+        Findings own;
+        const conformance::Target target = look_around(settings, own);
+        const RollCall introductions(encode(own));
+        const uint32_t rank = introductions.rank();
+        const std::vector<Findings> introduced = findings_in(introductions);
+        if (!begin_report(rank)) {
+            return 0;
+        }
+
+        if (is_first_on_its_port(introduced, rank)) {
+            own.surroundings = surroundings(settings);
+            if (!own.port.empty() && only_ != "exchanges") {
+                check_conformance(target, all_cases_, own.checks);
+            }
+        }
+        if (only_ != "conformance") {
+            const std::vector<Findings> checked = findings_in(RollCall(encode(own)));
+            if (rank == 0) {
+                write_report("The self-test did not finish its exchanges. Until then:\n" +
+                             judge(checked, {}).details);
+            }
+            for (const std::string& link : links) {
+                const auto exchanges = exchange_over(link, checked, rank, std::chrono::seconds(timeout_));
+                own.exchanges.insert(own.exchanges.end(), exchanges.begin(), exchanges.end());
+            }
+        }
+
+        const RollCall results(encode(own));
+        const bool passed = rank != 0 || conclude(judge(findings_in(results), links));
+        // Every rank stays until rank 0 has read its answer.
+        const RollCall farewell("");
+        return passed ? 0 : 1;
+    }
+
+private:
+    // It is written at each stage, so that a crash or a hang leaves what was known.
+    void write_report(const std::string& text) const {
+        if (!(std::ofstream(report_) << text << std::flush)) {
+            tl::os::throw_errno("cannot write " + report_);
+        }
+    }
+
+    // If rank 0 cannot write, all ranks learn of it now, and none is left waiting in a later roll call.
+    bool begin_report(uint32_t rank) const {
+        std::string failure;
+        try {
+            if (rank == 0) {
+                write_report("The self-test did not finish its conformance cases.\n");
+            }
+        } catch (const std::system_error& error) {
+            failure = error.what();
+        }
+        const bool written = RollCall(failure).answer_of(0).empty();
+        if (!failure.empty()) {
+            throw std::runtime_error(failure);
+        }
+        return written;
+    }
+
+    bool conclude(const Verdict& verdict) const {
+        fmt::print("{}", verdict.summary);
+        write_report(verdict.summary + verdict.details);
+        fmt::print("The report is in {}\n", report_);
+        return verdict.passed;
+    }
+
+    std::string report_ = "trunkline-selftest.txt";
+    std::string only_;
+    bool all_cases_ = false;
+    uint64_t timeout_ = 60;
+};
+
+}  // namespace
+}  // namespace trunkline::tools::selftest
+
+std::unique_ptr<trunkline::tools::Command> trunkline::tools::make_selftest_command() {
+    return std::make_unique<selftest::SelftestCommand>();
+}
