@@ -31,8 +31,8 @@ std::vector<Variable> selecting_variables(Plugin plugin) {
         {kComponentPath, with_plugin_folder(get_variable(kComponentPath).value_or(kDefaultComponentPath))},
         {"OMPI_MCA_pml", plugin == Plugin::kPml ? "trunkline" : "ob1"},
         {"OMPI_MCA_btl", has_btl ? on_node + ",trunkline" : on_node},
-        // Windows go through osc/rdma and the BTL. Without the BTL, osc/pt2pt runs them over the PML.
-        unless_set("OMPI_MCA_osc", has_btl ? "^ucx,pt2pt" : "^ucx"),
+        // Windows go through osc/rdma and the BTL. osc/pt2pt, which Debian turns off, takes the rest.
+        unless_set("OMPI_MCA_osc", "^ucx"),
         unless_set("OMPI_MCA_osc_rdma_btls", "trunkline"),
     };
 }

@@ -69,7 +69,7 @@ class CommandLineTest(CommandTest):
             "OMPI_MCA_mca_base_component_path": f"{self.plugins}:SYSTEM_DEFAULT:USER_DEFAULT",
             "OMPI_MCA_pml": "trunkline",
             "OMPI_MCA_btl": "self,trunkline",
-            "OMPI_MCA_osc": "^ucx,pt2pt",
+            "OMPI_MCA_osc": "^ucx",
             "OMPI_MCA_osc_rdma_btls": "trunkline",
         })
 
