@@ -2,7 +2,12 @@
 
 #include "mpi-shim/errors.h"
 
-enum { kWord = sizeof(uint64_t), kGrowth = 64, kUnlimited = -1 };
+enum {
+    kWord = sizeof(uint64_t),
+    kGrowth = 64,
+    /* osc/rdma starts a put for each piece of a datatype, and waits only when the BTL is out of resources. */
+    kTransfersMax = 256
+};
 
 /* What Open MPI wants back when a transfer ends. */
 struct notice {
@@ -29,8 +34,8 @@ static btl_region local_only;
 bool btl_open_transfers(void) {
     OBJ_CONSTRUCT(&free_transfers, opal_free_list_t);
     return opal_free_list_init(&free_transfers, sizeof(struct transfer), opal_cache_line_size,
-                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, kUnlimited, kGrowth, NULL, 0, NULL,
-                               NULL, NULL) == OPAL_SUCCESS;
+                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, kTransfersMax, kGrowth, NULL, 0,
+                               NULL, NULL, NULL) == OPAL_SUCCESS;
 }
 
 void btl_close_transfers(void) {
@@ -102,7 +107,7 @@ static void complete_transfer(struct tl_mpi_operation* operation, const tl_compl
     }
 }
 
-/* Returns the WRID, or 0 if memory is short. */
+/* Returns the WRID, or 0 if the caller must make progress and try again. */
 static tl_wrid begin_transfer(struct notice notice, int completions) {
     struct transfer* transfer = (struct transfer*)opal_free_list_get(&free_transfers);
     if (transfer == NULL) {
