@@ -1,0 +1,59 @@
+/* What the checks share. Every rank runs every check, in a job with an even number of ranks. Each rank of
+ * the lower half has a partner in the upper, so that on two nodes every pair crosses the network. */
+#ifndef TRUNKLINE_TESTS_MPI_CHECKS_CHECK_H
+#define TRUNKLINE_TESTS_MPI_CHECKS_CHECK_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+extern int rank;
+extern int ranks;
+extern int partner;
+extern bool is_sender; /* of the lower half */
+
+/* Below, at and above the limits of the library's protocols. */
+enum { kShort = 8, kMedium = 3001, kLong = 300007 };
+enum { kLengthCount = 4 };
+extern const int kLengths[kLengthCount];
+
+#define REQUIRE(condition) require((condition), #condition, __FILE__, __LINE__)
+void require(bool holds, const char* condition, const char* file, int line);
+
+/* Bytes that depend on their position and on the seed. The caller frees them. */
+unsigned char* make_pattern(size_t length, unsigned seed);
+bool is_pattern(const void* bytes, size_t length, unsigned seed);
+
+int count_of(const MPI_Status* status, MPI_Datatype type);
+int class_of(int error);
+
+void check_send_modes(void);
+void check_synchronous_send_waits(void);
+void check_buffered_send_needs_room(void);
+void check_persistent_requests(void);
+void check_freed_requests(void);
+void check_largest_tag(void);
+
+void check_wildcards(void);
+void check_wildcards_miss_collectives(void);
+void check_sources_in_communicators(void);
+void check_intercommunicators(void);
+void check_probes(void);
+void check_matched_probes(void);
+void check_cancel(void);
+void check_truncation(void);
+void check_progress_of_collectives(void);
+
+void check_strided_data(void);
+void check_displaced_data(void);
+void check_files(void);
+
+void check_put_and_get(void);
+void check_shared_counter(void);
+void check_short_atomics(void);
+void check_dynamic_windows(void);
+
+void check_threads_keep_order(void);
+void check_threads_share_probes(void);
+
+#endif

@@ -1,0 +1,123 @@
+/* usage: mpi_checks GROUP...    The groups are messages, truncation, windows, dynamic and threads. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/mpi/checks/check.h"
+
+int rank;
+int ranks;
+int partner;
+bool is_sender;
+
+const int kLengths[kLengthCount] = {0, kShort, kMedium, kLong};
+
+#define CHECK(group, name) \
+    { #group, #name, check_##name }
+
+static const struct {
+    const char* group;
+    const char* name;
+    void (*run)(void);
+} kChecks[] = {
+    CHECK(messages, send_modes),
+    CHECK(messages, synchronous_send_waits),
+    CHECK(messages, buffered_send_needs_room),
+    CHECK(messages, persistent_requests),
+    CHECK(messages, freed_requests),
+    CHECK(messages, largest_tag),
+    CHECK(messages, wildcards),
+    CHECK(messages, wildcards_miss_collectives),
+    CHECK(messages, sources_in_communicators),
+    CHECK(messages, intercommunicators),
+    CHECK(messages, probes),
+    CHECK(messages, matched_probes),
+    CHECK(messages, cancel),
+    CHECK(messages, progress_of_collectives),
+    CHECK(messages, strided_data),
+    CHECK(messages, displaced_data),
+    CHECK(messages, files),
+    CHECK(truncation, truncation),
+    CHECK(windows, put_and_get),
+    CHECK(windows, shared_counter),
+    CHECK(windows, short_atomics),
+    CHECK(dynamic, dynamic_windows),
+    CHECK(threads, threads_keep_order),
+    CHECK(threads, threads_share_probes),
+};
+
+void require(bool holds, const char* condition, const char* file, int line) {
+    if (!holds) {
+        fprintf(stderr, "%s:%d: on rank %d, this is false: %s\n", file, line, rank, condition);
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+}
+
+static unsigned char pattern_at(size_t position, unsigned seed) {
+    return (unsigned char)(position * 7 + position / 251 + (size_t)seed * 13 + 1);
+}
+
+unsigned char* make_pattern(size_t length, unsigned seed) {
+    unsigned char* bytes = malloc(length + 1);
+    for (size_t position = 0; position < length; ++position) {
+        bytes[position] = pattern_at(position, seed);
+    }
+    return bytes;
+}
+
+bool is_pattern(const void* bytes, size_t length, unsigned seed) {
+    for (size_t position = 0; position < length; ++position) {
+        if (((const unsigned char*)bytes)[position] != pattern_at(position, seed)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int count_of(const MPI_Status* status, MPI_Datatype type) {
+    int count = 0;
+    MPI_Get_count(status, type, &count);
+    return count;
+}
+
+int class_of(int error) {
+    int error_class = MPI_SUCCESS;
+    MPI_Error_class(error, &error_class);
+    return error_class;
+}
+
+static bool is_named(const char* group, int argc, char** argv) {
+    for (int index = 1; index < argc; ++index) {
+        if (strcmp(argv[index], group) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int main(int argc, char** argv) {
+    const int wanted = is_named("threads", argc, argv) ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv, wanted, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    REQUIRE(provided == wanted && ranks % 2 == 0);
+    partner = (rank + ranks / 2) % ranks;
+    is_sender = rank < partner;
+
+    int passed = 0;
+    for (size_t index = 0; index < sizeof kChecks / sizeof *kChecks; ++index) {
+        if (is_named(kChecks[index].group, argc, argv)) {
+            kChecks[index].run();
+            MPI_Barrier(MPI_COMM_WORLD);
+            ++passed;
+            if (rank == 0) {
+                printf("passed %s\n", kChecks[index].name);
+                fflush(stdout);
+            }
+        }
+    }
+    REQUIRE(passed > 0);
+    MPI_Finalize();
+    return 0;
+}

@@ -1,0 +1,231 @@
+/* Which receive gets which message, and what its status then says. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/mpi/checks/check.h"
+
+static int receive_int(int source, int tag, MPI_Comm comm, MPI_Status* status) {
+    int value = -1;
+    MPI_Recv(&value, 1, MPI_INT, source, tag, comm, status);
+    return value;
+}
+
+void check_wildcards(void) {
+    static const int kTags[] = {5, 6, 5, 7};
+    if (is_sender) {
+        for (int index = 0; index < 4; ++index) {
+            MPI_Send(&index, 1, MPI_INT, partner, kTags[index], MPI_COMM_WORLD);
+        }
+        return;
+    }
+    MPI_Status status;
+    REQUIRE(receive_int(MPI_ANY_SOURCE, 7, MPI_COMM_WORLD, &status) == 3 && status.MPI_SOURCE == partner);
+    REQUIRE(receive_int(partner, MPI_ANY_TAG, MPI_COMM_WORLD, &status) == 0 && status.MPI_TAG == 5);
+    REQUIRE(receive_int(partner, 5, MPI_COMM_WORLD, &status) == 2);
+    REQUIRE(receive_int(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status) == 1 && status.MPI_TAG == 6);
+}
+
+void check_wildcards_miss_collectives(void) {
+    int value = -1;
+    int sum = 0;
+    MPI_Request request;
+    MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &request);
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Send(&rank, 1, MPI_INT, partner, 0, MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    REQUIRE(value == partner && sum == ranks * (ranks - 1) / 2);
+}
+
+/* Everybody sends its own rank to each peer, which asks for any source. */
+static void exchange_ranks(MPI_Comm comm, int peers) {
+    int own = 0;
+    MPI_Comm_rank(comm, &own);
+    MPI_Request* requests = calloc(peers, sizeof(MPI_Request));
+    for (int peer = 0; peer < peers; ++peer) {
+        MPI_Isend(&own, 1, MPI_INT, peer, 0, comm, &requests[peer]);
+    }
+    int sum = 0;
+    for (int peer = 0; peer < peers; ++peer) {
+        MPI_Status status;
+        const int sender = receive_int(MPI_ANY_SOURCE, 0, comm, &status);
+        REQUIRE(status.MPI_SOURCE == sender);
+        sum += sender;
+    }
+    REQUIRE(sum == peers * (peers - 1) / 2);
+    MPI_Waitall(peers, requests, MPI_STATUSES_IGNORE);
+    free(requests);
+}
+
+/* Reversed, strided, and shuffled so that no formula gives the ranks. */
+void check_sources_in_communicators(void) {
+    const int colours[] = {0, rank % 2, 0};
+    const int keys[] = {-rank, rank, rank ^ 1};
+    for (int index = 0; index < 3; ++index) {
+        MPI_Comm comm;
+        int size = 0;
+        MPI_Comm_split(MPI_COMM_WORLD, colours[index], keys[index], &comm);
+        MPI_Comm_size(comm, &size);
+        exchange_ranks(comm, size);
+        MPI_Comm_free(&comm);
+    }
+}
+
+void check_intercommunicators(void) {
+    MPI_Comm half;
+    MPI_Comm between;
+    MPI_Comm merged;
+    MPI_Comm_split(MPI_COMM_WORLD, is_sender, rank, &half);
+    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, is_sender ? ranks / 2 : 0, 0, &between);
+    exchange_ranks(between, ranks / 2);
+    int others = -1;
+    const int side = is_sender;
+    MPI_Allreduce(&side, &others, 1, MPI_INT, MPI_SUM, between);
+    REQUIRE(others == (is_sender ? 0 : ranks / 2));
+    MPI_Intercomm_merge(between, is_sender, &merged);
+    exchange_ranks(merged, ranks);
+    MPI_Comm_free(&merged);
+    MPI_Comm_free(&between);
+    MPI_Comm_free(&half);
+}
+
+void check_probes(void) {
+    for (int tag = 0; tag < kLengthCount; ++tag) {
+        const int length = kLengths[tag];
+        unsigned char* bytes = make_pattern(length, is_sender ? 1 : 2);
+        if (is_sender) {
+            MPI_Send(bytes, length, MPI_BYTE, partner, tag, MPI_COMM_WORLD);
+        } else {
+            MPI_Status status;
+            for (int is_found = false; !is_found;) {
+                MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &is_found, &status);
+            }
+            REQUIRE(status.MPI_SOURCE == partner && status.MPI_TAG == tag);
+            MPI_Probe(partner, tag, MPI_COMM_WORLD, &status);
+            REQUIRE(count_of(&status, MPI_BYTE) == length);
+            MPI_Recv(bytes, length, MPI_BYTE, partner, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            REQUIRE(is_pattern(bytes, length, 1));
+        }
+        free(bytes);
+    }
+}
+
+/* Two messages are claimed, and then received in the other order. */
+void check_matched_probes(void) {
+    unsigned char* bytes = make_pattern(kLong, is_sender ? 1 : 2);
+    MPI_Request request;
+    if (is_sender) {
+        MPI_Isend(bytes, kLong, MPI_BYTE, partner, 0, MPI_COMM_WORLD, &request);
+        MPI_Ssend(&rank, 1, MPI_INT, partner, 0, MPI_COMM_WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Message first;
+        MPI_Message second;
+        MPI_Message none;
+        MPI_Status status;
+        int is_found = true;
+        int value = -1;
+        MPI_Mprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &first, &status);
+        REQUIRE(status.MPI_SOURCE == partner && count_of(&status, MPI_BYTE) == kLong);
+        MPI_Mprobe(partner, MPI_ANY_TAG, MPI_COMM_WORLD, &second, &status);
+        MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &is_found, &none, &status);
+        REQUIRE(!is_found);
+        MPI_Mrecv(&value, 1, MPI_INT, &second, &status);
+        REQUIRE(value == partner && status.MPI_SOURCE == partner && second == MPI_MESSAGE_NULL);
+        MPI_Imrecv(bytes, kLong, MPI_BYTE, &first, &request);
+        MPI_Wait(&request, &status);
+        REQUIRE(is_pattern(bytes, kLong, 1) && status.MPI_TAG == 0);
+    }
+    free(bytes);
+}
+
+/* Returns whether the receive was cancelled. */
+static bool receive_and_cancel(int* value, int tag) {
+    MPI_Request request;
+    MPI_Status status;
+    int is_cancelled = false;
+    MPI_Irecv(value, 1, MPI_INT, partner, tag, MPI_COMM_WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &is_cancelled);
+    return is_cancelled;
+}
+
+/* A cancel that races the message's arrival loses nothing and doubles nothing. */
+void check_cancel(void) {
+    enum { kRounds = 200, kUnusedTag = 1 };
+    int value = -1;
+    REQUIRE(receive_and_cancel(&value, kUnusedTag) && value == -1);
+    for (int round = 0; round < kRounds; ++round) {
+        value = -1;
+        MPI_Send(&round, 1, MPI_INT, partner, 0, MPI_COMM_WORLD);
+        if (receive_and_cancel(&value, 0)) {
+            REQUIRE(value == -1);
+            value = receive_int(partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        REQUIRE(value == round);
+    }
+}
+
+static void receive_truncated(MPI_Comm comm, int length, bool is_strided, bool is_early) {
+    enum { kGuard = 0xee };
+    const int room = length / 2;
+    const int stride = is_strided ? 2 : 1;
+    unsigned char* bytes = memset(malloc(length + 1), kGuard, length + 1);
+    MPI_Datatype type;
+    MPI_Type_vector(room, 1, stride, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    MPI_Status status;
+    if (is_early) {
+        MPI_Request request;
+        MPI_Irecv(bytes, 1, type, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &request);
+        MPI_Barrier(comm);
+        REQUIRE(class_of(MPI_Wait(&request, &status)) == MPI_ERR_TRUNCATE);
+    } else {
+        MPI_Barrier(comm);
+        MPI_Probe(partner, 3, comm, MPI_STATUS_IGNORE);
+        REQUIRE(class_of(MPI_Recv(bytes, 1, type, MPI_ANY_SOURCE, 3, comm, &status)) == MPI_ERR_TRUNCATE);
+    }
+    REQUIRE(status.MPI_SOURCE == partner && status.MPI_TAG == 3);
+    unsigned char* sent = make_pattern(length, 1);
+    for (int position = 0; position <= length; ++position) {
+        const bool is_inside = position % stride == 0 && position / stride < room;
+        REQUIRE(bytes[position] == (is_inside ? sent[position / stride] : kGuard));
+    }
+    REQUIRE(receive_int(partner, 3, comm, MPI_STATUS_IGNORE) == partner);
+    MPI_Type_free(&type);
+    free(sent);
+    free(bytes);
+}
+
+void check_truncation(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int index = 1; index < kLengthCount; ++index) {
+        for (int variant = 0; variant < 4; ++variant) {
+            if (!is_sender) {
+                receive_truncated(comm, kLengths[index], variant % 2 != 0, variant < 2);
+                continue;
+            }
+            unsigned char* bytes = make_pattern(kLengths[index], 1);
+            MPI_Barrier(comm);
+            REQUIRE(MPI_Send(bytes, kLengths[index], MPI_BYTE, partner, 3, comm) == MPI_SUCCESS);
+            MPI_Send(&rank, 1, MPI_INT, partner, 3, comm);
+            free(bytes);
+        }
+    }
+    MPI_Comm_free(&comm);
+}
+
+/* Rank 0 sends only once its barrier has ended, for which the others must work while they receive. */
+void check_progress_of_collectives(void) {
+    MPI_Request barrier;
+    MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    if (rank != 0) {
+        REQUIRE(receive_int(0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == rank);
+    }
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    for (int peer = 1; peer < ranks && rank == 0; ++peer) {
+        MPI_Send(&peer, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+    }
+}

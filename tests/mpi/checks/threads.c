@@ -1,0 +1,73 @@
+/* MPI_THREAD_MULTIPLE. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "tests/mpi/checks/check.h"
+
+enum { kThreads = 8, kMessages = 100, kLongEvery = 25 };
+
+static void in_threads(void* (*work)(void*)) {
+    pthread_t threads[kThreads];
+    int numbers[kThreads];
+    for (int number = 0; number < kThreads; ++number) {
+        numbers[number] = number;
+        REQUIRE(pthread_create(&threads[number], NULL, work, &numbers[number]) == 0);
+    }
+    for (int number = 0; number < kThreads; ++number) {
+        pthread_join(threads[number], NULL);
+    }
+}
+
+/* Each thread has a tag. Half of them block, and half use requests. */
+static void* move_numbered_messages(void* number) {
+    const int tag = *(int*)number;
+    for (int message = 0; message < kMessages; ++message) {
+        const int length = message % kLongEvery == 0 ? kLong : kShort;
+        unsigned char* bytes = make_pattern(length, tag + message + !is_sender);
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (is_sender && tag % 2 == 0) {
+            MPI_Send(bytes, length, MPI_BYTE, partner, tag, MPI_COMM_WORLD);
+        } else if (is_sender) {
+            MPI_Isend(bytes, length, MPI_BYTE, partner, tag, MPI_COMM_WORLD, &request);
+        } else if (tag < kThreads / 2) {
+            MPI_Recv(bytes, length, MPI_BYTE, partner, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Irecv(bytes, length, MPI_BYTE, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &request);
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        REQUIRE(is_pattern(bytes, length, tag + message));
+        free(bytes);
+    }
+    return NULL;
+}
+
+void check_threads_keep_order(void) {
+    in_threads(move_numbered_messages);
+}
+
+static atomic_int times_received[kThreads * kMessages];
+
+static void* move_claimed_messages(void* number) {
+    for (int message = 0; message < kMessages; ++message) {
+        int value = *(int*)number * kMessages + message;
+        if (is_sender) {
+            MPI_Send(&value, 1, MPI_INT, partner, value, MPI_COMM_WORLD);
+        } else {
+            MPI_Message claimed;
+            MPI_Status status;
+            MPI_Mprobe(partner, MPI_ANY_TAG, MPI_COMM_WORLD, &claimed, &status);
+            MPI_Mrecv(&value, 1, MPI_INT, &claimed, MPI_STATUS_IGNORE);
+            REQUIRE(value == status.MPI_TAG);
+            ++times_received[value];
+        }
+    }
+    return NULL;
+}
+
+void check_threads_share_probes(void) {
+    in_threads(move_claimed_messages);
+    for (int value = 0; value < kThreads * kMessages && !is_sender; ++value) {
+        REQUIRE(times_received[value] == 1);
+    }
+}

@@ -1,0 +1,115 @@
+/* One-sided MPI, which osc/rdma runs over the BTL. */
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "tests/mpi/checks/check.h"
+
+static void put_then_get(MPI_Win window, const unsigned char* own, int target) {
+    const int origin = (2 * rank - target + ranks) % ranks;
+    for (int index = 1; index < kLengthCount; ++index) {
+        const int length = kLengths[index];
+        unsigned char* out = make_pattern(length, rank + index);
+        unsigned char* in = calloc(length, 1);
+        MPI_Win_fence(0, window);
+        MPI_Put(out, length, MPI_BYTE, target, 1, length, MPI_BYTE, window);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+        REQUIRE(is_pattern(own + 1, length, origin + index));
+
+        MPI_Win_lock(MPI_LOCK_SHARED, target, 0, window);
+        MPI_Get(in, length, MPI_BYTE, target, 1, length, MPI_BYTE, window);
+        MPI_Win_unlock(target, window);
+        REQUIRE(is_pattern(in, length, rank + index));
+        MPI_Barrier(MPI_COMM_WORLD);
+        free(in);
+        free(out);
+    }
+}
+
+/* Towards every rank, in the program's memory and in Open MPI's. */
+void check_put_and_get(void) {
+    unsigned char* created = calloc(kLong + 1, 1);
+    unsigned char* allocated = NULL;
+    MPI_Win windows[2];
+    MPI_Win_create(created, kLong + 1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &windows[0]);
+    MPI_Win_allocate(kLong + 1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &allocated, &windows[1]);
+    for (int distance = 0; distance < ranks; ++distance) {
+        put_then_get(windows[0], created, (rank + distance) % ranks);
+        put_then_get(windows[1], allocated, (rank + distance) % ranks);
+    }
+    MPI_Win_free(&windows[1]);
+    MPI_Win_free(&windows[0]);
+    free(created);
+}
+
+/* The owner, its neighbours and the other nodes all add. Every value is fetched exactly once. */
+void check_shared_counter(void) {
+    enum { kAdds = 50 };
+    const int64_t one = 1;
+    int64_t counter = 0;
+    int64_t fetched[kAdds];
+    MPI_Win window;
+    MPI_Win_create(&counter, sizeof counter, sizeof counter, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    for (int add = 0; add < kAdds; ++add) {
+        MPI_Fetch_and_op(&one, &fetched[add], MPI_INT64_T, 0, 0, MPI_SUM, window);
+        MPI_Win_flush(0, window);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+
+    const int total = kAdds * ranks;
+    REQUIRE(counter == (rank == 0 ? total : 0));
+    int* times_seen = calloc(total, sizeof(int));
+    for (int add = 0; add < kAdds; ++add) {
+        REQUIRE(fetched[add] >= 0 && fetched[add] < total);
+        ++times_seen[fetched[add]];
+    }
+    MPI_Allreduce(MPI_IN_PLACE, times_seen, total, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    for (int value = 0; value < total; ++value) {
+        REQUIRE(times_seen[value] == 1);
+    }
+    free(times_seen);
+}
+
+/* Values that the library has no atomic for, in a window that neither starts nor ends on a word. */
+void check_short_atomics(void) {
+    _Alignas(int64_t) int32_t values[4] = {-1, 0, 0, -1};
+    const int32_t bit = 1 << rank % 31;
+    const int32_t unclaimed = 0;
+    const int32_t claim = rank + 1;
+    int32_t previous = -1;
+    MPI_Win window;
+    MPI_Win_create(&values[1], 2 * sizeof(int32_t), sizeof(int32_t), MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+    MPI_Accumulate(&bit, 1, MPI_INT32_T, 0, 0, 1, MPI_INT32_T, MPI_BOR, window);
+    MPI_Compare_and_swap(&claim, &unclaimed, &previous, MPI_INT32_T, 0, 1, window);
+    MPI_Win_unlock(0, window);
+    MPI_Win_free(&window);
+
+    int32_t bits = 0;
+    int winners = previous == unclaimed;
+    MPI_Allreduce(&bit, &bits, 1, MPI_INT32_T, MPI_BOR, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    REQUIRE(winners == 1 && values[0] == -1 && values[3] == -1);
+    REQUIRE(rank != 0 || (values[1] == bits && values[2] != unclaimed));
+}
+
+void check_dynamic_windows(void) {
+    unsigned char* own = make_pattern(kMedium, rank);
+    unsigned char* in = calloc(kMedium, 1);
+    MPI_Aint address = 0;
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_attach(window, own, kMedium);
+    MPI_Get_address(own, &address);
+    MPI_Sendrecv_replace(&address, 1, MPI_AINT, partner, 0, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, partner, 0, window);
+    MPI_Get(in, kMedium, MPI_BYTE, partner, address, kMedium, MPI_BYTE, window);
+    MPI_Win_unlock(partner, window);
+    REQUIRE(is_pattern(in, kMedium, partner));
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_detach(window, own);
+    MPI_Win_free(&window);
+    free(in);
+    free(own);
+}

@@ -1,0 +1,94 @@
+/* The library may cut a stream anywhere, and take the pieces in any order, some of them twice. This does so
+ * to the PML's streams, from a seed, and compares with MPI_Pack and MPI_Unpack. */
+#include "mpi-shim/pml/buffer.h"
+
+enum { kCount = 40, kSpan = 16 * 1024, kRounds = 1000, kPieceMax = 70 };
+
+static unsigned seed = 1;
+
+static size_t random_below(size_t limit) {
+    return (size_t)rand_r(&seed) % limit;
+}
+
+/* Covers the message once in order, with jumps elsewhere in between. */
+static void copy_in_pieces(struct pml_stream* stream, unsigned char* message, size_t length) {
+    for (size_t done = 0; done < length;) {
+        const bool is_jump = random_below(4) == 0;
+        const size_t offset = is_jump ? random_below(length) : done;
+        const size_t rest = length - offset;
+        const size_t piece = 1 + random_below(rest < kPieceMax ? rest : kPieceMax);
+        stream->stream.copy(stream->stream.state, offset, message + offset, piece);
+        done += is_jump ? 0 : piece;
+    }
+    pml_close_stream(stream);
+}
+
+static bool survives_cuts(MPI_Datatype type) {
+    static unsigned char original[kSpan], packed[kSpan], expected[kSpan], actual[kSpan];
+    for (size_t index = 0; index < kSpan; ++index) {
+        original[index] = (unsigned char)random_below(256);
+    }
+    int length = 0;
+    MPI_Pack(original, kCount, type, packed, kSpan, &length, MPI_COMM_SELF);
+    struct pml_stream stream;
+    memset(actual, 0, kSpan);
+    pml_open_for_packing(&stream, (struct pml_buffer){original, kCount, type});
+    copy_in_pieces(&stream, actual, length);
+    if (memcmp(actual, packed, length) != 0) {
+        fputs("packing differs\n", stderr);
+        return false;
+    }
+
+    int position = 0;
+    memset(expected, 0, kSpan);
+    memset(actual, 0, kSpan);
+    MPI_Unpack(packed, length, &position, expected, kCount, type, MPI_COMM_SELF);
+    pml_open_for_unpacking(&stream, (struct pml_buffer){actual, kCount, type});
+    copy_in_pieces(&stream, packed, length);
+    if (memcmp(actual, expected, kSpan) != 0) {
+        fputs("unpacking differs\n", stderr);
+        return false;
+    }
+    return true;
+}
+
+static MPI_Datatype make_type(int shape) {
+    const MPI_Datatype elements[] = {MPI_DOUBLE, MPI_SHORT, MPI_C_LONG_DOUBLE_COMPLEX};
+    const int lengths[] = {1 + (int)random_below(3), 1 + (int)random_below(3), 1};
+    const MPI_Aint offsets[] = {0, 32, 48};
+    const MPI_Datatype element = elements[random_below(3)];
+    MPI_Datatype inner;
+    MPI_Datatype type;
+    MPI_Type_create_struct(2 + (int)random_below(2), lengths, offsets, elements, &inner);
+    switch (shape) {
+        case 0:
+            MPI_Type_vector(3, lengths[0], 4, element, &type);
+            break;
+        case 1:
+            MPI_Type_create_resized(element, 0, 40, &type);
+            break;
+        case 2:
+            MPI_Type_dup(inner, &type);
+            break;
+        default:
+            MPI_Type_vector(2, 2, 3, inner, &type);
+    }
+    MPI_Type_free(&inner);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+int main(int argc, char** argv) {
+    MPI_Init(&argc, &argv);
+    for (int round = 0; round < kRounds; ++round) {
+        MPI_Datatype type = make_type(round % 4);
+        if (!survives_cuts(type)) {
+            fprintf(stderr, "in round %d\n", round);
+            return 1;
+        }
+        MPI_Type_free(&type);
+    }
+    MPI_Finalize();
+    puts("every cut was right");
+    return 0;
+}

@@ -1,0 +1,177 @@
+"""Runs this folder's MPI programs under `trunkline mpirun`. CMakeLists.txt sets the TEST_* paths."""
+import os
+import re
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import evidence
+from job import CONFINEMENT, Launcher, watch
+
+HERE = Path(__file__).resolve().parent
+PROGRAMS = Path(os.environ["TEST_PROGRAMS"])
+TRUNKLINE = os.environ["TEST_TRUNKLINE"]
+CHECKS = str(PROGRAMS / "mpi_checks")
+SECONDS_ALLOWED = 180
+# Debian's mpi4py belongs to Debian's Python, which need not be the first on PATH.
+SYSTEM_PYTHON = "/usr/bin/python3"
+
+ONE_NODE = []
+TWO_NODES = ["--soft-nodes", "2"]
+TWO_NODES_BTL = [*TWO_NODES, "--btl"]
+
+
+def links(options):
+    return "shm,xrc" if "--soft-nodes" in options else "shm"
+
+
+def survivors_spoke(output):
+    """Each gave its result, and a line that names the dead rank."""
+    named = re.findall(r"^trunkline: .*, rank (\d): .*rank 3 .* died", output, re.MULTILINE)
+    return output.count("the survivors had") == 3 and set(named) == {"0", "1", "2"}
+
+
+class Jobs(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory(prefix="mpi-")
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def start(self, options, command, ranks=4, **environment):
+        with mock.patch.dict(os.environ, {"TRUNKLINE_LINKS": links(options)} | environment):
+            launcher = Launcher([TRUNKLINE, "mpirun", *options])
+            outcome = launcher.run(ranks, [str(word) for word in command], self.folder, SECONDS_ALLOWED)
+        self.assertIsNotNone(outcome.status, f"timed out:\n{outcome.output}")
+        return outcome
+
+    def succeed(self, options, command, ranks=4, **environment):
+        """The job must end well, with its traffic on the link that its nodes call for."""
+        outcome = self.start(options, command, ranks, **environment)
+        self.assertEqual(outcome.status, 0, outcome.output)
+        evidence.check_every_rank_reported(outcome.counters, ranks)
+        evidence.check_link(outcome.counters, links(options).split(",")[-1], least_bytes=1)
+        return outcome
+
+    def check(self, options, *groups, **environment):
+        """Trunkline must not say a word meanwhile."""
+        outcome = self.succeed(options, [CHECKS, *groups], **environment)
+        self.assertRegex(outcome.output, r"\A(passed \w+\n)+\Z")
+        return outcome
+
+
+class Pml(Jobs):
+    def test_shm(self):
+        self.check(ONE_NODE, "messages", "truncation", "windows", "dynamic")
+
+    def test_xrc(self):
+        self.check(TWO_NODES, "messages", "truncation", "windows", "dynamic")
+
+    def test_streams_can_be_cut_anywhere(self):
+        outcome = self.start(ONE_NODE, [PROGRAMS / "stream_cuts"], ranks=1)
+        self.assertEqual((outcome.status, outcome.output), (0, "every cut was right\n"))
+
+
+class Btl(Jobs):
+    def test_xrc(self):
+        self.check(TWO_NODES_BTL, "messages", "windows", "dynamic")
+
+    def test_without_a_device_and_without_vader(self):
+        self.check(["--btl", "--mca", "btl", "self,trunkline"], "messages", TRUNKLINE_LINKS="auto")
+
+    def test_without_a_network_other_hosts_are_left_to_tcp(self):
+        options = [*TWO_NODES_BTL, "--mca", "btl", "self,vader,trunkline,tcp"]
+        outcome = self.start(options, [CHECKS, "messages"], TRUNKLINE_LINKS="shm")
+        self.assertEqual(outcome.status, 0, outcome.output)
+        self.assertNotIn("trunkline", outcome.output)
+
+
+class Threads(Jobs):
+    def test_shm(self):
+        self.check(ONE_NODE, "threads", "messages")
+
+    def test_xrc(self):
+        self.check(TWO_NODES, "threads", "windows")
+
+    def test_btl(self):
+        self.check(TWO_NODES_BTL, "threads")
+
+
+class Settings(Jobs):
+    def budget(self, options, **environment):
+        outcome = self.check(options, "windows", TRUNKLINE_QP_BUDGET="5", **environment)
+        return {rank["qp_budget"] for rank in outcome.counters}
+
+    def test_the_parameters_win_over_the_environment(self):
+        self.assertEqual(self.budget(TWO_NODES), {5})
+        self.assertEqual(self.budget([*TWO_NODES, "--mca", "btl_trunkline_qp_budget", "6"]), {6})
+        self.assertEqual(self.budget([*TWO_NODES_BTL, "--mca", "pml_trunkline_qp_budget", "7"]), {7})
+
+    def test_a_wrong_value_is_named_once(self):
+        outcome = self.start(["--mca", "pml_trunkline_qp_budget", "many"], [CHECKS, "messages"], ranks=1)
+        self.assertNotEqual(outcome.status, 0)
+        self.assertEqual(outcome.output.count("QP_BUDGET is 'many'"), 1, outcome.output)
+
+
+class Failures(Jobs):
+    def kill_a_rank(self, options):
+        """After a rank's death on another node, mpirun stays although all ranks have ended."""
+        command = [TRUNKLINE, "mpirun", *options, "--enable-recovery", "-n", "4", PROGRAMS / "killed_rank"]
+        log = self.folder / "log"
+        with log.open("w") as sink:
+            job = subprocess.Popen(command, env=CONFINEMENT | os.environ | {"TRUNKLINE_LINKS": links(options)},
+                                   stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True)
+        deadline = time.monotonic() + SECONDS_ALLOWED
+        while job.poll() is None and time.monotonic() < deadline and not survivors_spoke(log.read_text()):
+            time.sleep(0.1)
+        watch(job, timeout=0)
+        output = log.read_text()
+        self.assertEqual(output.count("the survivors had 6 errors"), 3, output)
+        self.assertTrue(survivors_spoke(output), output)
+
+    def test_killed_rank_shm(self):
+        self.kill_a_rank(ONE_NODE)
+
+    def test_killed_rank_xrc(self):
+        self.kill_a_rank(TWO_NODES)
+
+    def test_a_peer_without_a_link_is_named(self):
+        outcome = self.start(TWO_NODES, [CHECKS, "messages"], ranks=2, TRUNKLINE_LINKS="shm")
+        self.assertNotEqual(outcome.status, 0)
+        self.assertRegex(outcome.output, r"trunkline: .*, rank [01]: .*rank [01]")
+
+    def test_spawning_is_refused_with_a_remedy_that_works(self):
+        refused = self.start(ONE_NODE, [PROGRAMS / "spawner"], ranks=1)
+        self.assertNotEqual(refused.status, 0)
+        remedy = re.search(r"cannot reach another job.*run with (.*)", refused.output)
+        self.assertTrue(remedy, refused.output)
+        outcome = self.start(remedy[1].split(), [PROGRAMS / "spawner"], ranks=1)
+        self.assertEqual((outcome.status, outcome.output), (0, "the child sent 42\n"))
+
+
+class Devices(Jobs):
+    """Open MPI 5 only."""
+
+    def test_messages_are_staged_and_puts_refused(self):
+        outcome = self.succeed([*TWO_NODES, "--mca", "accelerator", "mock"], [PROGRAMS / "device_buffers"], 2,
+                               OMPI_MCA_mca_base_component_path=f"{PROGRAMS}:SYSTEM_DEFAULT")
+        self.assertEqual(outcome.output.count("device buffers were staged"), 2, outcome.output)
+        self.assertIn("cannot use a GPU's memory", outcome.output)
+
+
+class Languages(Jobs):
+    def ring(self, command):
+        self.assertEqual(self.succeed(TWO_NODES, command).output, "the ring is right\n" * 4)
+
+    def test_fortran(self):
+        subprocess.run(["mpifort", HERE / "ring.f90", "-o", "ring"], cwd=self.folder, check=True)
+        self.ring([self.folder / "ring"])
+
+    def test_mpi4py(self):
+        self.ring([SYSTEM_PYTHON, HERE / "ring.py"])
+
+
+if __name__ == "__main__":
+    unittest.main()
