@@ -129,7 +129,7 @@ TEST_F(Processes, StoppedAndKilledSendersHoldUpNobody) {
         post_receive(srq, wc.wr_id, side.sge(wc.wr_id * kLength, kLength));
     };
     const auto hear_from = [&](const Sender& sender) {
-        for (const uint64_t goal = sender.received + 2 * kBuffers + random_() % kBuffers;
+        for (const uint64_t goal = sender.received + uint64_t{2} * kBuffers + random_() % kBuffers;
              sender.received < goal;) {
             take(await_completion(side.cq));
         }
