@@ -27,8 +27,8 @@ PortAddress address_of(const Candidate& choice) {
 }
 
 // Never 0, which asks the driver to choose.
-uint32_t flow_label(uint32_t own_qp, uint32_t far_qp) noexcept {
-    const std::array numbers{own_qp, far_qp};
+uint32_t flow_label(const PortAddress& far, uint32_t own_qp, uint32_t far_qp) noexcept {
+    const std::array<uint64_t, 3> numbers{fingerprint(std::as_bytes(std::span(far.gid))), own_qp, far_qp};
     return 1 + static_cast<uint32_t>(fingerprint(std::as_bytes(std::span(numbers))) % kFlowLabels);
 }
 
@@ -94,7 +94,7 @@ ibv_ah_attr Port::path_to(const PortAddress& far, uint32_t own_qp, uint32_t far_
         path.grh.sgid_index = choice_.gid.index;
         path.grh.hop_limit = kHopLimit;
         path.grh.traffic_class = path_settings_.traffic_class;
-        path.grh.flow_label = flow_label(own_qp, far_qp);
+        path.grh.flow_label = flow_label(far, own_qp, far_qp);
     }
     return path;
 }
