@@ -20,10 +20,12 @@ struct Partner : LinkState {
     verbs::CmId petition;              // its request, which waits for room
     std::vector<ShortSignal> signals;  // still to be sent
     uint32_t rests_until = 0;          // the tick before which this side makes no request
-    uint8_t attempts = 0;              // requests since one was accepted
-    uint8_t refusals = 0;              // requests in a row that found no listener
-    uint8_t failures = 0;              // breaks and refused queue pairs since a frame got through
-    bool waiting = false;              // in the link's queue
+    uint32_t petitioned_at = 0;
+    uint8_t attempts = 0;      // requests since one was accepted
+    uint8_t refusals = 0;      // requests in a row that found no listener
+    uint8_t failures = 0;      // breaks and refused queue pairs since a frame got through
+    bool waiting = false;      // in the link's queue
+    bool owed_a_call = false;  // its request was turned away, and it keeps its place
     bool wants_transfer = false;
     bool was_broken = false;
     bool said_goodbye = false;
@@ -45,6 +47,9 @@ struct Connection {
     Route& route() const noexcept { return *partner.route; }
     bool takes_work() const noexcept { return stage == Stage::open && !leaving && !ended; }
     bool is_drained() const noexcept { return !route().in_flight() && lane->bulk == 0; }
+    bool is_busy() const noexcept {
+        return route().oldest != nullptr || lane->bulk != 0 || far_side_has_backlog;
+    }
 
     Partner& partner;
     Credits credits;
@@ -63,6 +68,8 @@ struct Connection {
     bool leaving = false;
     bool told_of_leaving = false;
     bool far_side_leaves = false;
+    bool told_of_backlog = false;
+    bool far_side_has_backlog = false;
     bool owes_note = false;
     bool wants_answer = false;
     bool has_asked = false;  // for an answer, since its last frame

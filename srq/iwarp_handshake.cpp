@@ -32,6 +32,7 @@ void Link::on_request(verbs::CmEvent& event) noexcept {
         return;
     }
     partner->petition = std::move(event.incoming);
+    partner->petitioned_at = tick_;
     partner->refusals = 0;
     Connection* own = partner->connection;
     if (own == nullptr) {
@@ -128,6 +129,7 @@ void Link::on_failed_request(Connection& connection, int error) noexcept {
     Route& route = connection.route();
     end(connection, error == EBUSY ? "the far side is busy" : verbs::error_text(error));
     rest(partner);
+    partner.owed_a_call = false;
     route.heard = route.heard || error == EBUSY;
     if (error == EBUSY) {
         partner.refusals = 0;
@@ -155,6 +157,7 @@ void Link::open(Connection& connection) noexcept {
     partner.attempts = 0;
     partner.refusals = 0;
     partner.wants_transfer = false;
+    partner.owed_a_call = false;
     route.heard = true;
     ++counters_.connections;
     counters_.reconnects += std::exchange(partner.was_broken, false) ? 1 : 0;

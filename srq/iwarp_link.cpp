@@ -211,6 +211,7 @@ void Link::on_note(Connection& connection, const Note& note) noexcept {
     }
     connection.owes_note = connection.owes_note || (note.flags & Note::kAnswerNow) != 0;
     connection.far_side_leaves = connection.far_side_leaves || (note.flags & Note::kLeaving) != 0;
+    connection.far_side_has_backlog = (note.flags & Note::kBacklog) != 0;
     give_work(connection);
     if (const auto signal = note.signal.in_full(); signal && (note.flags & Note::kHasSignal) != 0) {
         network_.on_signal(route, *signal);
@@ -263,10 +264,13 @@ void Link::post_notes(Connection& connection) noexcept {
     const bool awaits_answer = connection.wants_answer || (connection.leaving && !connection.has_asked);
     bool asks = awaits_answer && connection.route().in_flight();
     connection.wants_answer = asks;
+    const bool has_backlog = connection.route().unsent != nullptr;
+    connection.owes_note = connection.owes_note || (connection.told_of_backlog && !has_backlog);
     while ((connection.owes_note || asks || !signals.empty() || (is_quiet && !connection.told_of_leaving)) &&
            connection.credits.may_send_note() && has_slot(connection)) {
         Note note = connection.credits.write_note();
-        note.flags = (asks ? Note::kAnswerNow : 0) | (is_quiet ? Note::kLeaving : 0);
+        note.flags = (asks ? Note::kAnswerNow : 0) | (is_quiet ? Note::kLeaving : 0) |
+                     (has_backlog ? Note::kBacklog : 0);
         if (!signals.empty()) {
             note.flags |= Note::kHasSignal;
             note.signal = signals.front();
@@ -276,6 +280,7 @@ void Link::post_notes(Connection& connection) noexcept {
         connection.wants_answer = false;
         connection.owes_note = false;
         connection.told_of_leaving = is_quiet;
+        connection.told_of_backlog = has_backlog;
         connection.credits.spend();
         const network::Frame message{.data = reinterpret_cast<std::byte*>(&note), .length = sizeof note};
         queue_.post_frame(*connection.lane, connection.route(), message, 0);

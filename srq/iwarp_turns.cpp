@@ -9,8 +9,10 @@ namespace {
 constexpr Duration kTick = std::chrono::milliseconds(5);
 
 // In ticks.
-constexpr uint32_t kTurn = 4;
-constexpr uint32_t kPatience = 200;  // with a far side that does not finish connecting, or does not leave
+constexpr uint32_t kShortTurn = 4;
+constexpr uint32_t kLongTurn = 40;      // of a connection that is busy
+constexpr uint32_t kLongestHold = 100;  // of a request: the answer is its sender's only sign of life
+constexpr uint32_t kPatience = 200;     // with a far side that does not finish connecting, or does not leave
 constexpr uint32_t kLinger = 2;
 constexpr uint8_t kMostRestDoublings = 6;
 
@@ -23,7 +25,7 @@ constexpr uint32_t kGoodShare = 16;
 constexpr uint32_t kRoundsToInsist = 3;
 
 bool has_traffic(const Partner& partner) noexcept {
-    return partner.route->unsent != nullptr || partner.wants_transfer;
+    return partner.route->unsent != nullptr || partner.wants_transfer || partner.owed_a_call;
 }
 
 }  // namespace
@@ -49,6 +51,10 @@ void Link::serve_queue() noexcept {
     // A loss calls the host, whose sends may lengthen the queue.
     for (size_t index = 0; index < waiting_.size(); ++index) {
         Partner& partner = *waiting_[index];
+        if (partner.petition && tick_ - partner.petitioned_at >= kLongestHold) {
+            turn_away(partner);
+            partner.owed_a_call = true;
+        }
         const bool rests = partner.attempts != 0 && static_cast<int32_t>(partner.rests_until - tick_) > 0;
         if (!needs_connection(partner) || (rests && !partner.petition)) {
             continue;
@@ -125,7 +131,8 @@ void Link::make_room(size_t needed) noexcept {
     for (; on_their_way_out < needed; ++on_their_way_out) {
         Connection* idlest = nullptr;
         for (const auto& [number, connection] : connections_) {
-            const bool may_go = connection->takes_work() && tick_ - connection->since >= kTurn;
+            const uint32_t turn = connection->is_busy() ? kLongTurn : kShortTurn;
+            const bool may_go = connection->takes_work() && tick_ - connection->since >= turn;
             if (may_go && (idlest == nullptr || connection->used_at < idlest->used_at)) {
                 idlest = connection.get();
             }
@@ -192,7 +199,7 @@ void Link::bury() noexcept {
 void Link::rest(Partner& partner) noexcept {
     partner.attempts = std::min<uint8_t>(partner.attempts + 1, kMostRestDoublings);
     const uint32_t least = 1U << (partner.attempts - 1);
-    partner.rests_until = tick_ + least + static_cast<uint32_t>(os::random_word() % (least + kTurn));
+    partner.rests_until = tick_ + least + static_cast<uint32_t>(os::random_word() % (least + kShortTurn));
 }
 
 void Link::count_failure(Partner& partner, std::string_view what) noexcept {

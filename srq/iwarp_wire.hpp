@@ -54,6 +54,7 @@ struct Note {
     static constexpr uint32_t kAnswerNow = 1;
     static constexpr uint32_t kLeaving = 2;  // its sender has nothing in flight, and will start nothing more
     static constexpr uint32_t kHasSignal = 4;
+    static constexpr uint32_t kBacklog = 8;  // frames wait at its sender, which will say when none do
 
     Rank mark = kAnyRank;  // where a frame has its sender
     uint32_t flags = 0;

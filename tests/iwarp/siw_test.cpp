@@ -91,9 +91,7 @@ TEST(Iwarp, SixteenSendersShareEightBuffers) {
     traffic.receive_all();
     EXPECT_EQ(trace::totals().deepest_srq, 8);
     EXPECT_LE(job[0].counter("send_qps_peak"), 2);
-    for (uint32_t rank = 0; rank < job.size(); ++rank) {
-        EXPECT_EQ(job[rank].counter("reconnects"), 0) << "a replay would hide a message that found no buffer";
-    }
+    EXPECT_EQ(job[0].counter("strays_dropped"), 0) << "a sender went beyond its credits";
 }
 
 TEST(Iwarp, AnAllToAllTakesTurnsOnABudgetOfOne) {

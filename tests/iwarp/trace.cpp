@@ -6,20 +6,24 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
-#include "srq/iwarp_wire.hpp"
+#include "srq/iwarp_credits.hpp"
 
 namespace test::trace {
 namespace {
 
 struct Connection {
     bool accepted = false;
-    bool has_received = false;
+
     ibv_qp* qp = nullptr;  // once it has posted
+    int64_t credits_given = tl::iwarp::kFirstCredits;
+    int64_t arrivals = 0;
 };
 
 std::mutex mutex;
-std::map<uint32_t, Connection> connections;  // by queue pair
+std::map<uint32_t, Connection> connections;          // by queue pair
+std::map<ibv_context*, std::set<uint64_t>> buffers;  // those that are posted
 Totals seen;
 int srq_limit = 0;
 ibv_context_ops real_ops;
@@ -30,19 +34,45 @@ Function* real(Function* /*own*/, const char* name) {
     return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
 }
 
-bool is_note(const ibv_send_wr& request) {
+std::optional<tl::iwarp::Note> note_in(const ibv_send_wr& request) {
+    if (request.opcode != IBV_WR_SEND) {
+        return std::nullopt;
+    }
     const auto note = tl::iwarp::read_prefix<tl::iwarp::Note>(
         {reinterpret_cast<const std::byte*>(request.sg_list->addr), request.sg_list->length});
-    return request.opcode == IBV_WR_SEND && note && note->mark == tl::kAnyRank;
+    return note && note->mark == tl::kAnyRank ? note : std::nullopt;
+}
+
+void expect_a_buffer_for_every_credit(ibv_context* context) {
+    int64_t credits = 0;
+    for (const auto& [number, connection] : connections) {
+        if (connection.qp != nullptr && connection.qp->context == context) {
+            credits += connection.credits_given - connection.arrivals;
+        }
+    }
+    EXPECT_LE(credits, buffers[context].size()) << "the pool is overcommitted";
+}
+
+int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** refused) {
+    const std::lock_guard lock(mutex);
+    for (const ibv_recv_wr* request = first; request != nullptr; request = request->next) {
+        buffers[srq->context].insert(request->wr_id);
+    }
+    return real_ops.post_srq_recv(srq, first, refused);
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
     const std::lock_guard lock(mutex);
     Connection& connection = connections.at(qp->qp_num);
+    const auto note = note_in(*request);
     if (std::exchange(connection.qp, qp) == nullptr) {
-        EXPECT_TRUE(connection.accepted ? connection.has_received : is_note(*request))
+        EXPECT_TRUE(connection.accepted ? connection.arrivals != 0 : note.has_value())
             << "a post came before the ready-to-receive message";
         seen.accepted += connection.accepted ? 1 : 0;
+    }
+    if (note) {
+        connection.credits_given = note->limit;
+        expect_a_buffer_for_every_credit(qp->context);
     }
     EXPECT_TRUE(request->opcode == IBV_WR_SEND || request->opcode == IBV_WR_RDMA_WRITE ||
                 request->opcode == IBV_WR_RDMA_READ);
@@ -54,9 +84,10 @@ int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
 int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
     const int count = real_ops.poll_cq(cq, most, completions);
     for (int index = 0; index < count; ++index) {
-        if (completions[index].status == IBV_WC_SUCCESS && completions[index].opcode == IBV_WC_RECV) {
-            const std::lock_guard lock(mutex);
-            connections[completions[index].qp_num].has_received = true;
+        const std::lock_guard lock(mutex);
+        const ibv_wc& completion = completions[index];
+        if (buffers[cq->context].erase(completion.wr_id) != 0 && completion.status == IBV_WC_SUCCESS) {
+            ++connections[completion.qp_num].arrivals;
         }
     }
     return count;
@@ -77,7 +108,9 @@ void watch(ibv_context* context) {
         real_query = extended->query_device_ex;
     }
     context->ops.post_send = post_send;
+    context->ops.post_srq_recv = post_srq_recv;
     context->ops.poll_cq = poll_cq;
+    buffers.erase(context);
     extended->query_device_ex = query_device;
 }
 

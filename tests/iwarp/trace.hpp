@@ -1,5 +1,6 @@
 // Stands between the library and a real iWARP device, and fails the test when a post breaks a rule that
-// hardware enforces and siw does not. It can also make the device's receive queues small.
+// hardware enforces and siw does not, or promises a buffer that is not posted. It can also make the device's
+// receive queues small.
 #pragma once
 
 #include <cstdint>

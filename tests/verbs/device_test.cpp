@@ -1,11 +1,24 @@
 // The verbs layer on whichever device there is: the software adapter, or a kernel's in the rig.
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
+#include "os/mapping.hpp"
 #include "tests/verbs/replaceable_memory.hpp"
 #include "verbs/queue_pair.hpp"
 #include "verbs/registrations.hpp"
+
+namespace {
+thread_local unsigned last_access = 0;
+}
+
+// No device here pages on demand, so the request is noted and then dropped.
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
+    last_access = access;
+    const auto real = reinterpret_cast<decltype(&ibv_reg_mr_iova2)>(::dlsym(RTLD_NEXT, "ibv_reg_mr_iova2"));
+    return real(pd, addr, length, iova, access & ~IBV_ACCESS_ON_DEMAND);
+}
 
 namespace tl::verbs {
 namespace {
@@ -59,7 +72,7 @@ protected:
     }
 
     Settings settings_ = parse_settings();
-    Log log_{LogLevel::info, "test", Rank{0}};
+    Log log_{LogLevel::warn, "test", Rank{0}};
     Counters counters_;
     std::unique_ptr<Port> port_;
     std::unique_ptr<Registrations> registrations_;
@@ -99,6 +112,30 @@ TEST_F(Device, RefusesSoftlyWhileTheBudgetIsInUse) {
     EXPECT_EQ(counters_.registration_budget_hits, 1);
     registrations_->release(held.handle);
     use_once(memory.bytes().last(kChunk));
+}
+
+TEST_F(Device, CachesSharedMemoryOnlyWithOnDemandPaging) {
+    const auto shared = os::Mapping::shared(os::make_memory_file("test", kChunk), kChunk);
+    for (const bool on_demand : {false, true}) {
+        const_cast<Capabilities&>(port_->capabilities()).on_demand_paging = on_demand;
+        use_once({shared.data(), kChunk});
+        EXPECT_EQ((last_access & IBV_ACCESS_ON_DEMAND) != 0, on_demand);
+        EXPECT_EQ(counters_.registered_bytes.now, on_demand ? kChunk : 0);
+    }
+}
+
+TEST_F(Device, OnlyBulkDataHasRelaxedOrderingAndOnlyByTheSetting) {
+    const Replaceable memory(Way::munmap, kChunk);
+    const auto is_relaxed = [&](MemoryUse use) {
+        use_once(memory.bytes(), use);
+        return (last_access & IBV_ACCESS_RELAXED_ORDERING) != 0;
+    };
+    EXPECT_TRUE(is_relaxed(MemoryUse::remote_chunk));
+    EXPECT_FALSE(is_relaxed(MemoryUse::region));
+    registrations_->shed();
+    settings_.relaxed_ordering = false;
+    registrations_ = std::make_unique<Registrations>(*port_, settings_, kChunk, counters_, log_);
+    EXPECT_FALSE(is_relaxed(MemoryUse::remote_chunk));
 }
 
 TEST_F(Device, ReadOnlyMemoryIsASource) {
