@@ -42,12 +42,12 @@ void btl_close_transfers(void) {
     OBJ_DESTRUCT(&free_transfers);
 }
 
-static bool refuses_device_memory(const void* memory) {
-    if (!tl_mpi_is_on_device(memory)) {
-        return false;
+/* osc/rdma would repeat a refused transfer for ever. */
+static void require_host_memory(const void* memory) {
+    if (tl_mpi_is_on_device(memory)) {
+        tl_mpi_say("one-sided operations cannot use a GPU's memory; copy the data to the host first");
+        ompi_mpi_abort(&ompi_mpi_comm_world.comm, MPI_ERR_BUFFER);
     }
-    tl_mpi_say("one-sided operations cannot use a GPU's memory; copy the data to the host first");
-    return true;
 }
 
 btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* base, size_t size,
@@ -57,9 +57,7 @@ btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* b
     if ((access & (changing | MCA_BTL_REG_FLAG_REMOTE_READ)) == 0) {
         return &local_only;
     }
-    if (refuses_device_memory(base)) {
-        return NULL;
-    }
+    require_host_memory(base);
     uintptr_t begin = (uintptr_t)base;
     uintptr_t end = begin + size;
     if ((access & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) {
@@ -130,9 +128,7 @@ int btl_put(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
             btl_region* local_region, btl_region* remote_region, size_t size, int flags, int order,
             mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) {
     (void)btl, (void)flags, (void)order;
-    if (refuses_device_memory(local)) {
-        return OPAL_ERR_NOT_SUPPORTED;
-    }
+    require_host_memory(local);
     const tl_wrid wrid =
         begin_transfer((struct notice){callback, peer, local, local_region, context, data}, 2);
     if (wrid == 0) {
@@ -147,9 +143,7 @@ int btl_get(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
             btl_region* local_region, btl_region* remote_region, size_t size, int flags, int order,
             mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) {
     (void)btl, (void)flags, (void)order;
-    if (refuses_device_memory(local)) {
-        return OPAL_ERR_NOT_SUPPORTED;
-    }
+    require_host_memory(local);
     const tl_wrid wrid =
         begin_transfer((struct notice){callback, peer, local, local_region, context, data}, 1);
     if (wrid == 0) {

@@ -1,4 +1,5 @@
-/* Two ranks exchange messages between buffers of the mock accelerator, and then try a put from one. */
+/* Two ranks exchange messages between buffers of the mock accelerator. Given an argument, they then put from
+ * one. */
 #include <opal_config.h>
 
 /* The linter reads this file against Open MPI 4.1, which has no accelerators. */
@@ -41,16 +42,14 @@ static bool exchange(int rank, void* out, void* in, int count) {
     return true;
 }
 
-static bool put_is_refused(int rank, const void* out) {
+static void put_from_device(int rank, const void* out) {
     int slot = 0;
     MPI_Win window;
     MPI_Win_create(&slot, sizeof slot, sizeof slot, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     MPI_Win_fence(0, window);
-    const int error = MPI_Put(out, 1, MPI_INT, 1 - rank, 0, 1, MPI_INT, window);
+    MPI_Put(out, 1, MPI_INT, 1 - rank, 0, 1, MPI_INT, window);
     MPI_Win_fence(0, window);
     MPI_Win_free(&window);
-    return error != MPI_SUCCESS;
 }
 
 int main(int argc, char** argv) {
@@ -61,8 +60,11 @@ int main(int argc, char** argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     opal_accelerator.mem_alloc(0, &out, kCountMax * sizeof(int));
     opal_accelerator.mem_alloc(0, &in, kCountMax * sizeof(int));
-    if (!exchange(rank, out, in, 2) || !exchange(rank, out, in, kCountMax) || !put_is_refused(rank, out)) {
+    if (!exchange(rank, out, in, 2) || !exchange(rank, out, in, kCountMax)) {
         MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+    if (argc > 1) {
+        put_from_device(rank, out);
     }
     MPI_Finalize();
     puts("device buffers were staged");

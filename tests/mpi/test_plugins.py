@@ -120,9 +120,10 @@ class Failures(Jobs):
         """After a rank's death on another node, mpirun stays although all ranks have ended."""
         command = [TRUNKLINE, "mpirun", *options, "--enable-recovery", "-n", "4", PROGRAMS / "killed_rank"]
         log = self.folder / "log"
+        environment = CONFINEMENT | os.environ | {"TRUNKLINE_LINKS": links(options)}
         with log.open("w") as sink:
-            job = subprocess.Popen(command, env=CONFINEMENT | os.environ | {"TRUNKLINE_LINKS": links(options)},
-                                   stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True)
+            job = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=sink,
+                                   stderr=sink, start_new_session=True)
         deadline = time.monotonic() + SECONDS_ALLOWED
         while job.poll() is None and time.monotonic() < deadline and not survivors_spoke(log.read_text()):
             time.sleep(0.1)
@@ -154,10 +155,16 @@ class Failures(Jobs):
 class Devices(Jobs):
     """Open MPI 5 only."""
 
-    def test_messages_are_staged_and_puts_refused(self):
-        outcome = self.succeed([*TWO_NODES, "--mca", "accelerator", "mock"], [PROGRAMS / "device_buffers"], 2,
-                               OMPI_MCA_mca_base_component_path=f"{PROGRAMS}:SYSTEM_DEFAULT")
-        self.assertEqual(outcome.output.count("device buffers were staged"), 2, outcome.output)
+    options = [*TWO_NODES, "--mca", "accelerator", "mock"]
+    mock_path = {"OMPI_MCA_mca_base_component_path": f"{PROGRAMS}:SYSTEM_DEFAULT"}
+
+    def test_messages_are_staged(self):
+        outcome = self.succeed(self.options, [PROGRAMS / "device_buffers"], 2, **self.mock_path)
+        self.assertEqual(outcome.output, "device buffers were staged\n" * 2)
+
+    def test_puts_are_refused(self):
+        outcome = self.start(self.options, [PROGRAMS / "device_buffers", "put"], 2, **self.mock_path)
+        self.assertNotEqual(outcome.status, 0)
         self.assertIn("cannot use a GPU's memory", outcome.output)
 
 
