@@ -49,16 +49,4 @@ static inline tl_wrid tl_mpi_prepare_waiter(struct tl_mpi_waiter* waiter) {
     return tl_mpi_wrid(&waiter->operation);
 }
 
-/* As tl_mpi_wait, for an operation that has probably ended already. The result may be `scratch`. */
-static inline const tl_completion* tl_mpi_poll_then_wait(struct tl_mpi_waiter* waiter,
-                                                         tl_completion* scratch) {
-    if (tl_poll(tl_mpi.endpoint, scratch, 1) != 0) {
-        if (OPAL_LIKELY(scratch->wrid == tl_mpi_wrid(&waiter->operation))) {
-            return scratch;
-        }
-        tl_mpi_route(scratch);
-    }
-    return tl_mpi_wait(waiter);
-}
-
 #endif

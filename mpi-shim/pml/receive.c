@@ -122,45 +122,67 @@ int pml_imrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t**
 
 /* ---- Blocking ---- */
 
-static inline int await_receive(struct tl_mpi_waiter* waiter, ompi_communicator_t* comm, int source,
-                                ompi_status_public_t* status) {
-    tl_completion scratch;
-    const tl_completion* completion = tl_mpi_poll_then_wait(waiter, &scratch);
-    if (status != MPI_STATUS_IGNORE) {
-        describe(completion, comm, source, status);
+/* All that the call needs afterwards is here, so that the fast path saves few registers. */
+struct blocking_receive {
+    struct tl_mpi_waiter waiter;
+    ompi_communicator_t* comm;
+    ompi_status_public_t* status;
+    int source;
+};
+
+static inline tl_wrid prepare(struct blocking_receive* receive, ompi_communicator_t* comm, int source,
+                              ompi_status_public_t* status) {
+    receive->comm = comm;
+    receive->status = status;
+    receive->source = source;
+    return tl_mpi_prepare_waiter(&receive->waiter);
+}
+
+static __attribute__((noinline)) int conclude(const struct blocking_receive* receive,
+                                              const tl_completion* completion) {
+    if (receive->status != MPI_STATUS_IGNORE) {
+        describe(completion, receive->comm, receive->source, receive->status);
     }
     return error_of(completion);
 }
 
-static __attribute__((noinline)) int receive_stream(struct pml_buffer buffer, int source, int tag,
-                                                    ompi_communicator_t* comm, ompi_status_public_t* status) {
-    const tl_rank from = pml_world_source(comm, source);
-    struct tl_mpi_waiter waiter;
-    struct pml_stream stream;
-    pml_open_for_unpacking(&stream, buffer);
-    const tl_status posted =
-        tl_recv_stream(tl_mpi.endpoint, from, pml_context(comm, tag), tag, &stream.stream, pml_length(buffer),
-                       tl_mpi_prepare_waiter(&waiter));
-    const int error =
-        posted == TL_OK ? await_receive(&waiter, comm, source, status) : tl_mpi_fail(posted, from);
-    pml_close_stream(&stream);
-    return error;
+static __attribute__((noinline)) int refused(const struct blocking_receive* receive, tl_status status) {
+    return tl_mpi_fail(status, pml_world_source(receive->comm, receive->source));
 }
 
-static inline int receive_in_place(struct pml_buffer buffer, int source, int tag, ompi_communicator_t* comm,
-                                   ompi_status_public_t* status) {
-    const tl_rank from = pml_world_source(comm, source);
-    struct tl_mpi_waiter waiter;
-    const tl_status posted = receive_plain(buffer, from, tag, comm, tl_mpi_prepare_waiter(&waiter));
-    return posted == TL_OK ? await_receive(&waiter, comm, source, status) : tl_mpi_fail(posted, from);
+/* The message has often arrived already, and is then the first completion of the first poll. */
+static inline int await_receive(struct blocking_receive* receive, tl_status posted) {
+    if (OPAL_UNLIKELY(posted != TL_OK)) {
+        return refused(receive, posted);
+    }
+    tl_completion first;
+    if (tl_poll(tl_mpi.endpoint, &first, 1) != 0) {
+        if (OPAL_LIKELY(first.wrid == tl_mpi_wrid(&receive->waiter.operation))) {
+            const bool has_nothing_to_say = first.status == TL_OK && receive->status == MPI_STATUS_IGNORE;
+            return has_nothing_to_say ? MPI_SUCCESS : conclude(receive, &first);
+        }
+        tl_mpi_route(&first);
+    }
+    return conclude(receive, tl_mpi_wait(&receive->waiter));
 }
 
 static __attribute__((noinline)) int receive_anything(void* base, size_t count, ompi_datatype_t* type,
                                                       int source, int tag, ompi_communicator_t* comm,
                                                       ompi_status_public_t* status) {
     const struct pml_buffer buffer = {base, count, type};
-    return pml_is_plain(buffer) ? receive_in_place(buffer, source, tag, comm, status)
-                                : receive_stream(buffer, source, tag, comm, status);
+    const tl_rank from = pml_world_source(comm, source);
+    struct blocking_receive receive;
+    const tl_wrid wrid = prepare(&receive, comm, source, status);
+    if (pml_is_plain(buffer)) {
+        return await_receive(&receive, receive_plain(buffer, from, tag, comm, wrid));
+    }
+    struct pml_stream stream;
+    pml_open_for_unpacking(&stream, buffer);
+    const tl_status posted = tl_recv_stream(tl_mpi.endpoint, from, pml_context(comm, tag), tag,
+                                            &stream.stream, pml_length(buffer), wrid);
+    const int error = await_receive(&receive, posted);
+    pml_close_stream(&stream);
+    return error;
 }
 
 int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
@@ -168,7 +190,10 @@ int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int ta
     if (OPAL_UNLIKELY(!pml_is_surely_plain(type))) {
         return receive_anything(base, count, type, source, tag, comm, status);
     }
-    return receive_in_place((struct pml_buffer){base, count, type}, source, tag, comm, status);
+    const struct pml_buffer buffer = {base, count, type};
+    struct blocking_receive receive;
+    const tl_wrid wrid = prepare(&receive, comm, source, status);
+    return await_receive(&receive, receive_plain(buffer, pml_world_source(comm, source), tag, comm, wrid));
 }
 
 int pml_mrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t** message,
