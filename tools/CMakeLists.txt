@@ -43,6 +43,11 @@ target_compile_definitions(trunkline_tool PRIVATE
     TRUNKLINE_PRIVATE_FROM_BIN="${libraries_from_bin}/trunkline"
     TRUNKLINE_TOOL_VERSION="${PROJECT_VERSION}"
 )
+if(TARGET trunkline_open_mpi)
+    get_target_property(open_mpi_series trunkline_open_mpi SERIES)
+endif()
+set_source_files_properties(plugin_selection.cpp PROPERTIES
+    COMPILE_DEFINITIONS TRUNKLINE_OPEN_MPI_SERIES="${open_mpi_series}")
 
 # Parsing arguments needs no speed, and optimising CLI11 would triple the time that it takes to build.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

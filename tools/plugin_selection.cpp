@@ -1,5 +1,7 @@
 #include "tools/plugin_selection.hpp"
 
+#include <string_view>
+
 #include "tools/installation.hpp"
 #include "tools/process.hpp"
 
@@ -10,6 +12,12 @@ constexpr const char* kComponentPath = "OMPI_MCA_mca_base_component_path";
 
 // Setting the path replaces the default. Open MPI expands these two words to its own folders.
 constexpr const char* kDefaultComponentPath = "SYSTEM_DEFAULT:USER_DEFAULT";
+
+constexpr std::string_view kOpenMpiSeries = TRUNKLINE_OPEN_MPI_SERIES;
+
+// Open MPI 5's mpirun gives PMIx the same path, unless PMIx has its own. PMIx then complains of each plugin
+// that is not for it, and it crashes on an empty path.
+constexpr const char* kFolderWithoutFiles = "/proc/self/task";
 
 Variable unless_set(const std::string& name, const std::string& value) {
     return {name, get_variable(name).value_or(value)};
@@ -27,7 +35,7 @@ std::vector<Variable> selecting_variables(Plugin plugin) {
     const bool has_btl = is_installed(kBtlPlugin);
     // Beside the PML, vader would carry nothing, and still make its files in /dev/shm.
     const std::string on_node = plugin == Plugin::kPml && has_btl ? "self" : "self,vader";
-    return {
+    std::vector<Variable> variables{
         {kComponentPath, with_plugin_folder(get_variable(kComponentPath).value_or(kDefaultComponentPath))},
         {"OMPI_MCA_pml", plugin == Plugin::kPml ? "trunkline" : "ob1"},
         {"OMPI_MCA_btl", has_btl ? on_node + ",trunkline" : on_node},
@@ -35,6 +43,10 @@ std::vector<Variable> selecting_variables(Plugin plugin) {
         unless_set("OMPI_MCA_osc", "^ucx"),
         unless_set("OMPI_MCA_osc_rdma_btls", "trunkline"),
     };
+    if (kOpenMpiSeries.starts_with('5')) {
+        variables.push_back(unless_set("PMIX_MCA_mca_base_component_path", kFolderWithoutFiles));
+    }
+    return variables;
 }
 
 std::string with_plugin_folder(const std::string& component_path) {

@@ -19,7 +19,7 @@ add_mpi_program(mpi_checks ${checks})
 add_mpi_program(killed_rank killed_rank.c)
 add_mpi_program(spawner spawner.c)
 add_mpi_program(stream_cuts stream_cuts.c ${PROJECT_SOURCE_DIR}/mpi-shim/pml/buffer.c)
-target_link_libraries(stream_cuts PRIVATE trunkline_mpi trunkline)
+target_include_directories(stream_cuts PRIVATE ${PROJECT_SOURCE_DIR}/api/include)
 
 # Open MPI frees little at its end, and the software adapter is preloaded ahead of the sanitizer's runtime.
 set(environment

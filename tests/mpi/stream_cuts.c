@@ -4,6 +4,9 @@
 
 enum { kCount = 40, kSpan = 16 * 1024, kRounds = 1000, kPieceMax = 70 };
 
+/* Streams need no endpoint. */
+struct tl_mpi_process tl_mpi;
+
 static unsigned seed = 1;
 
 static size_t random_below(size_t limit) {
