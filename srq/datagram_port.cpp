@@ -11,7 +11,7 @@ namespace {
 constexpr uint32_t kQueueKey = 0x544b4c4e;
 
 constexpr uint32_t kLongestInline = 124;
-constexpr uint32_t kSignalOneIn = 16;
+constexpr uint32_t kSendsPerSignal = 16;
 
 // More are dropped, as the fabric might have dropped them.
 constexpr size_t kMostWaitingSignals = 4096;
@@ -110,7 +110,7 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
     }};
 
     const uint64_t number = posted_ + 1;
-    const bool signalled = !immediate || number - last_signalled_ >= std::min(kSignalOneIn, depth_ / 2);
+    const bool signalled = !immediate || number - last_signalled_ >= std::min(kSendsPerSignal, depth_ / 2);
     const bool is_inline = body.empty() && pieces[0].length <= inline_size_;
     ibv_send_wr request{};
     request.wr_id = tag_ | number;

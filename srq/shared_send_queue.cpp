@@ -10,7 +10,6 @@ using Kind = Lane::Request::Kind;
 
 // With the headers of a send, this fills two 64-byte units of an mlx5 queue.
 constexpr uint32_t kLongestInline = 92;
-constexpr uint32_t kSignalOneIn = 16;
 
 // A short frame waits behind no more bulk data than this.
 constexpr size_t kBulkPerLane = 2 * SharedSendQueue::kChunk;

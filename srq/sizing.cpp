@@ -4,6 +4,7 @@
 
 #include "core/network/network.hpp"
 #include "os/mapping.hpp"
+#include "srq/ud_pace.hpp"
 
 namespace tl::srq {
 namespace {
@@ -153,6 +154,18 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
         prediction.send_qps = std::min(by_xrc ? traffic.nodes : traffic.peers, settings.qp_budget);
         prediction.incoming = std::min(traffic.peers, by_xrc ? settings.incoming_budget : settings.qp_budget);
     }
+    // With ud, frames begin as datagrams, a window of them from each peer. Without, the first signals can all
+    // come at once. A lane holds its frames until one is signalled.
+    const bool by_ud = links.has(LinkKind::ud);
+    const uint64_t windows = traffic.peers * std::min<uint64_t>(traffic.frames_per_peer, ud::kFirstWindow);
+    const uint64_t datagram_burst = by_ud ? windows + traffic.burst : traffic.peers;
+    const uint64_t unsignalled =
+        std::min({prediction.send_qps * (kSignalOneIn - 1), traffic.peers * traffic.frames_per_peer,
+                  uint64_t{sizes.requests / 2}});
+    const uint64_t retained = std::max(unsignalled, by_ud ? std::min(windows, traffic.burst) : traffic.burst);
+    const uint64_t connected_burst =
+        by_ud && traffic.frames_per_peer < 2 * network::kFramesToEarn ? 0 : traffic.burst;
+
     const auto add = [&](bool is_made, const PoolSize& pool, uint64_t burst) {
         prediction.pinned_bytes += is_made ? pool_pinned(pool, burst) : 0;
         prediction.most_pinned_bytes += pool.pinned_with(pool.most);
@@ -160,14 +173,12 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
     prediction.pinned_bytes = whole_pages(uint64_t{sizes.datagram_depth} * kDatagramSlotSize);
     prediction.most_pinned_bytes = prediction.pinned_bytes + whole_pages(kAtomicResults * sizeof(uint64_t));
     for (size_t each = 0; each < kSizeClasses; ++each) {
-        const uint64_t burst = each == busy_class ? traffic.burst : 0;
-        prediction.pinned_bytes += store_pinned(sizes, each, burst);
+        prediction.pinned_bytes += store_pinned(sizes, each, each == busy_class ? retained : 0);
         prediction.most_pinned_bytes += store_pinned(sizes, each, UINT32_MAX);
-        add(by_xrc, sizes.xrc_pools[each], burst);
+        add(by_xrc, sizes.xrc_pools[each], each == busy_class ? connected_burst : 0);
     }
-    add(by_rc, sizes.rc_pool, traffic.burst);
-    // Each peer's first signals, or its frames, can all come at once.
-    add(true, sizes.datagram_pool, std::max(traffic.peers, by_xrc || by_rc ? 0 : traffic.burst));
+    add(by_rc, sizes.rc_pool, connected_burst);
+    add(true, sizes.datagram_pool, datagram_burst);
     return prediction;
 }
 

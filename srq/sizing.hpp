@@ -18,6 +18,9 @@ inline constexpr uint32_t kDatagramSlotSize = 320;
 // The adapter's atomics that can be in flight. Their results fill a page, which is pinned for the first.
 inline constexpr uint32_t kAtomicResults = 512;
 
+// A lane signals one request in this many.
+inline constexpr uint32_t kSignalOneIn = 16;
+
 // The defaults are those of a typical adapter.
 struct DeviceLimits {
     uint32_t mtu = 4096;
