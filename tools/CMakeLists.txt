@@ -1,7 +1,8 @@
 find_package(CLI11 QUIET)
 find_package(fmt QUIET)
 find_package(nlohmann_json QUIET)
-foreach(dependency CLI11 fmt nlohmann_json)
+pkg_check_modules(xxHash QUIET IMPORTED_TARGET libxxhash)
+foreach(dependency CLI11 fmt nlohmann_json xxHash)
     if(NOT ${dependency}_FOUND)
         message(STATUS "Not building the trunkline command: ${dependency} was not found")
         return()
@@ -53,6 +54,8 @@ set_source_files_properties(plugin_selection.cpp PROPERTIES
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # Nor do these, which use JSON.
 set_source_files_properties(job/route.cpp selftest/findings.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(study)
 
 configure_file(soft-node-agent ${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}/soft-node-agent COPYONLY)
 install(TARGETS trunkline_tool)

@@ -48,6 +48,8 @@ public:
     virtual int run() = 0;
 };
 
+std::unique_ptr<Command> make_plan_command();
+std::unique_ptr<Command> make_study_command();
 std::unique_ptr<Command> make_mpirun_command();
 std::unique_ptr<Command> make_env_command();
 std::unique_ptr<Command> make_softdev_command();

@@ -6,6 +6,8 @@ namespace trunkline::tools {
 constexpr Subcommand kSubcommands[] = {
     {"mpirun", "Run an MPI or native program on Trunkline, through the system's mpirun", make_mpirun_command},
     {"env", "Print the variables that select Trunkline under another launcher", make_env_command},
+    {"plan", "Predict the queue pairs and memory of a job", make_plan_command},
+    {"study", "Measure how resources grow with the size of a job", make_study_command},
     {"softdev", "Run a command on a fresh software fabric", make_softdev_command},
     {"info", "Show this host's ports, links, limits and settings", make_info_command},
     {"selftest", "Check every node's device and links, and write a report", make_selftest_command},

@@ -1,0 +1,125 @@
+#include "tools/study/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/frame.hpp"
+#include "srq/sizing.hpp"
+
+namespace trunkline::tools::study {
+namespace {
+
+using tl::LinkKind;
+using tl::network::kClassSize;
+using tl::network::kEagerLimit;
+
+// The bounds that the library keeps.
+constexpr uint64_t kBytesPerRank = 16;
+constexpr uint64_t kBytesPerContactedPeer = 512;
+
+// mlx5's entries. A request has 192 bytes of overhead (XRC: 16 more) and its inline data, in units of 64.
+constexpr uint64_t kRequestBytes = 320;
+constexpr uint64_t kRequestBookkeeping = kRequestBytes / 4;
+constexpr uint64_t kReceiveEntryBytes = 32;
+constexpr uint64_t kCompletionBytes = 64;
+
+tl::LinkSet links_of(Link link) {
+    tl::LinkSet links;
+    for (const auto& [choice, kind] :
+         {std::pair(Link::rc, LinkKind::rc), {Link::xrc, LinkKind::xrc}, {Link::ud, LinkKind::ud}}) {
+        if (link == choice || link == Link::mix) {
+            links.add(kind);
+        }
+    }
+    return links;
+}
+
+tl::srq::Sizes sizes_of(const Job& job) {
+    return tl::srq::sizes_for(links_of(job.link), job.pinned_budget, {.mtu = static_cast<uint32_t>(job.mtu)});
+}
+
+tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
+    // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
+    const uint64_t senders = job.pattern == PatternKind::incast ? reach.remote_peers : 1;
+    const uint64_t payload = job.message_bytes <= kEagerLimit ? job.message_bytes : 0;
+    return {.peers = reach.remote_peers,
+            .nodes = reach.remote_nodes,
+            .frames_per_peer = job.messages,
+            .frame_length = sizeof(tl::frame::Eager) + payload,
+            .burst = std::min(senders * kWindow, reach.remote_peers * job.messages)};
+}
+
+uint64_t send_queue_bytes(uint32_t depth) {
+    return std::bit_ceil(depth) * (kRequestBytes + kRequestBookkeeping);
+}
+
+uint64_t shared_queue_bytes(const tl::srq::Sizes& sizes) {
+    uint64_t receives = std::bit_ceil(sizes.rc_pool.most) + std::bit_ceil(sizes.datagram_pool.most);
+    for (const tl::srq::PoolSize& pool : sizes.xrc_pools) {
+        receives += std::bit_ceil(pool.most);
+    }
+    return receives * kReceiveEntryBytes + std::bit_ceil(sizes.cq_depth) * kCompletionBytes +
+           send_queue_bytes(sizes.datagram_depth);
+}
+
+}  // namespace
+
+Plan plan_for(const Job& job) {
+    const Reach reach = job.make_pattern().reach();
+    const tl::srq::Sizes sizes = sizes_of(job);
+    const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
+    const tl::srq::Prediction prediction =
+        tl::srq::predict(settings, links_of(job.link), sizes, traffic_of(job, reach));
+    const uint64_t unpinned = shared_queue_bytes(sizes) +
+                              prediction.send_qps * send_queue_bytes(sizes.lane_depth) +
+                              job.ranks() * kBytesPerRank + reach.peers * kBytesPerContactedPeer;
+    return {.send_qps = prediction.send_qps,
+            .incoming = prediction.incoming,
+            .pinned_bytes = prediction.pinned_bytes,
+            .most_pinned_bytes = prediction.most_pinned_bytes,
+            .host_bytes = prediction.pinned_bytes + unpinned,
+            .most_host_bytes = prediction.most_pinned_bytes + unpinned + job.unexpected_budget};
+}
+
+Plan plan_with_private_queues(const Job& job) {
+    Job shared = without_connection_budgets(job, Link::rc);
+    const Plan connected = plan_for(shared);
+    // Alone on its node, a rank makes no pool for connections.
+    shared.nodes = 1;
+    const uint64_t pinned =
+        plan_for(shared).pinned_bytes + connected.send_qps * kPrivateBuffers * kClassSize.back();
+    const uint64_t host = pinned + connected.host_bytes - connected.pinned_bytes +
+                          connected.send_qps * kPrivateBuffers * kReceiveEntryBytes;
+    return {connected.send_qps, connected.incoming, pinned, pinned, host, host + job.unexpected_budget};
+}
+
+Job without_connection_budgets(Job job, Link link) {
+    job.link = link;
+    job.qp_budget = kNoBudget;
+    job.incoming_budget = kNoBudget;
+    return job;
+}
+
+std::optional<Job> shrunk_to_fit(Job job, uint64_t bytes_per_rank) {
+    constexpr uint64_t kLeastUnexpected = 64 * tl::kKiB;
+    for (Plan plan = plan_for(job); plan.most_host_bytes > bytes_per_rank; plan = plan_for(job)) {
+        const uint64_t lanes =
+            plan.send_qps > 1 ? plan.send_qps * send_queue_bytes(sizes_of(job).lane_depth) : 0;
+        const uint64_t pinned = job.pinned_budget > tl::srq::kLeastPinned ? job.pinned_budget : 0;
+        const uint64_t unexpected = job.unexpected_budget > kLeastUnexpected ? job.unexpected_budget : 0;
+        const uint64_t largest = std::max({lanes, pinned, unexpected});
+        if (largest == 0) {
+            return std::nullopt;
+        }
+        if (largest == unexpected) {
+            job.unexpected_budget = std::max(unexpected / 2, kLeastUnexpected);
+        } else if (largest == pinned) {
+            job.pinned_budget = std::max(pinned / 2, tl::srq::kLeastPinned);
+        } else {
+            job.qp_budget = plan.send_qps / 2;
+        }
+    }
+    return job;
+}
+
+}  // namespace trunkline::tools::study

@@ -1,0 +1,103 @@
+#include "tools/study/worker/exchange.hpp"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <cstring>
+
+namespace trunkline::tools::study {
+namespace {
+
+// A step's send has the even WRID, and its receive the odd one.
+constexpr uint64_t kWridsPerStep = 2;
+
+// Calls `visit(offset, word, length)` for each word of a message, until it returns false.
+template <typename Visit>
+bool each_word(std::array<uint64_t, 3> identity, size_t length, Visit visit) {
+    constexpr uint64_t kOddStride = 0x9e3779b97f4a7c15;
+    uint64_t word = XXH3_64bits(identity.data(), sizeof identity);
+    for (size_t offset = 0; offset < length; offset += sizeof word, word += kOddStride) {
+        if (!visit(offset, word, std::min(sizeof word, length - offset))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void require(const Endpoint& endpoint, Status status) {
+    if (failed(status)) {
+        throw Error(status, fmt::format("rank {}: {}", number(endpoint.rank()), endpoint.last_error()));
+    }
+}
+
+}  // namespace
+
+Exchange::Exchange(const Job& job, const Pattern& pattern, uint32_t rank)
+    : job_(job),
+      pattern_(pattern),
+      rank_(rank),
+      steps_per_round_(pattern.steps(rank)),
+      steps_(steps_per_round_ * job.messages) {
+    for (Slot& slot : slots_) {
+        slot.out.resize(job.message_bytes);
+        slot.in.resize(job.message_bytes);
+    }
+}
+
+bool Exchange::advance(Endpoint& endpoint) {
+    for (; begun_ < steps_ && begun_ - ended_ < kWindow; ++begun_) {
+        begin(endpoint, begun_);
+    }
+    std::array<Completion, kWridsPerStep * kWindow> completions;
+    const size_t count = endpoint.poll(completions);
+    for (const Completion& completion : std::span(completions).first(count)) {
+        require(endpoint, completion.status);
+        const uint64_t step = number(completion.wrid) / kWridsPerStep;
+        if (step < ended_ || step >= begun_ || --slots_[step % kWindow].pending < 0) {
+            throw std::runtime_error(fmt::format("rank {}: step {} completed twice", rank_, step));
+        }
+        if (number(completion.wrid) % kWridsPerStep != 0) {
+            check(step, completion);
+        }
+    }
+    while (ended_ < begun_ && slots_[ended_ % kWindow].pending == 0) {
+        ++ended_;
+    }
+    return count != 0;
+}
+
+size_t Exchange::length_from(uint32_t sender) const noexcept {
+    return pattern_.sends_payload(sender) ? job_.message_bytes : 0;
+}
+
+void Exchange::begin(Endpoint& endpoint, uint64_t step) {
+    const auto place = static_cast<uint32_t>(step % steps_per_round_);
+    const uint32_t destination = pattern_.destination(rank_, place);
+    Slot& slot = slots_[step % kWindow];
+    const std::span out = std::span(slot.out).first(length_from(rank_));
+    each_word({rank_, destination, step / steps_per_round_}, out.size(),
+              [&](size_t offset, uint64_t word, size_t length) {
+                  std::memcpy(&out[offset], &word, length);
+                  return true;
+              });
+    slot.pending = kWridsPerStep;
+    const uint64_t wrid = step * kWridsPerStep;
+    require(endpoint, endpoint.recv({Rank{pattern_.source(rank_, place)}}, slot.in, Wrid{wrid + 1}));
+    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}));
+}
+
+void Exchange::check(uint64_t step, const Completion& received) {
+    const uint32_t source = pattern_.source(rank_, static_cast<uint32_t>(step % steps_per_round_));
+    const uint64_t round = step / steps_per_round_;
+    const std::vector<std::byte>& in = slots_[step % kWindow].in;
+    const auto matches = [&](size_t offset, uint64_t word, size_t length) {
+        return std::memcmp(&in[offset], &word, length) == 0;
+    };
+    if (received.length != length_from(source) ||
+        !each_word({source, rank_, round}, received.length, matches)) {
+        throw std::runtime_error(
+            fmt::format("rank {}: message {} from rank {} has wrong data", rank_, round, source));
+    }
+}
+
+}  // namespace trunkline::tools::study
