@@ -12,6 +12,8 @@ foreach(folder os core shm verbs srq xrc api softdev mpi-shim tools/conformance 
     endif()
 endforeach()
 
+include(cmake/Packages.cmake)
+
 if(TRUNKLINE_TESTS)
     enable_testing()
     add_subdirectory(tests)
