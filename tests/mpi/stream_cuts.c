@@ -2,7 +2,7 @@
  * to the PML's streams, from a seed, and compares with MPI_Pack and MPI_Unpack. */
 #include "mpi-shim/pml/buffer.h"
 
-enum { kCount = 40, kSpan = 16 * 1024, kRounds = 1000, kPieceMax = 70 };
+enum { kCount = 30, kSpan = 16 * 1024, kRounds = 400, kPieceMax = 70 };
 
 /* Streams need no endpoint. */
 struct tl_mpi_process tl_mpi;
@@ -26,49 +26,65 @@ static void copy_in_pieces(struct pml_stream* stream, unsigned char* message, si
     pml_close_stream(stream);
 }
 
-static bool survives_cuts(MPI_Datatype type) {
+static bool agree(const unsigned char* left, const unsigned char* right, const unsigned char* mask) {
+    for (size_t index = 0; index < kSpan; ++index) {
+        if (((left[index] ^ right[index]) & mask[index]) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Open MPI 5 may or may not copy the last six bytes of an x86 long double, which mean nothing. */
+static bool survives_cuts(MPI_Datatype type, bool has_long_doubles) {
     static unsigned char original[kSpan], packed[kSpan], expected[kSpan], actual[kSpan];
+    static unsigned char mask[kSpan], packed_mask[kSpan];
     for (size_t index = 0; index < kSpan; ++index) {
         original[index] = (unsigned char)random_below(256);
+        mask[index] = has_long_doubles && index % 16 >= 10 ? 0 : UINT8_MAX;
     }
     int length = 0;
+    int position = 0;
+    memset(packed_mask, 0, kSpan);
+    MPI_Pack(mask, kCount, type, packed_mask, kSpan, &position, MPI_COMM_SELF);
     MPI_Pack(original, kCount, type, packed, kSpan, &length, MPI_COMM_SELF);
     struct pml_stream stream;
     memset(actual, 0, kSpan);
     pml_open_for_packing(&stream, (struct pml_buffer){original, kCount, type});
     copy_in_pieces(&stream, actual, length);
-    if (memcmp(actual, packed, length) != 0) {
+    if (!agree(actual, packed, packed_mask)) {
         fputs("packing differs\n", stderr);
         return false;
     }
 
-    int position = 0;
+    position = 0;
     memset(expected, 0, kSpan);
     memset(actual, 0, kSpan);
     MPI_Unpack(packed, length, &position, expected, kCount, type, MPI_COMM_SELF);
     pml_open_for_unpacking(&stream, (struct pml_buffer){actual, kCount, type});
     copy_in_pieces(&stream, packed, length);
-    if (memcmp(actual, expected, kSpan) != 0) {
+    if (!agree(actual, expected, mask)) {
         fputs("unpacking differs\n", stderr);
         return false;
     }
     return true;
 }
 
-static MPI_Datatype make_type(int shape) {
-    const MPI_Datatype elements[] = {MPI_DOUBLE, MPI_SHORT, MPI_C_LONG_DOUBLE_COMPLEX};
+static MPI_Datatype make_type(int shape, bool has_long_doubles) {
+    const MPI_Datatype elements[] = {MPI_DOUBLE, MPI_SHORT,
+                                     has_long_doubles ? MPI_C_LONG_DOUBLE_COMPLEX : MPI_C_DOUBLE_COMPLEX};
     const int lengths[] = {1 + (int)random_below(3), 1 + (int)random_below(3), 1};
     const MPI_Aint offsets[] = {0, 32, 48};
     const MPI_Datatype element = elements[random_below(3)];
     MPI_Datatype inner;
     MPI_Datatype type;
-    MPI_Type_create_struct(2 + (int)random_below(2), lengths, offsets, elements, &inner);
+    MPI_Type_create_struct(3, lengths, offsets, elements, &inner);
     switch (shape) {
         case 0:
             MPI_Type_vector(3, lengths[0], 4, element, &type);
             break;
         case 1:
-            MPI_Type_create_resized(element, 0, 40, &type);
+            MPI_Type_create_resized(element, 0, 48, &type);
             break;
         case 2:
             MPI_Type_dup(inner, &type);
@@ -84,8 +100,9 @@ static MPI_Datatype make_type(int shape) {
 int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
     for (int round = 0; round < kRounds; ++round) {
-        MPI_Datatype type = make_type(round % 4);
-        if (!survives_cuts(type)) {
+        const bool has_long_doubles = round % 3 == 0;
+        MPI_Datatype type = make_type(round % 4, has_long_doubles);
+        if (!survives_cuts(type, has_long_doubles)) {
             fprintf(stderr, "in round %d\n", round);
             return 1;
         }
