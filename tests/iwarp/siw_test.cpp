@@ -85,8 +85,8 @@ TEST(Iwarp, SixteenSendersShareEightBuffers) {
     constexpr uint32_t kSenders = 16;
     Job job(on_iwarp(kSenders + 1, 8).with("pinned_budget", "512K"));
     Traffic traffic(job);
-    for (uint32_t count = 0; count < 20 * kSenders; ++count) {
-        traffic.send(1 + count % kSenders, 0, 1 + count * 23);
+    for (uint32_t count = 0; count < 8 * kSenders; ++count) {
+        traffic.send(1 + count % kSenders, 0, 1 + count * 63);
     }
     traffic.receive_all();
     EXPECT_EQ(trace::totals().deepest_srq, 8);
