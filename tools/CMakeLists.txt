@@ -33,7 +33,7 @@ target_link_libraries(trunkline_tool PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json
 target_link_libraries(trunkline_tool PRIVATE trunkline trunkline_verbs ${CMAKE_DL_LIBS})
 
 # The commands that run a job. selftest also talks to the launcher itself, which the library does not export.
-file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp selftest/*.cpp copy/*.cpp)
+file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp selftest/*.cpp copy/*.cpp perf/*.cpp stats/*.cpp)
 target_sources(trunkline_tool PRIVATE ${job_sources} ${PROJECT_SOURCE_DIR}/api/launcher.cpp)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
 target_link_libraries(trunkline_tool PRIVATE trunkline_conformance PkgConfig::pmix PkgConfig::xxhash)
@@ -53,7 +53,8 @@ set_source_files_properties(plugin_selection.cpp PROPERTIES
 # Parsing arguments needs no speed, and optimising CLI11 would triple the time that it takes to build.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # Nor do these, which use JSON.
-set_source_files_properties(job/route.cpp selftest/findings.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(job/route.cpp perf/printer.cpp selftest/findings.cpp stats/job_counters.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
 
 add_subdirectory(study)
 

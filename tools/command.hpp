@@ -56,5 +56,7 @@ std::unique_ptr<Command> make_softdev_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_selftest_command();
 std::unique_ptr<Command> make_copy_command();
+std::unique_ptr<Command> make_perf_command();
+std::unique_ptr<Command> make_stats_command();
 
 }  // namespace trunkline::tools

@@ -12,6 +12,8 @@ constexpr Subcommand kSubcommands[] = {
     {"info", "Show this host's ports, links, limits and settings", make_info_command},
     {"selftest", "Check every node's device and links, and write a report", make_selftest_command},
     {"copy", "Copy a file or a stream to another rank or host, with a checksum", make_copy_command},
+    {"perf", "Measure latency, bandwidth and message rate", make_perf_command},
+    {"stats", "Summarise a job's counter files, and say which setting to change", make_stats_command},
 };
 
 }  // namespace trunkline::tools

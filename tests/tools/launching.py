@@ -40,6 +40,11 @@ class CommandTest(unittest.TestCase):
         self.assertIn(message, errors)
         self.assertEqual(len(errors.splitlines()), 1, errors)
 
+    def spoil_data(self):
+        """From now on, the command's long transfers arrive damaged."""
+        self.environment["LD_PRELOAD"] = os.environ["TEST_SPOILER"]
+        self.environment["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+
     def on_fabric(self, *arguments, **options):
         return self.trunkline("softdev", "--", self.program, *arguments, **options)
 

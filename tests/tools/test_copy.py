@@ -68,6 +68,13 @@ class OnOneHost(CopyTest):
         self.assert_summaries(sent + self.errors_of(server), len(DATA), "shm")
         self.assert_destination(DATA)
 
+    def test_damaged_data_fails_both_sides(self):
+        server, place = self.start_server("copy", "destination")
+        self.spoil_data()
+        self.assert_refused(f"copy --connect {place} source", 1, "the receiver failed: the data was damaged")
+        self.assertIn("the data was damaged", self.errors_of(server, 1))
+        self.assert_destination(EARLIER)
+
     def test_an_unreadable_source_fails_both_sides(self):
         for source, cause in ("missing", "No such file"), (".", "Is a directory"):
             server, place = self.start_server("copy", "destination")

@@ -58,6 +58,13 @@ class WithExchanges(SelfTest):
         self.assertEqual(list(self.with_one_bad_node("corrupt=1")), ["127.0.0.3"])
         self.assertRegex(self.report(), "xrc +1 exchanges passed, 0 failed")
 
+    def test_an_exchange_finds_damaged_data(self):
+        self.spoil_data()
+        printed = self.on_soft_nodes(2, 2, "selftest", "--only", "exchanges", status=1,
+                                     TRUNKLINE_LINKS="rc").stdout
+        self.assertRegex(printed, "FAILED on 2 of 2 nodes:\n.*exchange over rc with rank 1 on")
+        self.assertIn("wrong data: byte 200002 of a message", self.report())
+
     def test_a_silent_node_is_blamed_and_its_neighbours_are_not(self):
         self.environment["TRUNKLINE_LINKS"] = "ud"
         failing = self.with_one_bad_node("ud_loss=1", "--only", "exchanges", "--timeout", "3")

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "core/setting_syntax.hpp"
 #include "os/process.hpp"
@@ -15,6 +16,11 @@
 
 namespace trunkline::tools {
 namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kGrace = 10s;
+constexpr auto kGraceStep = 10ms;
 
 constexpr uint32_t kClient = 0;
 constexpr uint32_t kServer = 1;
@@ -71,7 +77,19 @@ public:
     Children() = default;
     Children(const Children&) = delete;
     Children& operator=(const Children&) = delete;
-    ~Children() { all_succeed(); }
+
+    // After a failure they get a moment to say what they know and to tidy up.
+    ~Children() {
+        const auto has_ended = [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; };
+        for (auto waited = 0ms; !running_.empty() && waited < kGrace; waited += kGraceStep) {
+            std::this_thread::sleep_for(kGraceStep);
+            std::erase_if(running_, has_ended);
+        }
+        for (const pid_t child : running_) {
+            ::kill(child, SIGKILL);
+        }
+        all_succeed();
+    }
 
     // Runs `body` in a new process, which exits with its result.
     template <typename Body>

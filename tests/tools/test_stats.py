@@ -1,0 +1,75 @@
+"""`trunkline stats`, on the counter files of real jobs, whole and spoiled."""
+import json
+import re
+import unittest
+from pathlib import Path
+
+from launching import CommandTest
+
+MANUAL = Path(__file__).parents[2] / "docs/counters.md"
+
+
+class StatsTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        # 10 iterations, with the warm-up, of 4 messages of 1 MiB.
+        self.trunkline("perf", "bandwidth", "-s", "1M", "-w", "4", "-i", "9", TRUNKLINE_STATS="job")
+        self.file = self.folder / "job/rank-1.json"
+        self.counters = json.loads(self.file.read_text())
+
+    def change(self, **values):
+        self.file.write_text(json.dumps(self.counters | values))
+
+    def test_a_calm_job_needs_no_change(self):
+        printed = self.trunkline("stats", "job").stdout
+        self.assertIn("Ranks: 2. Nodes: 1.", printed)
+        self.assertRegex(printed, r"\nshm +\d+ +40.0 MiB +100.0%\nxrc +0 ")
+        self.assertRegex(printed, r"Busiest peers +Bytes\nrank 0 to 1 +40.0 MiB\n")
+        self.assertIn("No budget was reached", printed)
+
+    def test_after_a_flood_it_names_the_budget(self):
+        self.trunkline("perf", "flood", "--check", "-s", "1k", "-w", "2000", "-i", "1",
+                       TRUNKLINE_STATS="flood", TRUNKLINE_UNEXPECTED_BUDGET="1M")
+        printed = self.trunkline("stats", "flood").stdout
+        self.assertRegex(printed, r"unexpected messages .* \d+ times, on 1 of 4 ranks")
+        self.assertEqual(re.findall(r"Raise (\w+)", printed), ["TRUNKLINE_UNEXPECTED_BUDGET"])
+
+    def test_each_budget_has_its_own_advice(self):
+        for budget in [key.removesuffix("_hits") for key in self.counters if key.endswith("_hits")]:
+            self.change(**{f"{budget}_hits": 3})
+            printed = self.trunkline("stats", "job").stdout
+            self.assertEqual(re.findall(r"Raise (\w+)", printed), [f"TRUNKLINE_{budget.upper()}"])
+
+    def test_missing_ranks_are_mentioned_and_unknown_keys_are_not(self):
+        self.change(a_later_key=[1])
+        (self.folder / "job/rank-0.json").unlink()
+        self.assertIn("Only 1 of 2 ranks wrote a file", self.trunkline("stats", "job").stdout)
+
+    def test_spoiled_files_are_refused(self):
+        for text in self.file.read_text()[:100], "", "[]", "[" * 100000:
+            self.file.write_text(text)
+            self.assert_refused("stats job", 1, "job/rank-1.json: it is damaged")
+        for values, message in [
+            ({"format_version": 2}, "it has format 2, and this version of Trunkline reads up to 1"),
+            ({"evictions": -1}, "'evictions' is missing, or of the wrong type"),
+            ({"bytes": {"shm": "many"}}, "'shm' is missing"),
+            ({"busiest_peers": [7]}, "'rank' is missing"),
+            ({"bytes": self.counters["bytes"] | {"shm": 2**64 - 1}}, "exceeds 64 bits"),
+            ({"rank": 0}, "it says that it is rank 0 of 2"),
+            ({"job_size": 8}, "give each job its own folder"),
+        ]:
+            self.change(**values)
+            self.assert_refused("stats job", 1, message)
+
+    def test_bad_folders(self):
+        self.assert_refused("stats", 2, "DIR is required")
+        self.assert_refused("stats missing", 1, "cannot read missing: No such file")
+        self.assert_refused("stats .", 1, "run the job with TRUNKLINE_STATS=.")
+
+    def test_the_manual_explains_every_key(self):
+        explained = re.findall(r"`(\w+)`", MANUAL.read_text())
+        self.assertEqual([key for key in self.counters if key not in explained], [])
+
+
+if __name__ == "__main__":
+    unittest.main()
