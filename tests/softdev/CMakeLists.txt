@@ -1,5 +1,6 @@
 add_executable(softdev_tests
-    fault_test.cpp process_test.cpp profile_test.cpp strictness_test.cpp support.cpp xrc_test.cpp)
+    fault_test.cpp process_test.cpp profile_test.cpp stop_before_copy.cpp
+    strictness_test.cpp support.cpp xrc_test.cpp)
 target_link_libraries(softdev_tests PRIVATE trunkline_softdev trunkline_conformance GTest::gtest_main)
 add_dependencies(softdev_tests trunkline_softdev_run)
 

@@ -203,6 +203,53 @@ TEST_F(Processes, NothingLandsAfterDeregistration) {
     EXPECT_TRUE(writer.succeeds());
 }
 
+TEST_F(Processes, CopyThatWasAboutToBeginIsCutOff) {
+    Side side;
+    ibv_mr* region = side.make_mr(kAllAccess);
+    const Window window{side.address(0), region->rkey};
+    Child writer([&](const Line& line) {
+        Side own;
+        ibv_qp* qp = own.make_qp(IBV_QPT_RC);
+        connect_over(line, own, qp);
+        own.fill(0, 8);
+        stop_before_next_copy();
+        post(qp, {.opcode = IBV_WR_RDMA_WRITE,
+                  .sges = {own.sge(0, 8)},
+                  .address = window.address,
+                  .rkey = window.rkey});
+        own.expect(0, IBV_WC_REM_ACCESS_ERR);
+    });
+    connect_over(writer, side, side.make_qp(IBV_QPT_RC));
+    writer.await_stop();
+    ASSERT_EQ(side.destroy(region), 0);
+    writer.resume();
+    EXPECT_TRUE(writer.succeeds());
+    side.expect_untouched(0, 8);
+}
+
+TEST_F(Processes, AtomicStoppedBetweenReadAndWriteStartsAgain) {
+    Pair pair;
+    Work add = pair.rdma(IBV_WR_ATOMIC_FETCH_AND_ADD, 1, 8);
+    add.operand = 1;
+    Child adder([&](const Line& line) {
+        Side own;
+        ibv_qp* qp = own.make_qp(IBV_QPT_RC);
+        connect_over(line, own, qp);
+        add.sges = {own.sge(0, 8)};
+        stop_before_next_copy();
+        post(qp, add);
+        own.expect(1);
+        require_equal(own.word(0), 1, "the value before the second addition");
+    });
+    connect_over(adder, pair.b, pair.b.make_qp(IBV_QPT_RC));
+    adder.await_stop();
+    post(pair.sender, add);
+    pair.a.expect(1);
+    adder.resume();
+    EXPECT_TRUE(adder.succeeds());
+    EXPECT_EQ(pair.b.word(0), 2U);
+}
+
 TEST_F(Processes, AtomicsAddUpWhileAddersAreStopped) {
     constexpr int kAdders = 3;
     Side side;

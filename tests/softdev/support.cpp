@@ -101,6 +101,10 @@ Child::~Child() {
 
 void Child::stop() const {
     ::kill(pid_, SIGSTOP);
+    await_stop();
+}
+
+void Child::await_stop() const {
     siginfo_t change{};
     waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT);
     require(change.si_code == CLD_STOPPED, "the child has ended");

@@ -68,6 +68,7 @@ public:
 
     // These return when it has happened.
     void stop() const;
+    void await_stop() const;
     void kill();
     void resume() const;
 
@@ -77,6 +78,10 @@ public:
 private:
     pid_t pid_;
 };
+
+// Has this process stop itself between the adapter's last check and its next copy to another process.
+// A signal from outside almost never finds that moment.
+void stop_before_next_copy();
 
 // Where a child's buffer can be reached.
 struct Window {
