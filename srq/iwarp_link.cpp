@@ -3,6 +3,8 @@
 
 #include <bit>
 
+#include "os/pipe_signal.hpp"
+
 namespace tl::iwarp {
 namespace {
 
@@ -56,11 +58,13 @@ Link::Link(srq::Adapter& adapter, network::Network& network)
 
 // Requests are refused first: their senders may be closing too, and wait for the answer.
 Link::~Link() {
+    const os::PipeSignalGuard guard;
     host_.wakers().remove(channel_.descriptor());
     channel_.stop_listening();
     for (Partner& partner : partners_) {
         partner.petition = {};
     }
+    connections_.clear();
 }
 
 std::optional<LinkKind> Link::kind_for(const Address& address) const noexcept {
@@ -88,6 +92,7 @@ void Link::send(Route& route) noexcept {
     if (partner->connection == nullptr) {
         enqueue(*partner);
     } else if (!partner->connection->has_work) {
+        const os::PipeSignalGuard guard;
         post_frames(*partner->connection);  // else a note may be due, and must get the next credit
     }
 }
@@ -104,6 +109,7 @@ Started Link::start(Route& route, const Transfer& transfer) noexcept {
         return Started::later;
     }
     connection->used_at = ++uses_;
+    const os::PipeSignalGuard guard;
     return queue_.start(*connection->lane, route, transfer, 0);
 }
 
@@ -119,12 +125,14 @@ void Link::hurry(Route& route) noexcept {
 void Link::probe(Route& route) noexcept {
     const Partner* partner = Partner::of(route);
     if (partner != nullptr && partner->connection != nullptr && partner->connection->takes_work()) {
+        const os::PipeSignalGuard guard;
         queue_.post_marker(*partner->connection->lane, route, 0);
     }
 }
 
 void Link::forget(Route& route) noexcept {
     if (Partner* partner = Partner::of(route)) {
+        const os::PipeSignalGuard guard;
         partner->petition = {};
         partner->signals = {};
         if (partner->connection != nullptr) {
@@ -226,6 +234,8 @@ void Link::give_work(Connection& connection) noexcept {
 }
 
 void Link::after_poll() noexcept {
+    const os::PipeSignalGuard guard;
+
     if (std::exchange(has_events_, false)) {
         read_events();
     }

@@ -6,6 +6,9 @@
 //
 // Calls from the host and completions only post, or take note. Notes are written, and connections made and
 // closed, after the poll, when every buffer that was lent is back in the pool.
+//
+// A software device writes to its TCP socket in the caller's thread, and raises SIGPIPE there if the far side
+// has gone. So whatever can post, or answer a request, runs under a PipeSignalGuard.
 #pragma once
 
 #include <deque>

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <rdma/rdma_cma.h>
 
+#include <csignal>
 #include <map>
 #include <mutex>
 #include <set>
@@ -64,6 +65,9 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** refused) {
 int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
     const std::lock_guard lock(mutex);
     Connection& connection = connections.at(qp->qp_num);
+    sigset_t blocked;
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    EXPECT_EQ(::sigismember(&blocked, SIGPIPE), 1) << "this post could kill the program";
     const auto note = note_in(*request);
     if (std::exchange(connection.qp, qp) == nullptr) {
         EXPECT_TRUE(connection.accepted ? connection.arrivals != 0 : note.has_value())
