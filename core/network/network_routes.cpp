@@ -160,15 +160,10 @@ void Network::unpin(Pin pin) noexcept {
 }
 
 void Network::on_signal(Route& from, const Signal& signal) noexcept {
-    if (signal.kind == SignalKind::goodbye || signal.kind == SignalKind::farewell) {
+    if (signal.is_parting()) {
         parting_.on_signal(from, signal);
-    } else if (signal.kind == SignalKind::forsaken) {
-        lose(from, Status::unreachable,
-             "has given this rank up, after a long silence or because its connection breaks");
     } else if (from.lost) {
-        if (from.peer->failure != Status::peer_gone) {
-            fabric_->signal(from, {.kind = SignalKind::forsaken});
-        }
+        parting_.tell(from);
     } else if (!signal.is_handshake()) {
         liveness_.on_signal(from, signal);
     } else if (connections_ != nullptr) {
@@ -196,12 +191,7 @@ bool Network::arm() noexcept {
 }
 
 void Network::check(Peer& peer, Instant now) noexcept {
-    if (std::string why_not; peer.network_state == nullptr && (!peer.address.links.has_network() ||
-                                                               !fabric_->reaches(peer.address, why_not))) {
-        return;
-    }
     if (Route* route = route_to(peer)) {
-        route->relied_on = route->relied_on || peer.link == nullptr;
         liveness_.check(*route, now);
     }
 }
@@ -242,6 +232,7 @@ void Network::forget(Peer& peer) noexcept {
     if (connections_ != nullptr) {
         connections_->forget(*route);
     }
+    parting_.tell(*route);
 }
 
 bool Network::close() noexcept {

@@ -12,6 +12,9 @@ constexpr unsigned kRounds = 12;
 constexpr Duration kFirstPause = std::chrono::milliseconds(1);
 constexpr Duration kLongestPause = std::chrono::milliseconds(32);
 
+// Added for each peer that is told, since in a large job everybody says goodbye to everybody at once.
+constexpr Duration kPausePerPeer = std::chrono::microseconds(50);
+
 }  // namespace
 
 bool Parting::say_goodbye() noexcept {
@@ -39,16 +42,26 @@ void Parting::on_timer(Instant now) noexcept {
 }
 
 bool Parting::is_owed_goodbye(const Route& route) const noexcept {
-    return !route.lost && !route.parted && route.peer->rank != network_.host().own_address().rank;
+    return route.peer->failure != Status::peer_gone && !route.parted &&
+           route.peer->rank != network_.host().own_address().rank;
+}
+
+void Parting::tell(Route& route) noexcept {
+    if (is_owed_goodbye(route)) {
+        const SignalKind kind = route.lost ? SignalKind::forsaken : SignalKind::goodbye;
+        network_.fabric().signal(route, {.kind = kind, .end = route.next_out});
+    }
 }
 
 void Parting::tell_all(Instant now) noexcept {
+    Duration pause = std::min(kFirstPause * (1 << rounds_), kLongestPause);
     for (Route& route : network_.routes()) {
         if (is_owed_goodbye(route)) {
-            network_.fabric().signal(route, {.kind = SignalKind::goodbye, .end = route.next_out});
+            pause += kPausePerPeer;
+            tell(route);
         }
     }
-    next_round_ = now + std::min(kFirstPause * (1 << rounds_), kLongestPause);
+    next_round_ = now + pause;
     ++rounds_;
     network_.host().wake_at(next_round_);
 }
@@ -56,6 +69,13 @@ void Parting::tell_all(Instant now) noexcept {
 void Parting::on_signal(Route& from, const Signal& signal) noexcept {
     if (signal.kind == SignalKind::farewell) {
         from.parted = true;
+        return;
+    }
+    if (signal.kind == SignalKind::forsaken) {
+        from.parted = true;
+        network_.fabric().signal(from, {.kind = SignalKind::farewell});
+        network_.lose(from, Status::unreachable,
+                      "has given this rank up: it was silent, or sent nonsense, or its connection breaks");
         return;
     }
     if (!from.lost && from.next_in != signal.end) {

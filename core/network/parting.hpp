@@ -17,7 +17,10 @@ public:
 
     void on_timer(Instant now) noexcept;
 
-    // A goodbye or its answer.
+    // Says goodbye once, or that the peer has been given up, unless it knows or is gone.
+    void tell(Route& route) noexcept;
+
+    // Either of those, or the answer.
     void on_signal(Route& from, const Signal& signal) noexcept;
 
 private:

@@ -96,6 +96,7 @@ struct Signal {
     os::ProcessId process;
 
     bool is_handshake() const noexcept { return kind < SignalKind::ping; }
+    bool is_parting() const noexcept { return kind >= SignalKind::forsaken; }
 };
 static_assert(sizeof(Signal) == 64 && std::has_unique_object_representations_v<Signal>);
 

@@ -190,6 +190,26 @@ TEST(Parting, AGoodbyeNeverOvertakesFramesAndClosingAlwaysEnds) {
     EXPECT_EQ(told, 45);
 }
 
+TEST(Parting, APeerThatIsGivenUpIsToldAtOnceOrOnClosing) {
+    for (const bool first_word_is_lost : {false, true}) {
+        Ether ether(1);
+        Station judge(ether, 0, 0);
+        Station culprit(ether, 1, 1);
+        ASSERT_TRUE(culprit.send(judge, 0));
+        ether.run_for(50ms);
+        ether.signal_loss = first_word_is_lost ? 1 : 0;
+        judge.peer_lost(judge.peer_for(culprit), Status::protocol, "sent nonsense");
+        judge.network->forget(judge.peer_for(culprit));
+        ether.signal_loss = 0;
+        ether.run_for(50ms);
+        EXPECT_EQ(culprit.losses.empty(), first_word_is_lost);
+        while (!judge.network->close()) {
+            ether.step();
+        }
+        EXPECT_PRED_FORMAT2(testing::IsSubstring, "has given this rank up", culprit.losses[Rank{0}]);
+    }
+}
+
 TEST(Signals, TheDecoderTakesOnlyWholeAndSensibleOnes) {
     const auto decodes = [](const Signal& signal, size_t length = sizeof(Signal)) {
         return decode_signal(std::as_bytes(std::span(&signal, 1)).first(length)).has_value();
