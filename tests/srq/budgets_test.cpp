@@ -1,5 +1,7 @@
 // Queue pairs, incoming connections and pinned memory at their budgets, and on devices that refuse.
-#include <thread>
+#include <sys/resource.h>
+
+#include <cstring>
 
 #include "tests/srq/traffic.hpp"
 
@@ -155,6 +157,60 @@ TEST_P(Pools, StartSmallAndGrowWithinThePinnedBudget) {
             EXPECT_LT(at_first, budget / 3);
             EXPECT_GT(job[0].counter("pinned_bytes"), at_first);
         }
+    }
+}
+
+// Lowers the memlock limit for as long as it lives.
+class Memlock {
+public:
+    explicit Memlock(rlim_t bytes) {
+        ::getrlimit(RLIMIT_MEMLOCK, &before_);
+        const rlimit lower{std::min(bytes, before_.rlim_max), before_.rlim_max};
+        EXPECT_EQ(::setrlimit(RLIMIT_MEMLOCK, &lower), 0);
+    }
+    Memlock(const Memlock&) = delete;
+    Memlock& operator=(const Memlock&) = delete;
+    ~Memlock() { ::setrlimit(RLIMIT_MEMLOCK, &before_); }
+
+private:
+    rlimit before_{};
+};
+
+TEST_P(Budgets, AQuarterOfAGigabyteMovesUnderEightMegabytesOfMemlock) {
+    constexpr size_t kLength = 256 * kMiB;
+    const Memlock limit(8 * kMiB);
+    Layout layout = over(GetParam());
+    layout.adapter = "memlock=8M";
+    run_processes(layout, [](Process& self) {
+        const std::unique_ptr<void, void (*)(void*)> memory(std::calloc(kLength / 8, 8), std::free);
+        const std::span words(static_cast<uint64_t*>(memory.get()), kLength / 8);
+        const auto bytes = std::as_writable_bytes(words);
+        constexpr size_t kStride = 509;
+        for (size_t index = 0; self.rank() == 0 && index < words.size(); index += kStride) {
+            words[index] = index;
+        }
+        ASSERT_EQ(self->finish(self.rank() == 0 ? self->send(1, 1, bytes) : self->recv(0, 1, bytes)).status,
+                  Status::ok);
+        for (size_t index = 0; index < words.size(); index += kStride) {
+            ASSERT_EQ(words[index], index);
+        }
+        EXPECT_GT(self->counter("registrations"), 100);
+    });
+}
+
+TEST(Memlock, BelowTheMinimumIsAnErrorOnlyIfTheNetworkWasAskedFor) {
+    const Memlock limit(64 * kKiB);
+    std::string message;
+    try {
+        const Job job(over("xrc"));
+    } catch (const Error& error) {
+        message = error.what();
+    }
+    Job job({.ranks = 2, .ranks_per_host = 2});
+    job.exchange(0, 1);
+    for (const char* part : {"64 KiB", "1 MiB", "ulimit -l"}) {
+        EXPECT_PRED_FORMAT2(testing::IsSubstring, part, message);
+        EXPECT_PRED_FORMAT2(testing::IsSubstring, part, job[0]->report(TL_REPORT_LINKS));
     }
 }
 

@@ -1,4 +1,5 @@
 // Broken connections are made again, unseen by the caller.
+#include <filesystem>
 #include <random>
 
 #include "tests/srq/traffic.hpp"
@@ -25,9 +26,15 @@ TEST_P(Recovery, MessagesArriveOnceAndInOrderAcrossBreaks) {
     }
 }
 
+size_t open_descriptors() {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
 TEST_P(Recovery, BreaksLossAndEvictionsTogetherLeakNothing) {
     const char* wanted = std::getenv("SOAK_SEEDS");
     const unsigned seeds = wanted == nullptr ? 6 : std::stoul(wanted);
+    Job(over(GetParam())).exchange(0, 1);  // the adapter keeps descriptors of its own from then on
+    const size_t descriptors = open_descriptors();
     const softdev_census before = census();
     for (unsigned seed = 1; seed <= seeds; ++seed) {
         SCOPED_TRACE("seed " + std::to_string(seed));
@@ -44,6 +51,7 @@ TEST_P(Recovery, BreaksLossAndEvictionsTogetherLeakNothing) {
             run_flows(job, flows, mixed_lengths(up_to(3)));
         }
     }
+    EXPECT_EQ(open_descriptors(), descriptors);
     for (int kind = 0; kind < SOFTDEV_OBJECT_KINDS; ++kind) {
         EXPECT_EQ(census().live[kind], before.live[kind]) << "objects of kind " << kind;
     }

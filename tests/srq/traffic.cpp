@@ -88,12 +88,6 @@ uint64_t largest(Job& job, const std::string& counter) {
     return most;
 }
 
-softdev_census census() {
-    softdev_census counts{};
-    EXPECT_EQ(softdev_process_census(&counts), 0) << softdev_last_error();
-    return counts;
-}
-
 std::string name_of_links(const testing::TestParamInfo<std::string>& links) {
     std::string name = links.param;
     std::ranges::replace(name, ',', '_');

@@ -24,7 +24,11 @@ std::vector<size_t> mixed_lengths(unsigned repeats = 1);
 uint64_t sum_of(Job& job, const std::string& counter);
 uint64_t largest(Job& job, const std::string& counter);
 
-softdev_census census();
+inline softdev_census census() {
+    softdev_census counts{};
+    EXPECT_EQ(softdev_process_census(&counts), 0) << softdev_last_error();
+    return counts;
+}
 
 #define RUN_OVER_CONNECTIONS(Suite)                                     \
     INSTANTIATE_TEST_SUITE_P(Over, Suite, testing::Values("xrc", "rc"), \

@@ -136,14 +136,14 @@ TEST_P(Trouble, APeerIsKilledWhileAReceiveWaits) {
 }
 
 TEST_P(Trouble, APeerThatPausesPastTheTimeoutIsNotDead) {
-    run_processes(over(GetParam(), 4, 2).with("peer_timeout", "2s"), [](Process& self) {
+    run_processes(over(GetParam(), 4, 2).with("peer_timeout", "4s"), [](Process& self) {
         if (self.rank() == kVictim) {
             self.await(kStruck);
             self->send_pattern(0, kTag, 8, 1);
         } else if (self.rank() == kNeighbour) {
             self.signal(kVictim, SIGSTOP);
             self.raise(kStruck);
-            std::this_thread::sleep_for(3500ms);
+            std::this_thread::sleep_for(5500ms);
             self.signal(kVictim, SIGCONT);
         } else if (self.rank() == 0) {
             self->recv_pattern(kVictim, kTag, 8, 1);
@@ -153,7 +153,7 @@ TEST_P(Trouble, APeerThatPausesPastTheTimeoutIsNotDead) {
 }
 
 TEST_P(Trouble, ASilentHostIsUnreachableAfterTheTimeout) {
-    Job job(over(GetParam(), 3).with("peer_timeout", "1s"));
+    Job job(over(GetParam(), 3).with("peer_timeout", "2s"));
     run_flows(job, all_to_all(3), mixed_lengths(3));
     ASSERT_EQ(softdev_silence_host("host2", 1), 0);
     const Data data = pattern(8, 1);
