@@ -8,11 +8,6 @@ foreach(dependency CLI11 fmt nlohmann_json xxHash)
         return()
     endif()
 endforeach()
-pkg_check_modules(xxhash QUIET IMPORTED_TARGET libxxhash)
-if(NOT xxhash_FOUND)
-    message(STATUS "Not building the trunkline command: xxHash was not found")
-    return()
-endif()
 
 add_executable(trunkline_tool
     command_line.cpp
@@ -36,7 +31,7 @@ target_link_libraries(trunkline_tool PRIVATE trunkline trunkline_verbs ${CMAKE_D
 file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp selftest/*.cpp copy/*.cpp perf/*.cpp stats/*.cpp)
 target_sources(trunkline_tool PRIVATE ${job_sources} ${PROJECT_SOURCE_DIR}/api/launcher.cpp)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
-target_link_libraries(trunkline_tool PRIVATE trunkline_conformance PkgConfig::pmix PkgConfig::xxhash)
+target_link_libraries(trunkline_tool PRIVATE trunkline_conformance PkgConfig::pmix PkgConfig::xxHash)
 
 file(RELATIVE_PATH libraries_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(trunkline_tool PROPERTIES OUTPUT_NAME trunkline INSTALL_RPATH "$ORIGIN/${libraries_from_bin}")

@@ -49,11 +49,13 @@ function axis(title, base, text) {
     return {
         type: "logarithmic",
         title: {display: title !== "", text: title},
-        afterDataLimits(scale) {
-            scale.min = base ** Math.floor(exponent(scale.min) + 1e-9);
-            scale.max = Math.max(base ** Math.ceil(exponent(scale.max) - 1e-9), scale.min * base);
-        },
         afterBuildTicks(scale) {
+            const {min, max} = scale.getMinMax(true);
+            if (!(min > 0 && max >= min)) {
+                return;
+            }
+            scale.min = base ** Math.floor(exponent(min) + 1e-9);
+            scale.max = Math.max(base ** Math.ceil(exponent(max) - 1e-9), scale.min * base);
             scale.ticks = [];
             for (let value = scale.min; value <= scale.max * 1.001; value *= base) {
                 scale.ticks.push({value});
