@@ -164,7 +164,7 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
                   uint64_t{sizes.requests / 2}});
     const uint64_t retained = std::max(unsignalled, by_ud ? std::min(windows, traffic.burst) : traffic.burst);
     const uint64_t connected_burst =
-        by_ud && traffic.frames_per_peer < 2 * network::kFramesToEarn ? 0 : traffic.burst;
+        by_ud && traffic.frames_per_peer < uint64_t{2} * network::kFramesToEarn ? 0 : traffic.burst;
 
     const auto add = [&](bool is_made, const PoolSize& pool, uint64_t burst) {
         prediction.pinned_bytes += is_made ? pool_pinned(pool, burst) : 0;

@@ -74,6 +74,7 @@ private:
             return {without_connection_budgets(job, link)};
         }
         std::vector<uint64_t> budgets;
+        budgets.reserve(qp_budgets_.size());
         for (const std::string& text : qp_budgets_) {
             budgets.push_back(parse_qp_budget("--qp-budgets", text));
         }

@@ -39,7 +39,8 @@ class PlanTest(CommandTest):
     def test_settings_that_fit_do_fit(self):
         answer = self.plan(LARGE + " --memory 3G")
         self.assertFalse(answer["schemes"]["mix"]["fits"])
-        variables = {f"TRUNKLINE_{name.upper()}": value for name, value in answer["settings_that_fit"].items()}
+        settings = answer["settings_that_fit"]
+        variables = {f"TRUNKLINE_{name.upper()}": value for name, value in settings.items()}
         mix = self.plan("--nodes 1024 --ranks-per-node 64 --memory 3G", **variables)["schemes"]["mix"]
         self.assertTrue(mix["fits"])
         self.assertLessEqual(mix["per_node"]["most_host_bytes"], 3 * 2**30)

@@ -24,8 +24,8 @@ class StudyTest(CommandTest):
         return json.loads(self.file("json").read_text())["points"]
 
     def test_every_link_and_pattern_follows_the_plan(self):
-        output = self.study("study --out out --nodes 3 --ranks-per-node 2 --links rc,xrc,ud,mix --json").stdout
-        self.assertEqual(json.loads(output)["points"], self.points())
+        result = self.study("study --out out --nodes 3 --ranks-per-node 2 --links rc,xrc,ud,mix --json")
+        self.assertEqual(json.loads(result.stdout)["points"], self.points())
         self.assertEqual(len(self.points()), 4 * 5)
         steps = {"all-to-all": 6 * 5, "halo": 6 * 6, "incast": 2 * 5, "random": 6 * 8}
         for point in self.points():
