@@ -82,11 +82,31 @@ tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_mes
     return TL_OK;
 }
 
+// tl_send and tl_recv try the commonest case with few registers, and otherwise jump to these.
+[[gnu::noinline]] tl_status send_any(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag,
+                                     const void* data, size_t length, tl_wrid wrid, unsigned flags) noexcept {
+    return send(*endpoint, {Rank{peer}, context, tag}, buffer_of(data, length), wrid, flags);
+}
+
+[[gnu::noinline]] tl_status receive_any(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
+                                        void* buffer, size_t capacity, tl_wrid wrid) noexcept {
+    return receive(*endpoint, {Rank{source}, context, tag}, buffer_of(buffer, capacity), wrid);
+}
+
 }  // namespace
 
 tl_status tl_send(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag, const void* data,
                   size_t length, tl_wrid wrid, unsigned flags) {
-    return send(*endpoint, {Rank{peer}, context, tag}, buffer_of(data, length), wrid, flags);
+    if (length > kShortPayload || flags != TL_SEND_MAY_FINISH || tag == kAnyTag ||
+        (data == nullptr && length != 0) || !endpoint->ownership.enter_plainly()) [[unlikely]] {
+        return send_any(endpoint, peer, context, tag, data, length, wrid, flags);
+    }
+    const Bytes payload{static_cast<const std::byte*>(data), length};
+    if (!endpoint->engine.sender().try_send_short({Rank{peer}, context, tag}, payload)) [[unlikely]] {
+        return send_any(endpoint, peer, context, tag, data, length, wrid, TL_SEND_MAY_FINISH);
+    }
+    endpoint->ownership.leave_plainly();
+    return TL_DONE;
 }
 
 tl_status tl_send_stream(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag,
@@ -96,7 +116,36 @@ tl_status tl_send_stream(tl_endpoint* endpoint, tl_rank peer, uint32_t context, 
 
 tl_status tl_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
                   size_t capacity, tl_wrid wrid) {
-    return receive(*endpoint, {Rank{source}, context, tag}, buffer_of(buffer, capacity), wrid);
+    Engine& engine = endpoint->engine;
+    if (buffer == nullptr || !is_source(engine, Rank{source}) || !endpoint->ownership.enter_plainly() ||
+        !engine.receiver().post_plainly({Rank{source}, context, tag}, buffer_of(buffer, capacity),
+                                        Wrid{wrid})) [[unlikely]] {
+        return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
+    }
+    endpoint->ownership.leave_plainly();
+    return TL_OK;
+}
+
+tl_status tl_try_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
+                      size_t capacity, unsigned polls, tl_message* message) {
+    using State = Receiver::Prompt::State;
+    Engine& engine = endpoint->engine;
+    Receiver::Prompt& prompt = engine.receiver().prompt();
+    if (!endpoint->ownership.enter_plainly() || !engine.receiver().may_prompt() ||
+        (buffer == nullptr && capacity != 0)) [[unlikely]] {
+        endpoint->ownership.leave_plainly();
+        return TL_NOT_FOUND;
+    }
+    prompt = {{Rank{source}, context, tag}, State::open, static_cast<std::byte*>(buffer), capacity};
+    while (!engine.progress() && prompt.state == State::open && polls-- > 1) {
+    }
+    const bool filled = std::exchange(prompt.state, State::closed) == State::filled;
+    if (filled && message != nullptr) {
+        *message = {0, prompt.length, number(prompt.envelope.peer), prompt.envelope.context,
+                    prompt.envelope.tag};
+    }
+    endpoint->ownership.leave_plainly();
+    return filled ? TL_DONE : TL_NOT_FOUND;
 }
 
 tl_status tl_recv_stream(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,

@@ -96,6 +96,13 @@ void Engine::attach(OpenedLink local, OpenedLink network, std::string node, std:
 }
 
 void Engine::deliver(Peer& from, Bytes frame) noexcept {
+    if (from.failure != Status::ok || !receiver_.take_short(from, frame)) {
+        dispatch(from, frame);
+    }
+}
+
+// Out of line, so that a short message's way saves no registers.
+[[gnu::noinline]] void Engine::dispatch(Peer& from, Bytes frame) noexcept {
     if (from.failure == Status::ok && !frame::decode(frame, Dispatch{*this, from})) [[unlikely]] {
         peers_.lose(from, Status::protocol, "sent a frame that makes no sense");
     }

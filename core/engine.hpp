@@ -133,6 +133,7 @@ private:
     }
 
     // engine.cpp
+    void dispatch(Peer& from, Bytes frame) noexcept;
     bool work_off_backlog(size_t turns) noexcept;
     void sweep_lost_peers() noexcept;
 

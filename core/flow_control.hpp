@@ -25,6 +25,12 @@ constexpr uint32_t charge_for(uint64_t length) noexcept {
     return kHeaderCharge + payload_capacity(length);
 }
 
+// charge_for, for at most kShortPayload bytes.
+constexpr uint32_t short_charge_for(uint64_t length) noexcept {
+    static_assert(payload_capacity(kShortPayload) == 2 * payload_capacity(0));
+    return length <= payload_capacity(0) ? charge_for(0) : charge_for(kShortPayload);
+}
+
 // The part of the budget that is set aside for spare payload buffers.
 constexpr uint64_t spare_share(uint64_t budget) noexcept {
     return budget / 8;
@@ -39,9 +45,18 @@ public:
         if (peer.granted < charge) [[unlikely]] {
             return false;
         }
+        spend(peer, charge);
+        return true;
+    }
+
+    void spend(Peer& peer, uint32_t charge) noexcept {
         peer.granted -= charge;
         promised_ -= charge;
-        return true;
+    }
+
+    // Whether redeem will succeed and leave nothing for replenish to do.
+    static bool is_well_within(const Peer& peer, uint32_t charge) noexcept {
+        return peer.granted > peer.grant_size / 2 + charge;
     }
 
     // After each message from the peer, once its memory is accounted for.

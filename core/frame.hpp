@@ -173,6 +173,17 @@ template <typename Receiver>
 
 }  // namespace detail
 
+// Most frames are these, so Receiver::take_short reads them ahead of the decoder.
+inline bool is_short_eager(Bytes frame) noexcept {
+    return frame.size() - sizeof(Eager) <= kShortPayload && static_cast<Kind>(frame[0]) == Kind::eager;
+}
+
+inline uint32_t field_at(Bytes frame, size_t offset) noexcept {
+    uint32_t field = 0;
+    std::memcpy(&field, frame.data() + offset, sizeof field);
+    return field;
+}
+
 // The one decoder. Calls receiver(header) or receiver(header, payload) and returns its answer, or false if
 // the kind is unknown or the length wrong.
 template <typename Receiver>
@@ -202,6 +213,13 @@ template <typename Header, typename Fill>
 template <typename Header>
 bool emit(Peer& peer, const Header& header) noexcept {
     return emit(peer, header, 0, [](std::byte*) {});
+}
+
+[[gnu::always_inline]] inline bool emit_short(Peer& peer, uint32_t context, uint32_t tag,
+                                              Bytes payload) noexcept {
+    static_assert(offsetof(Eager, context) == 4 && offsetof(Eager, tag) == 8);
+    return peer.link->send_short(peer, static_cast<uint32_t>(Kind::eager), uint64_t{tag} << 32 | context,
+                                 payload);
 }
 
 }  // namespace tl::frame

@@ -5,14 +5,15 @@
 // another link. Only the endpoint's current owner (the caller or the service thread) calls a link.
 //
 // A link calls deliver, transfer_ended, peer_lost and give_up only from poll, on_timer, on_event and check.
-// From inside those four calls the host may call any link's reserve, commit, start, pin, unpin, reach and
-// forget, and nothing else.
+// From inside those four calls the host may call any link's reserve, fill, commit, send_short, start, pin,
+// unpin, reach and forget, and nothing else.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "core/address.hpp"
+#include "core/copy.hpp"
 #include "core/counters.hpp"
 #include "core/log.hpp"
 #include "core/peer.hpp"
@@ -26,6 +27,15 @@ inline constexpr size_t kMaxHeaderSize = 48;
 inline constexpr size_t kEagerHeaderSize = 12;
 
 inline constexpr size_t kBulkCopyFrom = 8 * kKiB;
+
+// A frame of kEagerHeaderSize bytes and a short payload. The header's two parts travel in registers.
+[[gnu::always_inline]] inline void write_short(std::byte* room, uint32_t head, uint64_t rest,
+                                               Bytes payload) noexcept {
+    static_assert(sizeof head + sizeof rest == kEagerHeaderSize);
+    std::memcpy(room, &head, sizeof head);
+    std::memcpy(room + sizeof head, &rest, sizeof rest);
+    copy_short(room + kEagerHeaderSize, payload.data(), payload.size());
+}
 
 // How the protocols should cut data for a link. A link takes frames of up to kMaxHeaderSize plus the larger
 // of `fragment` and the peer's eager limit.
@@ -111,7 +121,7 @@ public:
     // finds only known peers when the service thread calls.
     virtual std::optional<Address> look_up(Rank rank) noexcept = 0;
 
-    // The frame may have any alignment, and is not used after the call.
+    // The frame may have any alignment, and is not used after the call. It is dropped if the peer is lost.
     virtual void deliver(Peer& from, Bytes frame) noexcept = 0;
 
     virtual void transfer_ended(RecordId id, TransferEnd end) noexcept = 0;
@@ -145,6 +155,18 @@ public:
     // room as it must, and the host asks again. Commit follows at once, with the same length.
     virtual std::byte* reserve(Peer& peer, size_t length) noexcept = 0;
     virtual void commit(Peer& peer, size_t length) noexcept = 0;
+
+    // Reserve, write_short and commit in one call, which a link can make much cheaper. False without room.
+    [[gnu::noinline]] virtual bool send_short(Peer& peer, uint32_t head, uint64_t rest,
+                                              Bytes payload) noexcept {
+        std::byte* room = reserve(peer, kEagerHeaderSize + payload.size());
+        if (room == nullptr) {
+            return false;
+        }
+        write_short(room, head, rest, payload);
+        commit(peer, kEagerHeaderSize + payload.size());
+        return true;
+    }
 
     // Copies a payload of at least kBulkCopyFrom bytes into reserved room, for a link that knows a better
     // way.

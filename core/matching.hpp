@@ -29,6 +29,10 @@ public:
         }
     }
 
+    // For a list that is not empty. If it is in no table, pop_head removes it.
+    Record& head() const noexcept { return slab_[order_.oldest()]; }
+    void pop_head(Record& head) noexcept { order_.remove(slab_, head); }
+
     // The oldest record that is `wanted`, among the first `limit`.
     template <typename Wanted>
     Record* walk(Wanted wanted, size_t limit = SIZE_MAX) const noexcept {
@@ -49,8 +53,8 @@ protected:
         if (empty()) {
             return nullptr;
         }
-        Record& head = slab_[order_.oldest()];
-        return wanted(head) ? &head : search_past(head, table, wanted, look_up);
+        Record& first = head();
+        return wanted(first) ? &first : search_past(first, table, wanted, look_up);
     }
 
 private:

@@ -130,16 +130,12 @@ public:
     Operation* begin(Operation::Kind kind, Wrid wrid, const Envelope& envelope,
                      const Buffer& buffer) noexcept {
         Operation* operation = slab_.acquire();
-        if (operation != nullptr) [[likely]] {
-            operation->kind = kind;
-            operation->internal = false;
-            operation->wrid = wrid;
-            operation->status = Status::ok;
-            operation->envelope = envelope;
-            operation->buffer = buffer;
-            operation->peer = nullptr;
-        }
-        return operation;
+        return operation == nullptr ? nullptr : &prepare(*operation, kind, wrid, envelope, buffer);
+    }
+
+    Operation& begin_in_spare(Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+                              const Buffer& buffer) noexcept {
+        return prepare(slab_.acquire_spare(), kind, wrid, envelope, buffer);
     }
 
     void complete(Operation& operation) noexcept {
@@ -185,6 +181,18 @@ public:
     const Slab<Operation>& slab() const noexcept { return slab_; }
 
 private:
+    static Operation& prepare(Operation& operation, Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+                              const Buffer& buffer) noexcept {
+        operation.kind = kind;
+        operation.internal = false;
+        operation.wrid = wrid;
+        operation.status = Status::ok;
+        operation.envelope = envelope;
+        operation.buffer = buffer;
+        operation.peer = nullptr;
+        return operation;
+    }
+
     Slab<Operation> slab_;
     Queue completed_;
 };

@@ -17,16 +17,23 @@ class Ownership {
 public:
     Ownership(bool thread_safe, bool has_service_thread);
 
+    // For fast paths. Whatever this returns, leave_plainly or a whole Entry must follow.
+    [[gnu::always_inline]] bool enter_plainly() noexcept {
+        inside_.store(true, std::memory_order_relaxed);
+        // Keeps the compiler from swapping the store and the load; the other side's barrier does the rest.
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        // Acquire: what the service thread did before it cleared its bit.
+        return attention_.load(std::memory_order_acquire) == 0;
+    }
+
+    // Release: this call's work, for a service thread that then finds the caller outside.
+    [[gnu::always_inline]] void leave_plainly() noexcept { inside_.store(false, std::memory_order_release); }
+
     // The caller's hold on the engine, for one call.
     class Entry {
     public:
-        [[gnu::always_inline]] explicit Entry(Ownership& ownership) noexcept : ownership_(ownership) {
-            ownership.inside_.store(true, std::memory_order_relaxed);
-            // Keeps the compiler from swapping the store and the load; the other side's barrier does the
-            // rest.
-            std::atomic_signal_fence(std::memory_order_seq_cst);
-            // Acquire: what the service thread did before it cleared its bit.
-            locked_ = ownership.attention_.load(std::memory_order_acquire) != 0;
+        [[gnu::always_inline]] explicit Entry(Ownership& ownership) noexcept
+            : ownership_(ownership), locked_(!ownership.enter_plainly()) {
             if (locked_) [[unlikely]] {
                 ownership.enter_by_mutex();
             }
@@ -37,8 +44,7 @@ public:
             if (locked_) [[unlikely]] {
                 ownership_.leave_by_mutex();
             } else {
-                // Release: this call's work, for a service thread that then finds the caller outside.
-                ownership_.inside_.store(false, std::memory_order_release);
+                ownership_.leave_plainly();
             }
         }
 

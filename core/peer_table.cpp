@@ -148,6 +148,7 @@ void PeerTable::lose(Peer& peer, Status status, std::string_view why) noexcept {
     peer.failure = status;
     peer.allowance = 0;  // which closes the fast path
     lost_.push_back(&peer);
+    ++unswept_;
     ++counters_.peers_lost;
     log_.info(peer.address, " ", why);
     try {

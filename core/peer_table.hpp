@@ -57,8 +57,8 @@ public:
     void lose(Peer& peer, Status status, std::string_view why) noexcept;
     void lose_for_memory(Peer& peer) noexcept;
     bool any_lost() const noexcept { return !lost_.empty(); }
-    bool any_unswept() const noexcept { return swept_ != lost_.size(); }
-    Peer& next_unswept() noexcept { return *lost_[swept_++]; }
+    bool any_unswept() const noexcept { return unswept_ != 0; }
+    Peer& next_unswept() noexcept { return *lost_[lost_.size() - unswept_--]; }
 
     // "rank 3 on node17 has exited"
     std::string why_lost(const Peer& peer) const;
@@ -69,7 +69,7 @@ private:
 
     Peer** by_rank_;
     uint32_t job_size_;
-    size_t swept_ = 0;
+    size_t unswept_ = 0;
     std::vector<Peer*> lost_;  // has room for every peer, so that losing one cannot fail
     os::Mapping table_;
     std::vector<std::unique_ptr<Peer>> peers_;

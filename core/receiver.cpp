@@ -44,8 +44,7 @@ Status Receiver::post_after_search(Operation* receive) noexcept {
         operations_.fail(*receive, source->failure);
         return Status::ok;
     }
-    receive->stage = Stage::posted;
-    posted_.append(*receive);
+    append(*receive);
     return Status::ok;
 }
 
@@ -146,6 +145,9 @@ void Receiver::start_rendezvous(Operation& receive, uint64_t length, const Remot
 }
 
 void Receiver::keep(Peer& peer, Message* message) noexcept {
+    if (prompt_.state == Prompt::State::open) {
+        prompt_.state = Prompt::State::closed;
+    }
     if (message == nullptr) {
         peers_.lose_for_memory(peer);
     } else if (!diverter_ || !diverter_(*message)) {

@@ -21,10 +21,33 @@ public:
         if (receive == nullptr || !unexpected_.empty() || peers_.any_lost()) [[unlikely]] {
             return post_after_search(receive);
         }
-        receive->stage = Operation::Stage::posted;
-        posted_.append(*receive);
+        append(*receive);
         return Status::ok;
     }
+
+    // For fast paths: as post, but false if that would take a search or an allocation.
+    [[gnu::always_inline]] bool post_plainly(const Envelope& pattern, const Buffer& buffer,
+                                             Wrid wrid) noexcept {
+        if (!operations_.slab().has_spare() || !unexpected_.empty() || peers_.any_lost()) [[unlikely]] {
+            return false;
+        }
+        append(operations_.begin_in_spare(Operation::Kind::receive, wrid, pattern, buffer));
+        return true;
+    }
+
+    // A receive without a record, which lasts while its caller polls within one call. It ranks after every
+    // posted receive. Any message that is kept closes it, since that one may have been its match.
+    struct Prompt {
+        enum class State : uint8_t { closed, open, filled };
+
+        Envelope envelope;  // the pattern, and then the message's
+        State state = State::closed;
+        std::byte* data = nullptr;
+        uint64_t length = 0;  // likewise
+    };
+
+    bool may_prompt() const noexcept { return unexpected_.empty(); }
+    Prompt& prompt() noexcept { return prompt_; }
 
     Status cancel(Wrid wrid) noexcept;
     void cancel_all() noexcept;
@@ -53,6 +76,42 @@ public:
     void set_diverter(Diverter diverter) noexcept { diverter_ = std::move(diverter); }
     Slab<Message>& messages() noexcept { return store_.slab(); }
 
+    // What on_eager does for a short message that the oldest receive or the prompt takes, without a call.
+    // Returns false, having changed nothing, for any other frame.
+    [[gnu::always_inline]] bool take_short(Peer& peer, Bytes frame) noexcept {
+        if (!frame::is_short_eager(frame)) {
+            return false;
+        }
+        const Bytes payload = frame.subspan(sizeof(frame::Eager));
+        const uint32_t charge = short_charge_for(payload.size());
+        const Envelope envelope{peer.rank, frame::field_at(frame, offsetof(frame::Eager, context)),
+                                frame::field_at(frame, offsetof(frame::Eager, tag))};
+        if (!FlowControl::is_well_within(peer, charge)) [[unlikely]] {
+            return false;
+        }
+        std::byte* into = nullptr;
+        if (posted_.empty()) {
+            if (!fill_prompt(envelope, payload.size())) {
+                return false;
+            }
+            into = prompt_.data;
+        } else {
+            Operation& receive = posted_.head();
+            if (!matches(receive.envelope, envelope) || receive.indexed != 0 ||
+                receive.buffer.stream != nullptr || payload.size() > receive.buffer.length) {
+                return false;
+            }
+            posted_.pop_head(receive);
+            receive.envelope = envelope;
+            receive.reported_length = payload.size();
+            into = receive.buffer.data;
+            operations_.complete(receive);
+        }
+        flow_.spend(peer, charge);
+        copy_short(into, payload.data(), payload.size());
+        return true;
+    }
+
     // Each returns false for a frame that makes no sense.
     [[gnu::always_inline]] bool on_eager(Peer& peer, const frame::Eager& eager, Bytes payload) noexcept {
         if (!flow_.redeem(peer, charge_for(payload.size()))) [[unlikely]] {
@@ -63,6 +122,8 @@ public:
             posted_.remove(*receive);
             receive->envelope = envelope;
             fill(*receive, payload);
+        } else if (fill_prompt(envelope, payload.size())) {
+            copy_bytes(prompt_.data, payload.data(), payload.size());
         } else {
             keep(peer, store_.keep_whole(envelope, payload, RecordId{}));
         }
@@ -79,6 +140,23 @@ public:
     void abandon_lost() noexcept;
 
 private:
+    [[gnu::always_inline]] void append(Operation& receive) noexcept {
+        receive.stage = Operation::Stage::posted;
+        posted_.append(receive);
+    }
+
+    // If it returns true, the caller copies the payload.
+    [[gnu::always_inline]] bool fill_prompt(const Envelope& envelope, uint64_t length) noexcept {
+        if (prompt_.state != Prompt::State::open || !matches(prompt_.envelope, envelope) ||
+            length > prompt_.length) {
+            return false;
+        }
+        prompt_.envelope = envelope;
+        prompt_.length = length;
+        prompt_.state = Prompt::State::filled;
+        return true;
+    }
+
     [[gnu::always_inline]] void fill(Operation& receive, Bytes payload) noexcept {
         if (receive.buffer.stream != nullptr || payload.size() > receive.buffer.length) [[unlikely]] {
             fill_slowly(receive, payload);
@@ -98,6 +176,7 @@ private:
     PeerTable& peers_;
     FlowControl& flow_;
     PostedQueue<Operation> posted_;
+    Prompt prompt_;
     UnexpectedStore store_;
     UnexpectedQueue<Message> unexpected_;
     Diverter diverter_;

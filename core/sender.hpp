@@ -40,6 +40,20 @@ public:
         return true;
     }
 
+    // As try_send, for at most kShortPayload bytes. Every link's eager limit is above that, and only a peer
+    // with a link has an allowance.
+    [[gnu::always_inline]] bool try_send_short(const Envelope& to, Bytes payload) noexcept {
+        Peer* peer = peers_.find(to.peer);
+        const uint32_t charge = short_charge_for(payload.size());
+        if (peer == nullptr || !peer->headers.empty() || peer->allowance < charge ||
+            !frame::emit_short(*peer, to.context, to.tag, payload)) [[unlikely]] {
+            return false;
+        }
+        peer->allowance -= charge;
+        count_operation(counters_, *peer, payload.size());
+        return true;
+    }
+
     Status send(const Envelope& to, const Buffer& buffer, Wrid wrid, unsigned flags) noexcept;
 
     // Turns a put whose data has arrived into the empty message that announces it.

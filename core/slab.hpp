@@ -31,14 +31,15 @@ template <typename Record>
 class Slab {
 public:
     // Null when memory is exhausted. The record's own fields hold what its last user left.
-    Record* acquire() noexcept {
-        if (free_ == kNone && !grow()) [[unlikely]] {
-            return nullptr;
-        }
+    Record* acquire() noexcept { return has_spare() || grow() ? &acquire_spare() : nullptr; }
+
+    bool has_spare() const noexcept { return free_ != kNone; }
+
+    Record& acquire_spare() noexcept {
         Record& record = (*this)[free_];
         free_ = record.next;
         ++record.generation;
-        return &record;
+        return record;
     }
 
     void release(Record& record) noexcept {
@@ -47,7 +48,13 @@ public:
         free_ = record.index;
     }
 
-    Record& operator[](Index index) const noexcept { return blocks_[index / kBlock][index % kBlock]; }
+    Record& operator[](Index index) const noexcept {
+        if constexpr (kHasDirectory) {
+            return *directory_[index];
+        } else {
+            return blocks_[index / kBlock][index % kBlock];
+        }
+    }
 
     // Null unless the record is still in the use that `id` was taken from.
     Record* find(RecordId id) const noexcept {
@@ -72,14 +79,21 @@ public:
 private:
     static constexpr Index kBlock = 64;
 
-    [[gnu::noinline]] bool grow() noexcept {
+    // A pointer for each record saves the arithmetic, where it adds little to the record's size.
+    static constexpr bool kHasDirectory = sizeof(Record) >= 32 * sizeof(void*);
+
+    [[gnu::noinline, gnu::cold]] bool grow() noexcept {
         if (blocks_.size() >= UINT32_MAX / kBlock) {
             return false;
         }
         try {
+            directory_.resize(kHasDirectory ? (blocks_.size() + 1) * kBlock : 0);
             blocks_.push_back(std::make_unique<Record[]>(kBlock));
         } catch (const std::bad_alloc&) {
             return false;
+        }
+        for (size_t index = (blocks_.size() - 1) * kBlock; index < directory_.size(); ++index) {
+            directory_[index] = &blocks_.back()[index % kBlock];
         }
         const auto end = static_cast<Index>(blocks_.size() * kBlock);
         for (Index index = end - 1; index >= end - kBlock && index != kNone; --index) {
@@ -92,6 +106,7 @@ private:
     }
 
     std::vector<std::unique_ptr<Record[]>> blocks_;
+    std::vector<Record*> directory_;
     Index free_ = kNone;
 };
 

@@ -8,15 +8,21 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <trunkline/trunkline.h>
 
 struct tl_mpi_idling {
     atomic_uint empty_polls;
     atomic_uint polls_before_yield;
 };
 
-extern struct tl_mpi_idling tl_mpi_idling;
+extern TL_API struct tl_mpi_idling tl_mpi_idling;
 
 void tl_mpi_yield(void);
+
+/* How long a blocking receive may poll inside the library, where it neither yields nor drives Open MPI. */
+static inline unsigned tl_mpi_prompt_polls(void) {
+    return atomic_load_explicit(&tl_mpi_idling.polls_before_yield, memory_order_relaxed) / 4;
+}
 
 static inline void tl_mpi_end_idling(void) {
     atomic_store_explicit(&tl_mpi_idling.empty_polls, 0, memory_order_relaxed);

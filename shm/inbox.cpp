@@ -13,18 +13,15 @@ constexpr size_t kWholeRing = kRingSize / kLine + 1;
 
 }  // namespace
 
-inline void Inbox::deliver(const Neighbour& from, Bytes frame) noexcept {
-    if (from.stage != Neighbour::Stage::lost) [[likely]] {
-        host_.deliver(*from.peer, frame);
-    }
-}
-
 inline void Inbox::announce_room() noexcept {
     // As in wake(): the sleeper makes up for the missing fence.
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (!segment_.room_wanted.load(std::memory_order_relaxed)) [[likely]] {
-        return;
+    if (segment_.room_wanted.load(std::memory_order_relaxed)) [[unlikely]] {
+        wake_waiters();
     }
+}
+
+[[gnu::noinline]] void Inbox::wake_waiters() noexcept {
     // Cleared first, since a sender sets it after its own bit.
     segment_.room_wanted.store(false);
     segment_.waiting_for_room.take([this](size_t seat) {
@@ -34,7 +31,7 @@ inline void Inbox::announce_room() noexcept {
     });
 }
 
-void Inbox::read(Lane& lane, size_t most) noexcept {
+[[gnu::always_inline]] inline void Inbox::read(Lane& lane, size_t most) noexcept {
     for (; most > 0; --most) {
         const size_t length = lane.reader.peek();
         if (length > kMaxFrame) {
@@ -43,14 +40,22 @@ void Inbox::read(Lane& lane, size_t most) noexcept {
             }
             break;
         }
-        deliver(*lane.from, lane.reader.frame(length));
-        lane.reader.consume(length);
+        host_.deliver(*lane.from, lane.reader.take(length));
+        lane.reader.release();
     }
+}
+
+bool Inbox::read_rings(Lane* last) noexcept {
+    for (Lane* lane = last + 1; lane != lanes_.data();) {
+        read(*--lane, burst_);
+    }
+    burst_ = kBurst;
     announce_room();
+    return true;
 }
 
 bool Inbox::rings_empty() const noexcept {
-    const auto lanes = std::span(lanes_).first(lane_count_);
+    const auto lanes = std::span(lanes_).first(rings_in_use());
     return std::all_of(lanes.begin(), lanes.end(),
                        [](const Lane& lane) { return RingReader::empty(lane.reader.peek()); });
 }
@@ -96,20 +101,20 @@ bool Inbox::deliver_cell(CellIndex cell) noexcept {
     }
     ++from->cells_received;
     ++cells_since_review_;
-    deliver(*from, room.first(header.length));
+    host_.deliver(*from->peer, room.first(header.length));
     segment_.cell_holders[cell].store(kNobody);
-    if (header.then_ring < kRings && lane_count_ < kRings) {
-        lanes_[lane_count_++] = {.reader = RingReader(segment_.rings[header.then_ring]),
-                                 .from = from,
-                                 .position_at_review = UINT64_MAX,
-                                 .ring = header.then_ring};
+    if (header.then_ring < kRings && rings_in_use() < kRings) {
+        *lanes_end_++ = {.reader = RingReader(segment_.rings[header.then_ring]),
+                         .from = from->peer,
+                         .position_at_review = UINT64_MAX,
+                         .ring = header.then_ring};
     }
     return true;
 }
 
 Inbox::Lane* Inbox::lane_of(const Neighbour& neighbour) noexcept {
-    for (Lane& lane : std::span(lanes_).first(lane_count_)) {
-        if (lane.from == &neighbour) {
+    for (Lane& lane : std::span(lanes_).first(rings_in_use())) {
+        if (lane.from == neighbour.peer) {
             return &lane;
         }
     }
@@ -120,24 +125,25 @@ Inbox::Lane* Inbox::lane_of(const Neighbour& neighbour) noexcept {
 void Inbox::close_lane(Lane& lane) noexcept {
     segment_.rings[lane.ring].leave.store(false);
     segment_.ring_holders[lane.ring].store(kNobody);
-    lane = lanes_[--lane_count_];
+    lane = *--lanes_end_;
 }
 
 // Only its writer can leave a ring safely, so an idle one is asked to. A stopped one keeps its ring.
 void Inbox::review_rings() noexcept {
     cells_since_review_ = 0;
-    for (size_t index = lane_count_; index-- > 0;) {
+    for (size_t index = rings_in_use(); index-- > 0;) {
         Lane& lane = lanes_[index];
         if (std::exchange(lane.position_at_review, lane.reader.position()) != lane.reader.position()) {
             continue;
         }
+        Neighbour& holder = *neighbour_of(*lane.from);
         if (!segment_.rings[lane.ring].leave.exchange(true)) {
-            if (lane.from->attached()) {
-                tell(*lane.from, kRingRecalled);
+            if (holder.attached()) {
+                tell(holder, kRingRecalled);
             }
-        } else if (has_left(*lane.from)) {
+        } else if (has_left(holder)) {
             // This may move any lane, so the others wait for the next review.
-            drain(*lane.from);
+            drain(holder);
             return;
         }
     }

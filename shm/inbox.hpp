@@ -13,17 +13,17 @@ class Inbox {
 public:
     Inbox(LinkHost& host, Segment& segment, const Neighbours& neighbours)
         : host_(host), segment_(segment), neighbours_(neighbours) {}
+    Inbox(const Inbox&) = delete;
+    Inbox& operator=(const Inbox&) = delete;
 
     bool poll_rings() noexcept {
-        bool any = false;
-        for (size_t lane = lane_count_; lane-- > 0;) {
-            if (!RingReader::empty(lanes_[lane].reader.peek())) {
-                read(lanes_[lane], burst_);
-                any = true;
+        for (Lane* lane = lanes_end_; lane != lanes_.data();) {
+            if (!RingReader::empty((--lane)->reader.peek())) {
+                return read_rings(lane);
             }
         }
-        burst_ = any ? kBurst : 1;
-        return any;
+        burst_ = 1;
+        return false;
     }
 
     void poll_queue() noexcept;
@@ -35,7 +35,7 @@ public:
     // Takes back the cells of senders that died while filling them.
     void reclaim_cells() noexcept;
 
-    size_t rings_in_use() const noexcept { return lane_count_; }
+    size_t rings_in_use() const noexcept { return static_cast<size_t>(lanes_end_ - lanes_.data()); }
 
 private:
     // Frames taken from a ring in one poll. After an empty poll it is one: looking for a second would put
@@ -47,26 +47,27 @@ private:
 
     struct Lane {
         RingReader reader;
-        Neighbour* from = nullptr;
+        Peer* from = nullptr;
         uint64_t position_at_review = 0;
         uint8_t ring = kNoRing;
     };
 
+    bool read_rings(Lane* last) noexcept;
     void read(Lane& lane, size_t most) noexcept;
-    void deliver(const Neighbour& from, Bytes frame) noexcept;
     bool deliver_cell(CellIndex cell) noexcept;
     Lane* lane_of(const Neighbour& neighbour) noexcept;
     void close_lane(Lane& lane) noexcept;
     void review_rings() noexcept;
     void announce_room() noexcept;
+    void wake_waiters() noexcept;
     bool has_left(const Neighbour& neighbour) const noexcept;
 
     LinkHost& host_;
     Segment& segment_;
     const Neighbours& neighbours_;
-    size_t lane_count_ = 0;
     size_t burst_ = 1;
     std::array<Lane, kRings> lanes_{};
+    Lane* lanes_end_ = lanes_.data();
 
     // Ready cells, among them any that was seen before its sender's previous one.
     std::array<CellIndex, kCells> pending_{};

@@ -16,6 +16,9 @@ namespace ring {
 
 using Stamp = uint32_t;
 
+inline constexpr size_t kOneLineFrame = kLine - sizeof(Stamp);
+static_assert(kEagerHeaderSize + kShortPayload <= kOneLineFrame);
+
 // In place of a length: the writer has left the ring.
 inline constexpr Stamp kEnd = kRingSize - 1;
 
@@ -43,8 +46,12 @@ inline std::byte* frame_at(Ring& ring, uint64_t position, size_t length) noexcep
     return line_at(ring, position) + footprint(length) - length;
 }
 
+inline std::atomic_ref<Stamp> stamp_of(std::byte* line) noexcept {
+    return std::atomic_ref(*reinterpret_cast<Stamp*>(line));
+}
+
 inline std::atomic_ref<Stamp> stamp_at(Ring& ring, uint64_t position) noexcept {
-    return std::atomic_ref(*reinterpret_cast<Stamp*>(line_at(ring, position)));
+    return stamp_of(line_at(ring, position));
 }
 
 }  // namespace ring
@@ -81,13 +88,25 @@ public:
     std::byte* frame(size_t length) const noexcept { return ring::frame_at(*ring_, position_, length); }
 
     void commit(size_t length) noexcept {
-        Ring& ring = *ring_;
-        const uint64_t position = position_;
-        uint64_t next = position + kLine;
-        if (length > kLine - sizeof(ring::Stamp)) {
-            next = ring::after(position, length);
+        uint64_t next = position_ + kLine;
+        if (length > ring::kOneLineFrame) {
+            next = ring::after(position_, length);
             stale_until_ = next + kRingSize;
         }
+        publish(*ring_, position_, next, length);
+    }
+
+    // A frame of one line, which `write` puts at the address that it is given.
+    template <typename Write>
+    void send_line(size_t length, Write write) noexcept {
+        Ring& ring = *ring_;
+        const uint64_t position = position_;
+        write(ring::line_at(ring, position) + kLine - length);
+        publish(ring, position, position + kLine, length);
+    }
+
+private:
+    void publish(Ring& ring, uint64_t position, uint64_t next, size_t length) noexcept {
         // Payload of the last lap could pass for a stamp. After a lap of one-line frames there is none, and
         // the next line is left alone.
         if (next < stale_until_) {
@@ -99,7 +118,6 @@ public:
             .store(ring::lap_of(position) | static_cast<ring::Stamp>(length), std::memory_order_release);
     }
 
-private:
     Ring* ring_ = nullptr;
     uint64_t position_ = 0;
     uint64_t limit_ = 0;
@@ -109,22 +127,32 @@ private:
 class RingReader {
 public:
     RingReader() = default;
-    explicit RingReader(Ring& ring) noexcept
-        : ring_(&ring), position_(ring.consumed.load(std::memory_order_relaxed)) {}
+    explicit RingReader(Ring& ring) noexcept : ring_(&ring) {
+        go_to(ring.consumed.load(std::memory_order_relaxed));
+    }
 
     // The next frame's length. Above kMaxFrame it is none: ask empty().
     size_t peek() const noexcept {
         // Acquire: pairs with the release in commit.
-        return ring::stamp_at(*ring_, position_).load(std::memory_order_acquire) ^ ring::lap_of(position_);
+        return ring::stamp_of(line_).load(std::memory_order_acquire) ^ lap_;
     }
 
     // A length that is neither a frame's nor empty ends the ring, so damage cannot lead outside it.
     static bool empty(size_t peeked) noexcept { return peeked >= kRingSize; }
 
-    Bytes frame(size_t length) const noexcept { return {ring::frame_at(*ring_, position_, length), length}; }
+    // Moves past the next frame, which stays valid until `release`.
+    Bytes take(size_t length) noexcept {
+        const size_t footprint = ring::footprint(length);
+        const Bytes frame{line_ + footprint - length, length};
+        line_ += footprint;
+        position_ += footprint;
+        if (line_ >= ring_->bytes.data() + kRingSize) [[unlikely]] {
+            go_to(position_ & ~(kRingSize - 1));
+        }
+        return frame;
+    }
 
-    void consume(size_t length) noexcept {
-        position_ = ring::after(position_, length);
+    void release() noexcept {
         // Release: the frame has been read before the writer may use its lines again.
         ring_->consumed.store(position_, std::memory_order_release);
     }
@@ -132,8 +160,16 @@ public:
     uint64_t position() const noexcept { return position_; }
 
 private:
-    Ring* ring_ = nullptr;
+    void go_to(uint64_t position) noexcept {
+        position_ = position;
+        line_ = ring::line_at(*ring_, position);
+        lap_ = ring::lap_of(position);
+    }
+
+    std::byte* line_ = nullptr;
+    ring::Stamp lap_ = 0;
     uint64_t position_ = 0;
+    Ring* ring_ = nullptr;
 };
 
 }  // namespace tl::shm

@@ -74,6 +74,17 @@ public:
         wake(to);
     }
 
+    bool send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload) noexcept override {
+        Neighbour& to = *neighbour_of(peer);
+        if (!to.writer.fits(ring::kOneLineFrame)) [[unlikely]] {
+            return Link::send_short(peer, head, rest, payload);
+        }
+        to.writer.send_line(kEagerHeaderSize + payload.size(),
+                            [&](std::byte* room) { write_short(room, head, rest, payload); });
+        wake(to);
+        return true;
+    }
+
     void fill(Peer& peer, std::byte* room, Bytes payload) noexcept override {
         copy_bulk(neighbour_of(peer)->copy_votes, room, payload);
     }
@@ -93,8 +104,7 @@ public:
     bool poll() noexcept override {
         // Relaxed: read_news reads it again, in order.
         if (segment_.news.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-            read_news();
-            return true;
+            return read_news();
         }
         return inbox_.poll_rings();
     }
@@ -225,7 +235,7 @@ private:
         wake(to);
     }
 
-    [[gnu::noinline]] void read_news() noexcept {
+    [[gnu::noinline]] bool read_news() noexcept {
         const uint32_t news = segment_.news.exchange(0);
         if ((news & kCellsReady) != 0) {
             inbox_.poll_queue();
@@ -241,6 +251,7 @@ private:
             });
         }
         inbox_.poll_rings();
+        return true;
     }
 
     // Notes that the host waits for room at the neighbour, or for a handshake, which this starts.

@@ -35,9 +35,9 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
     return nullptr;
 }
 
-void Network::commit(Peer& peer, size_t length) noexcept {
-    Route& route = route_of(peer);
-    Frame& frame = store_.take(route, class_of(sizeof(Envelope) + length));
+[[gnu::always_inline]] inline void Network::retain_and_send(Route& route, size_t size_class,
+                                                            size_t length) noexcept {
+    Frame& frame = store_.take(route, size_class);
     const Envelope envelope{own_rank_, route.token, route.next_out};
     std::memcpy(frame.data, &envelope, sizeof envelope);
     frame.length = static_cast<uint32_t>(sizeof envelope + length);
@@ -55,6 +55,22 @@ void Network::commit(Peer& peer, size_t length) noexcept {
     } else {
         commit_slowly(route);
     }
+}
+
+void Network::commit(Peer& peer, size_t length) noexcept {
+    retain_and_send(route_of(peer), class_of(sizeof(Envelope) + length), length);
+}
+
+bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload) noexcept {
+    constexpr size_t kSizeClass = 0;
+    static_assert(class_of(sizeof(Envelope) + kEagerHeaderSize + kShortPayload) == kSizeClass);
+    const Frame* frame = store_.offer(route_of(peer), kSizeClass);
+    if (frame == nullptr) [[unlikely]] {
+        return Link::send_short(peer, head, rest, payload);
+    }
+    write_short(frame->data + sizeof(Envelope), head, rest, payload);
+    retain_and_send(route_of(peer), kSizeClass, kEagerHeaderSize + payload.size());
+    return true;
 }
 
 [[gnu::noinline]] void Network::commit_slowly(Route& route) noexcept {

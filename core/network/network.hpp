@@ -71,6 +71,7 @@ public:
     bool reach(Peer& peer, std::string& why_not) override;
     std::byte* reserve(Peer& peer, size_t length) noexcept override;
     void commit(Peer& peer, size_t length) noexcept override;
+    bool send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload) noexcept override;
     Started start(Peer& peer, const Transfer& transfer) noexcept override;
     std::optional<Pin> pin(const Peer* peer, std::span<std::byte> memory, PinUse use) noexcept override;
     void unpin(Pin pin) noexcept override;
@@ -89,6 +90,7 @@ private:
     static constexpr uint8_t kConnections = 2;
 
     std::byte* reserve_slowly(Route& route, size_t size_class) noexcept;
+    void retain_and_send(Route& route, size_t size_class, size_t length) noexcept;
     void commit_slowly(Route& route) noexcept;
     void receive_slowly(Bytes frame) noexcept;
     void deliver_early_frames(Route& route) noexcept;

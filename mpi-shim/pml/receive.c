@@ -1,5 +1,6 @@
 /* Receives: by envelope, or of a message that a matched probe has claimed. */
 #include "mpi-shim/errors.h"
+#include "mpi-shim/idling.h"
 #include "mpi-shim/pml/calls.h"
 #include "mpi-shim/pml/envelope.h"
 #include "mpi-shim/pml/request.h"
@@ -122,6 +123,9 @@ int pml_imrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t**
 
 /* ---- Blocking ---- */
 
+/* A longer message seldom arrives whole, and is better met by a posted receive. */
+enum { kLongestPrompt = 16 * 1024 };
+
 /* All that the call needs afterwards is here, so that the fast path saves few registers. */
 struct blocking_receive {
     struct tl_mpi_waiter waiter;
@@ -173,7 +177,7 @@ static __attribute__((noinline)) int receive_anything(void* base, size_t count, 
     const tl_rank from = pml_world_source(comm, source);
     struct blocking_receive receive;
     const tl_wrid wrid = prepare(&receive, comm, source, status);
-    if (pml_is_plain(buffer)) {
+    if (pml_is_surely_plain(type) || pml_is_plain(buffer)) {
         return await_receive(&receive, receive_plain(buffer, from, tag, comm, wrid));
     }
     struct pml_stream stream;
@@ -187,13 +191,22 @@ static __attribute__((noinline)) int receive_anything(void* base, size_t count, 
 
 int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
              ompi_status_public_t* status) {
-    if (OPAL_UNLIKELY(!pml_is_surely_plain(type))) {
+    const struct pml_buffer buffer = {base, count, type};
+    if (OPAL_UNLIKELY(!pml_is_surely_plain(type) || pml_length(buffer) > kLongestPrompt)) {
         return receive_anything(base, count, type, source, tag, comm, status);
     }
-    const struct pml_buffer buffer = {base, count, type};
-    struct blocking_receive receive;
-    const tl_wrid wrid = prepare(&receive, comm, source, status);
-    return await_receive(&receive, receive_plain(buffer, pml_world_source(comm, source), tag, comm, wrid));
+    tl_message message;
+    if (OPAL_UNLIKELY(tl_try_recv(tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag),
+                                  tag, pml_first_byte(buffer), pml_length(buffer), tl_mpi_prompt_polls(),
+                                  status == MPI_STATUS_IGNORE ? NULL : &message) != TL_DONE)) {
+        return receive_anything(base, count, type, source, tag, comm, status);
+    }
+    if (status != MPI_STATUS_IGNORE) {
+        const tl_completion completion = {
+            .length = message.length, .peer = message.source, .tag = message.tag};
+        describe(&completion, comm, source, status);
+    }
+    return MPI_SUCCESS;
 }
 
 int pml_mrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t** message,

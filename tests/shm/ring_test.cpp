@@ -20,7 +20,8 @@ TEST(Ring, NeverTakesOldPayloadForAFrame) {
     const auto read_all = [&] {
         for (; !lengths.empty(); lengths.pop_front()) {
             ASSERT_EQ(reader.peek(), lengths.front());
-            reader.consume(lengths.front());
+            reader.take(lengths.front());
+            reader.release();
         }
     };
     for (size_t step = 0; step < 200'000; ++step) {

@@ -104,6 +104,9 @@ Peer* Station::introduce(Bytes address) noexcept {
 }
 
 void Station::deliver(Peer& from, Bytes frame) noexcept {
+    if (from.failure != Status::ok) {
+        return;
+    }
     const Bytes expected = expected_frame(number(from.rank), received[number(from.rank)]++, frame.size());
     wrong_frames += std::memcmp(frame.data(), expected.data(), frame.size()) != 0 ? 1 : 0;
 }

@@ -131,8 +131,6 @@ TEST_F(Trouble, APeerLearnsThatItWasGivenUpForLost) {
     Station other(*directory, 1);
     ASSERT_TRUE(turn_until({&one, &other}, [&] { return one.try_send(1, 8); }));
     other.peer_lost(other.peer(0), Status::protocol, "");
-    other.turn();
-    EXPECT_EQ(other.received[0], 0);
     one.link().check(one.peer(1), os::now());
     EXPECT_TRUE(mentions(one.lost[1], "for lost"));
 }

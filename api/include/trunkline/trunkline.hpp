@@ -185,6 +185,11 @@ public:
                                      number(wrid))};
     }
 
+    Status try_recv(Envelope from, Buffer buffer, unsigned polls, Message* message = nullptr) noexcept {
+        return Status{tl_try_recv(handle(), number(from.peer), from.context, from.tag, buffer.data(),
+                                  buffer.size(), polls, message)};
+    }
+
     Status cancel(Wrid wrid) noexcept { return Status{tl_cancel(handle(), number(wrid))}; }
 
     Status probe(Envelope from, Message& message) noexcept {
