@@ -1,0 +1,23 @@
+# bench/compare builds its own program. These need the build tree, and are not installed.
+if(NOT TRUNKLINE_TESTS OR TRUNKLINE_SANITIZE)
+    return()
+endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+    add_executable(trunkline_bench core_bench.cpp endpoint_bench.cpp registration_bench.cpp)
+    target_link_libraries(trunkline_bench PRIVATE trunkline trunkline_verbs benchmark::benchmark_main)
+endif()
+
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+    foreach(program mpi_patterns mpi_turns)
+        add_executable(${program} ${program}.c)
+        target_link_libraries(${program} PRIVATE MPI::MPI_C)
+    endforeach()
+endif()
+
+# Instruction counts are recorded for each of these.
+file(WRITE ${PROJECT_BINARY_DIR}/bench/toolchain
+     "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_BUILD_TYPE}\n")
