@@ -8,6 +8,7 @@ ROWS = [["os"], ["core"], ["verbs", "shm"], ["srq"], ["xrc"], ["api"],
         ["mpi-shim", "tools", "bench", "examples"]]
 HEIGHT = {folder: height for height, row in enumerate(ROWS) for folder in row}
 PUBLIC_API_ONLY = {"mpi-shim", "examples"}
+SUFFIXES = (".c", ".h", ".cpp", ".hpp")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([\w.-]+)/', re.MULTILINE)
 
 
@@ -34,10 +35,11 @@ class TreeTest(unittest.TestCase):
 
     def test_includes_run_down_the_layers(self):
         for folder in [*HEIGHT, "softdev"]:
-            sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".c", ".h", ".cpp", ".hpp")]
+            sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in SUFFIXES]
             self.assertTrue(sources, folder)
             for source in sources:
-                wrong = [part for part in INCLUDE.findall(source.read_text()) if not may_include(folder, part)]
+                included = INCLUDE.findall(source.read_text())
+                wrong = [part for part in included if not may_include(folder, part)]
                 self.assertEqual(wrong, [], source.relative_to(ROOT))
 
     def test_links_in_the_manual_lead_to_files(self):
