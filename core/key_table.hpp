@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <bit>
 #include <vector>
 
 #include "core/envelope.hpp"
@@ -67,7 +68,8 @@ private:
         constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;
         uint64_t hash = (uint64_t{number(key.peer)} << 32 | key.context) * kGolden;
         hash = ((hash ^ (hash >> 32)) + key.tag) * kGolden;
-        return wrap(hash >> 32);
+        // The top bits spread consecutive tags most evenly.
+        return hash >> hash_shift_;
     }
 
     // The key's cell, or the empty one where it belongs.
@@ -98,6 +100,7 @@ private:
         } catch (const std::bad_alloc&) {
             return false;
         }
+        hash_shift_ = std::countl_zero(uint64_t{cells_.size() - 1});
         for (const Index index : previous) {
             if (index != kNone) {
                 cells_[position_of(key_of(slab_[index]))] = index;
@@ -108,6 +111,7 @@ private:
 
     const Slab<Record>& slab_;
     Shape shape_;
+    int hash_shift_ = 0;
     size_t keys_ = 0;
     std::vector<Index> cells_;
 };

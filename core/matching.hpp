@@ -87,9 +87,12 @@ private:
     }
 
     bool catch_up(Shape table) noexcept {
-        Index first = kNone;
-        for (Index index = order_.newest(); index != kNone && !in_table(slab_[index], table);) {
-            first = std::exchange(index, slab_[index].older);
+        Index first = order_.oldest();
+        if (in_table(head(), table)) {
+            first = kNone;
+            for (Index index = order_.newest(); !in_table(slab_[index], table);) {
+                first = std::exchange(index, slab_[index].older);
+            }
         }
         for (Index index = first; index != kNone; index = slab_[index].next) {
             if (!tables_[table].insert(slab_[index])) {

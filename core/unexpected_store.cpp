@@ -70,7 +70,7 @@ Message* UnexpectedStore::keep_whole(const Envelope& envelope, Bytes payload, Re
         slab_.release(*message);
         return nullptr;
     }
-    std::memcpy(message->data(), payload.data(), payload.size());
+    copy_bytes(message->data(), payload.data(), payload.size());
     return message;
 }
 
