@@ -43,7 +43,7 @@ public:
         });
         std::ranges::shuffle(arrived, ether.random);
         for (const Ether::Packet& packet : arrived) {
-            const Address sender = station_.look_up(packet.from).value();
+            const Address sender = *station_.look_up(packet.from);
             Route* route = station_.network->identify(packet.from, packet.token, bytes_of(sender));
             if (packet.signal) {
                 station_.network->on_signal(*route, *packet.signal);

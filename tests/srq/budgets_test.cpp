@@ -206,7 +206,7 @@ TEST(Memlock, BelowTheMinimumIsAnErrorOnlyIfTheNetworkWasAskedFor) {
     } catch (const Error& error) {
         message = error.what();
     }
-    Job job({.ranks = 2, .ranks_per_host = 2});
+    Job job(Layout{.ranks = 2, .ranks_per_host = 2});
     job.exchange(0, 1);
     for (const char* part : {"64 KiB", "1 MiB", "ulimit -l"}) {
         EXPECT_PRED_FORMAT2(testing::IsSubstring, part, message);

@@ -15,6 +15,7 @@ Flows all_to_all(uint32_t ranks) {
 
 Flows ring(uint32_t ranks, uint32_t step) {
     Flows flows;
+    flows.reserve(ranks);
     for (uint32_t rank = 0; rank < ranks; ++rank) {
         flows.emplace_back(rank, (rank + step) % ranks);
     }

@@ -60,6 +60,7 @@ TEST_P(Trouble, AStoppedRankIsFloodedWhileItsNeighboursTrafficGoesOn) {
             self.await(kStruck);
             std::vector<Data> flood;
             std::vector<Wrid> sends;
+            sends.reserve(kFlood);
             for (uint64_t index = 0; index < kFlood; ++index) {
                 sends.push_back(self->send(kVictim, kTag, flood.emplace_back(pattern(600, index))));
             }
