@@ -122,14 +122,6 @@ void Link::hurry(Route& route) noexcept {
     }
 }
 
-void Link::probe(Route& route) noexcept {
-    const Partner* partner = Partner::of(route);
-    if (partner != nullptr && partner->connection != nullptr && partner->connection->takes_work()) {
-        const os::PipeSignalGuard guard;
-        queue_.post_marker(*partner->connection->lane, route, 0);
-    }
-}
-
 void Link::forget(Route& route) noexcept {
     if (Partner* partner = Partner::of(route)) {
         const os::PipeSignalGuard guard;

@@ -36,7 +36,6 @@ public:
     std::string waits_for(const Route& route) const override;
     uint16_t want(Route& /*route*/) noexcept override { return 0; }
     Started start(Route& route, const Transfer& transfer) noexcept override;
-    void probe(Route& route) noexcept override;
 
 private:
     using Stage = Connection::Stage;

@@ -42,6 +42,11 @@ SharedSendQueue::SharedSendQueue(Adapter& adapter, LaneListener& listener)
     frame_request_.sg_list = &frame_piece_;
     frame_request_.num_sge = 1;
     frame_request_.opcode = IBV_WR_SEND;
+    if (writes_complete_early_) {
+        constexpr unsigned kSink = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+        proof_key_ =
+            verbs::or_throw(verbs::register_memory(adapter.port().pd(), &proof_, 1, kSink), "a registration");
+    }
 }
 
 Lane& SharedSendQueue::open(ibv_qp* qp, void* owner) {
@@ -97,9 +102,8 @@ void SharedSendQueue::retire(Lane& lane) noexcept {
 
 void SharedSendQueue::post_marker(Lane& lane, Route& route, uint32_t pool) noexcept {
     if (room(lane) != 0) {
-        ibv_sge nothing{};
-        ibv_send_wr request{.sg_list = &nothing, .num_sge = writes_complete_early_ ? 1 : 0};
-        request.opcode = writes_complete_early_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+        ibv_send_wr request{};
+        request.opcode = IBV_WR_RDMA_WRITE;
         post_signalled(lane, request, {.route = &route, .kind = Kind::marker}, pool);
     }
 }
@@ -149,7 +153,7 @@ Started SharedSendQueue::start_copy(Lane& lane, Route& route, const Transfer& tr
     if (needs_proof) {
         lane.at(lane.tail) = {.route = &route, .kind = Kind::piece};
         post(lane, request, pool);
-        piece.length = 0;
+        piece = {reinterpret_cast<uintptr_t>(&proof_), 1, proof_key_->lkey};
         request.opcode = IBV_WR_RDMA_READ;
         request.send_flags = 0;
     }

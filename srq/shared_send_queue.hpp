@@ -120,7 +120,7 @@ public:
     // Makes sure that a completion will come for what is in flight, if there is room to.
     void retire(Lane& lane) noexcept;
 
-    // A signalled write or read of nothing. Its success sets Route::heard.
+    // A signalled write of nothing. Its success sets Route::heard.
     void post_marker(Lane& lane, Route& route, uint32_t pool) noexcept;
 
 private:
@@ -162,8 +162,11 @@ private:
     uint32_t signal_at_;
     uint32_t inline_size_;
 
-    // On iWARP a write completes once it has left. A read of nothing behind it proves that it has arrived.
+    // On iWARP a write completes once it has left. Reading its first byte back proves that it has arrived.
+    // A read of nothing would do, but siw breaks the connection if one comes while it is sending.
     bool writes_complete_early_;
+    std::byte proof_{};
+    verbs::Mr proof_key_;
 
     uint32_t in_flight_ = 0;
     uint64_t transfers_done_ = 0;

@@ -32,7 +32,8 @@ unsigned Registrations::access_for(MemoryUse use) const noexcept {
         case MemoryUse::sink:
             return bulk | (port_.address().fabric == Fabric::iwarp ? kWritten : +IBV_ACCESS_LOCAL_WRITE);
         case MemoryUse::remote_chunk:
-            return bulk | kWritten;
+            // On iWARP the writer reads a byte back, to learn that its write has arrived.
+            return bulk | kWritten | (port_.address().fabric == Fabric::iwarp ? IBV_ACCESS_REMOTE_READ : 0);
         case MemoryUse::region:
             return kWritten | IBV_ACCESS_REMOTE_READ |
                    (port_.capabilities().atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);

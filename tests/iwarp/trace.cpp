@@ -81,7 +81,8 @@ int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
     EXPECT_TRUE(request->opcode == IBV_WR_SEND || request->opcode == IBV_WR_RDMA_WRITE ||
                 request->opcode == IBV_WR_RDMA_READ);
     seen.writes += request->opcode == IBV_WR_RDMA_WRITE ? 1 : 0;
-    seen.reads += request->opcode == IBV_WR_RDMA_READ && request->sg_list->length != 0 ? 1 : 0;
+    seen.reads += request->opcode == IBV_WR_RDMA_READ && request->sg_list->length > 1 ? 1 : 0;
+    EXPECT_NE(request->sg_list->length, 0) << "siw mishandles an empty read";
     return real_ops.post_send(qp, request, refused);
 }
 
