@@ -4,6 +4,7 @@ endif()
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 add_library(spoil_data MODULE spoil_data.c)
+target_compile_definitions(spoil_data PRIVATE _GNU_SOURCE)
 target_include_directories(spoil_data PRIVATE ${PROJECT_SOURCE_DIR}/api/include)
 target_link_libraries(spoil_data PRIVATE ${CMAKE_DL_LIBS})
 

@@ -1,6 +1,5 @@
 // Preloaded into the trunkline command, spoils the data of its long transfers and its atomics while the
 // library reports success. The software adapter's `corrupt` would also hit headers, with no certain outcome.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 
 #include "trunkline/trunkline.h"
