@@ -6,8 +6,8 @@
 #pragma once
 
 #include <algorithm>
-#include <utility>
 #include <bit>
+#include <utility>
 #include <vector>
 
 #include "core/envelope.hpp"
