@@ -158,7 +158,9 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
     // come at once. A lane holds its frames until one is signalled.
     const bool by_ud = links.has(LinkKind::ud);
     const uint64_t windows = traffic.peers * std::min<uint64_t>(traffic.frames_per_peer, ud::kFirstWindow);
-    const uint64_t datagram_burst = by_ud ? windows + traffic.burst : traffic.peers;
+    const uint64_t frames_and_acknowledgements = traffic.peers * (traffic.frames_per_peer + 1);
+    const uint64_t datagram_burst =
+        by_ud ? std::min(windows + traffic.burst, frames_and_acknowledgements) : traffic.peers;
     const uint64_t unsignalled =
         std::min({prediction.send_qps * (kSignalOneIn - 1), traffic.peers * traffic.frames_per_peer,
                   uint64_t{sizes.requests / 2}});
