@@ -76,6 +76,10 @@ public:
         if (plan_.may_fail(process_.rank())) {
             process_.await(kFinished, kRanks);
         }
+        // Each learns of the death while the victim's neighbour is still there to tell of it.
+        if (plan_.fate == Fate::killed) {
+            EXPECT_EQ(own_.finish(own_.recv(plan_.victim, kKeyTag, {})).status, Status::peer_gone);
+        }
         process_.raise(kFinished);
         process_.await(kFinished, plan_.fate == Fate::killed ? kRanks - 1 : kRanks);
     }

@@ -27,11 +27,14 @@ TEST(Trunks, AreMadeAgainWhenTheirOnlyReceiverHasDied) {
             self.signal(2, SIGKILL);
             self->send_pattern(3, 1, kMiB, 2);
             EXPECT_EQ(self->counter("send_qps_peak"), 1);
+            EXPECT_EQ(self->finish(self->recv(2, 1, {})).status, Status::peer_gone);
+            self.raise(1);
         } else if (self.rank() == 2) {
             self->recv_pattern(0, 1, 8, 1);
             self.await(0);  // for ever
         } else if (self.rank() == 3) {
             self->recv_pattern(0, 1, kMiB, 2);
+            self.await(1);  // only a living neighbour can say that rank 2 is dead
         }
     });
 }
