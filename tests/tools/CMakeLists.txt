@@ -12,6 +12,7 @@ target_link_libraries(spoil_data PRIVATE ${CMAKE_DL_LIBS})
 function(add_tool_test name)
     add_test(NAME tools.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
     set(paths
+        LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/pmix_leaks.supp:print_suppressions=0
         TEST_BUILD_DIR=${PROJECT_BINARY_DIR}
         TEST_PRIVATE_DIR=${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}
         TEST_SANITIZERS=${TRUNKLINE_SANITIZE}
