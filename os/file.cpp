@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "os/descriptor.hpp"
+#include "os/process.hpp"
 
 namespace tl::os {
 
@@ -24,7 +25,8 @@ void prepare_folder(const std::string& path) {
 }
 
 void replace_file(const std::string& path, std::string_view contents) {
-    const std::string draft = path + ".part";
+    // Two jobs may share the folder, as a spawned one does with its parent, so each draft has its own name.
+    const std::string draft = path + "." + std::to_string(random_word()) + ".part";
     bool written = false;
     {
         const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
