@@ -54,13 +54,17 @@ LinkSet usable_links(const Settings& settings, const verbs::Port& port) {
     return links;
 }
 
-LinkTraits traits_of(const verbs::Port& port, LinkSet links) {
+LinkTraits traits_of(const srq::Adapter& adapter) {
+    const verbs::Port& port = adapter.port();
+    const LinkSet links = adapter.links();
     const bool connects = links.has(LinkKind::xrc) || links.has(LinkKind::rc);
     LinkTraits traits;
     traits.fragment = kFragment;
     traits.chunk = std::min<size_t>(srq::SharedSendQueue::kChunk, port.capabilities().max_message);
     traits.window = kChunksInFlight;
     traits.direct_from = kDirectFrom;
+    traits.occasional_limit =
+        adapter.sizes().eager_buffers == 0 ? 0 : adapter.host().settings().eager_buffer_to;
     traits.atomics = connects && port.capabilities().atomics;
     return traits;
 }
@@ -104,14 +108,14 @@ void attach_iwarp(srq::Adapter& adapter, network::Network& network, srq::Network
 OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port> port) {
     const LinkSet links = usable_links(host.settings(), *port);
     const verbs::MemoryBudgets budgets = verbs::memory_budgets(host.settings(), srq::kLeastPinned);
-    const LinkTraits traits = traits_of(*port, links);
     OpenedNetwork opened{.node = concat(os::host_name(), "/", port->choice().facts.device),
                          .port = port->name()};
     srq::NetworkAddress details{.port = port->address()};
 
     auto fabric = std::make_unique<srq::Adapter>(host, std::move(port), links, budgets);
     srq::Adapter& adapter = *fabric;
-    auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().store, traits);
+    auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().store,
+                                                      adapter.sizes().eager_buffers, traits_of(adapter));
 
     if (details.port.fabric == verbs::Fabric::iwarp) {
         attach_iwarp(adapter, *network, details);

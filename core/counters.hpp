@@ -27,8 +27,9 @@ struct Counters {
     std::array<uint64_t, kLinkKinds> bytes{};
 
     Gauge peers;
-    Gauge send_qps;  // trunks and RC pairs
-    Gauge incoming;  // XRC targets held open, and RC pairs that the peer asked for
+    Gauge send_qps;       // trunks and RC pairs
+    Gauge incoming;       // XRC targets held open, and RC pairs that the peer asked for
+    Gauge eager_buffers;  // lent to peers
     Gauge pinned_bytes;
     Gauge registered_bytes;
     Gauge unexpected_bytes;
@@ -42,6 +43,7 @@ struct Counters {
     uint64_t datagrams = 0;
     uint64_t work_requests = 0;
     uint64_t send_completions = 0;
+    uint64_t eager_buffer_bytes = 0;
     uint64_t registrations = 0;
     uint64_t strays_dropped = 0;
     uint64_t duplicates_dropped = 0;

@@ -66,6 +66,13 @@ public:
         }
     }
 
+    // Likewise after an offer, which may have been made because a message of this length would not fit.
+    void replenish_for(Peer& peer, uint64_t length) noexcept {
+        if (peer.granted <= std::max<uint64_t>(peer.grant_size / 2, charge_for(std::min(length, kMiB)))) {
+            grant(peer);
+        }
+    }
+
     bool has_room(uint32_t charge) const noexcept { return used_.now + promised_ + charge <= room_; }
     void occupy(uint32_t charge) noexcept { used_.add(charge); }
     void vacate(uint32_t charge) noexcept { used_.subtract(charge); }

@@ -49,7 +49,7 @@ struct Offer {
     Reach reach = Reach::none;
     uint32_t context = 0;
     uint32_t tag = 0;
-    uint32_t unused = 0;
+    uint32_t wants_allowance = 0;  // with one, it could have gone as an Eager frame
     RecordId send{};
     uint64_t length = 0;
     uint64_t address = 0;

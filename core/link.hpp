@@ -45,6 +45,10 @@ struct LinkTraits {
     unsigned window = 0;     // chunks in flight for one operation
     size_t direct_from = 0;  // messages shorter than this go in frames, not by transfers
 
+    // Payloads above the eager limit and up to this find room at times. If reserve refuses one, it goes by
+    // rendezvous: the link does not announce room for it.
+    size_t occasional_limit = 0;
+
     // A transfer is a copy by the CPU, to or from any address and without a pin. Both sides then copy half
     // of a large message, and one-sided operations go in frames, where the owner checks the key.
     bool cpu_copies = false;

@@ -181,8 +181,8 @@ bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) no
         keep(peer, store_.keep_header(envelope, offer));
     }
     // The allowance goes first, so that a blocking sender already has it for its next message.
-    if (whole && offer.synchronous == 0) {
-        flow_.replenish(peer);
+    if (offer.wants_allowance != 0) {
+        flow_.replenish_for(peer, offer.length);
     }
     if (released) {
         outbox_.reply(peer, frame::Release{.send = offer.send, .bytes = offer.length});

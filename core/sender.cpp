@@ -69,8 +69,13 @@ bool Sender::emit_header(Operation& send) noexcept {
     if (whole && !chunker_.may_use(buffer)) {
         return false;
     }
-    if (whole && !send.progress.synchronous && peer.allowance >= charge_for(buffer.length)) {
-        return emit_eager(peer, send.envelope, buffer);
+    const bool may_be_eager =
+        !send.progress.synchronous && (whole || buffer.length <= peer.link->traits().occasional_limit);
+    if (may_be_eager && peer.allowance >= charge_for(buffer.length) && chunker_.may_use(buffer)) {
+        const bool sent = emit_eager(peer, send.envelope, buffer);
+        if (sent || whole) {
+            return sent;
+        }
     }
     const frame::Reach reach = peer.link->traits().cpu_copies ? frame::Reach::cpu : frame::Reach::adapter;
     const frame::Offer offer{.whole = static_cast<uint8_t>(whole),
@@ -78,6 +83,7 @@ bool Sender::emit_header(Operation& send) noexcept {
                              .reach = buffer.stream == nullptr ? reach : frame::Reach::none,
                              .context = send.envelope.context,
                              .tag = send.envelope.tag,
+                             .wants_allowance = may_be_eager ? 1U : 0U,
                              .send = send.id(),
                              .length = buffer.length,
                              .address = reinterpret_cast<uintptr_t>(buffer.data)};

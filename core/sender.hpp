@@ -33,7 +33,8 @@ public:
     // Sends a short message without a record, if nothing stands in its way.
     [[gnu::always_inline]] bool try_send(const Envelope& to, const Buffer& buffer) noexcept {
         Peer* peer = peers_.find(to.peer);
-        if (peer == nullptr || !peer->headers.empty() || !emit_eager(*peer, to, buffer)) [[unlikely]] {
+        if (peer == nullptr || !peer->headers.empty() || buffer.length > peer->eager_limit ||
+            !emit_eager(*peer, to, buffer)) [[unlikely]] {
             return false;
         }
         count_operation(counters_, *peer, buffer.length);
@@ -67,9 +68,6 @@ public:
 private:
     [[gnu::always_inline]] static bool emit_eager(Peer& peer, const Envelope& to,
                                                   const Buffer& buffer) noexcept {
-        if (buffer.length > peer.eager_limit) {
-            return false;
-        }
         const uint32_t charge = charge_for(buffer.length);
         if (peer.allowance < charge ||
             !frame::emit(peer, frame::Eager{.context = to.context, .tag = to.tag}, buffer.length,

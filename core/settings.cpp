@@ -37,6 +37,14 @@ std::optional<uint64_t> parse_size_or_auto(Text text) {
     return is_auto(text) ? std::nullopt : std::optional(parse_size(text));
 }
 
+uint64_t parse_buffered_size(Text text) {
+    const uint64_t size = parse_size(text);
+    if (size > Settings::kMostBuffered) {
+        throw std::invalid_argument("a size of at most 64K");
+    }
+    return size;
+}
+
 std::optional<uint64_t> parse_pkey(Text text) {
     return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 1, UINT16_MAX));
 }
@@ -140,6 +148,10 @@ constexpr auto kTable = std::to_array<Row>({
     {{"registration_budget", "auto",
       "The most of the caller's memory that stays registered for transfers. auto fits the memlock limit."},
      store<&Settings::registration_budget, parse_size_or_auto>},
+    {{"eager_buffer_from", "512", "The shortest message that goes through a busy peer's eager buffer."},
+     store<&Settings::eager_buffer_from, parse_buffered_size>},
+    {{"eager_buffer_to", "32K", "The longest such message, at most 64K. 0 turns eager buffers off."},
+     store<&Settings::eager_buffer_to, parse_buffered_size>},
     {{"peer_timeout", "10m", "How long a host may stay silent before its ranks count as unreachable."},
      store<&Settings::peer_timeout, parse_timeout>},
     {{"service_delay", "3ms",

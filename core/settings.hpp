@@ -12,6 +12,8 @@ namespace tl {
 
 // An empty optional is "auto".
 struct Settings {
+    static constexpr uint64_t kMostBuffered = 64 * kKiB;
+
     LinkSet links;
     bool links_chosen = false;  // the user named them, so a link that is missing may be an error
 
@@ -29,6 +31,8 @@ struct Settings {
     uint64_t unexpected_budget = 0;
     std::optional<uint64_t> pinned_budget;
     std::optional<uint64_t> registration_budget;
+    uint64_t eager_buffer_from = 0;
+    uint64_t eager_buffer_to = 0;
 
     Duration peer_timeout{};
     Duration service_delay{};

@@ -1,5 +1,6 @@
 #include "srq/adapter.hpp"
 
+#include <algorithm>
 #include <system_error>
 
 namespace tl::srq {
@@ -10,7 +11,8 @@ DeviceLimits limits_of(const verbs::Port& port) noexcept {
     return {.mtu = verbs::path_mtu_bytes(port.address(), port.address()),
             .qp_depth = device.max_qp_depth,
             .srq_depth = device.max_srq_depth,
-            .cq_depth = device.max_cq_depth};
+            .cq_depth = device.max_cq_depth,
+            .takes_notices = device.links.has(LinkKind::ud) && device.max_inline >= sizeof(network::Notice)};
 }
 
 verbs::MemoryUse memory_use(PinUse use) noexcept {
@@ -105,7 +107,9 @@ void Adapter::on_event() noexcept {
     }
 }
 
-std::optional<network::PinnedBlock> Adapter::pin_block(size_t size) noexcept {
+std::optional<network::PinnedBlock> Adapter::pin_block(size_t size, network::BlockUse use) noexcept {
+    const unsigned access =
+        IBV_ACCESS_LOCAL_WRITE | (use == network::BlockUse::own ? 0 : IBV_ACCESS_REMOTE_WRITE);
     Counters& counters = host_.counters();
     size = whole_pages(size);
     if (counters.pinned_bytes.now + size > counters.pinned_budget) {
@@ -115,8 +119,7 @@ std::optional<network::PinnedBlock> Adapter::pin_block(size_t size) noexcept {
     try {
         Block block{.memory = os::Mapping::anonymous(size)};
         do {
-            block.registration =
-                verbs::register_memory(port_->pd(), block.memory.data(), size, IBV_ACCESS_LOCAL_WRITE);
+            block.registration = verbs::register_memory(port_->pd(), block.memory.data(), size, access);
         } while (!block.registration && registrations_.shed());
         if (!block.registration) {
             host_.log().info("cannot pin ", size_text(size),
@@ -128,7 +131,15 @@ std::optional<network::PinnedBlock> Adapter::pin_block(size_t size) noexcept {
         return std::nullopt;  // the host has no memory left
     }
     counters.pinned_bytes.add(size);
-    return network::PinnedBlock{blocks_.back().memory.data(), blocks_.back().registration->lkey};
+    const Block& block = blocks_.back();
+    return network::PinnedBlock{block.memory.data(), block.registration->lkey, block.registration->rkey};
+}
+
+void Adapter::unpin_block(const network::PinnedBlock& block) noexcept {
+    const auto pinned =
+        std::ranges::find(blocks_, block.data, [](const Block& each) { return each.memory.data(); });
+    host_.counters().pinned_bytes.subtract(pinned->memory.size());
+    blocks_.erase(pinned);
 }
 
 std::optional<Pin> Adapter::pin(std::span<std::byte> memory, PinUse use) noexcept {

@@ -4,6 +4,8 @@
 // one ibv_poll_cq whatever the number of peers and links.
 #pragma once
 
+#include <list>
+
 #include "core/network/sub_link.hpp"
 #include "os/mapping.hpp"
 #include "srq/sizing.hpp"
@@ -81,7 +83,8 @@ public:
     void drain() noexcept;
 
     bool reaches(const Address& address, std::string& why_not) const override;
-    std::optional<network::PinnedBlock> pin_block(size_t size) noexcept override;
+    std::optional<network::PinnedBlock> pin_block(size_t size, network::BlockUse use) noexcept override;
+    void unpin_block(const network::PinnedBlock& block) noexcept override;
     void signal(Route& route, const network::Signal& signal) noexcept override {
         signals_->signal(route, signal);
     }
@@ -117,7 +120,7 @@ private:
     std::array<CompletionHandler*, kMostHandlers> handlers_{};
     size_t handler_count_ = 0;
     verbs::Registrations registrations_;
-    std::vector<Block> blocks_;
+    std::list<Block> blocks_;
     std::unique_ptr<Fixture> fixture_;
     std::unique_ptr<SignalCarrier> signals_;
 };

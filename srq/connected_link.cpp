@@ -45,16 +45,18 @@ inline bool ConnectedLink::can_post(const Connection& connection) const noexcept
     return !connection.draining && queue_.has_room_for_frame(*connection.lane);
 }
 
-inline void ConnectedLink::post_next(Member& member) noexcept {
-    const network::Frame& frame = member.route->take();
-    queue_.post_frame(*member.connection->lane, *member.route, frame, member.pools[frame.size_class]);
-}
-
 void ConnectedLink::send(Route& route) noexcept {
     Member* member = Member::of(route);
     if (member != nullptr && member->stage == Stage::joined && ticking_ && route.unsent->next == nullptr &&
         can_post(*member->connection)) [[likely]] {
-        post_next(*member);
+        Lane& lane = *member->connection->lane;
+        const network::Frame& frame = route.take();
+        if (frame.size_class != network::BufferedFrame::kClass) [[likely]] {
+            queue_.post_frame(lane, route, frame, member->pools[frame.size_class]);
+        } else {
+            queue_.chain_frame(lane, route, frame, member->pools);
+            queue_.post_chain(lane);
+        }
     } else {
         send_slowly(route);
     }
@@ -82,14 +84,15 @@ void ConnectedLink::post_backlog(Connection& connection) noexcept {
         if (member.stage != Stage::joined || !member.route->has_frame_for(this)) {
             ++passed_over;
         } else if (can_post(connection)) {
-            post_next(member);
+            queue_.chain_frame(*connection.lane, *member.route, member.route->take(), member.pools);
             passed_over = 0;
         } else {
             connection.backlogged = true;
             starved_ = starved_ || queue_.full();
-            return;
+            break;
         }
     }
+    queue_.post_chain(*connection.lane);
 }
 
 void ConnectedLink::frames_sent(Route& route, network::Sequence last) noexcept {

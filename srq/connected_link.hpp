@@ -65,7 +65,6 @@ private:
     void lane_failed(Lane& lane, Route* culprit, const char* cause) noexcept override;
     void send_slowly(Route& route) noexcept;
     bool can_post(const Connection& connection) const noexcept;
-    void post_next(Member& member) noexcept;
     void post_backlog(Connection& connection) noexcept;
     Member* member_for(Route& route) noexcept;
     Connection::Key key_of(const Member& member) const noexcept;

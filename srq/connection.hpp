@@ -24,7 +24,7 @@ struct Member : LinkState {
     Connection* connection = nullptr;  // while asking or joined
     Member* next_queued = nullptr;
     Member* next_timed = nullptr;
-    std::array<uint32_t, network::kSizeClasses> pools{};
+    Pools pools{};
     uint32_t epoch = 0;      // of this side's latest request or release
     uint32_t far_epoch = 0;  // and of the peer's
 

@@ -38,7 +38,7 @@ DatagramPort::DatagramPort(Adapter& adapter, network::Network& network)
       inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)),
       handles_(adapter.port()),
       pool_(adapter, *this) {
-    const auto slots = adapter.pin_block(size_t{depth_} * kDatagramSlotSize);
+    const auto slots = adapter.pin_block(size_t{depth_} * kDatagramSlotSize, network::BlockUse::own);
     if (const int error = slots ? pool_.open() : ENOMEM; error != 0) {
         verbs::throw_refusal("the buffers for datagrams", error);
     }

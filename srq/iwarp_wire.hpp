@@ -19,7 +19,7 @@ struct Busy {
     uint32_t token = 0;
 };
 
-// The fields of a signal that is not a handshake.
+// The fields of a signal of liveness or parting.
 struct ShortSignal {
     network::SignalKind kind = network::SignalKind::ping;
     os::Life life = os::Life::alive;
@@ -42,8 +42,9 @@ struct ShortSignal {
                                      .end = network::Sequence{end_or_subject},
                                      .subject = Rank{end_or_subject},
                                      .process = process};
-        return signal.is_handshake() ? std::nullopt
-                                     : network::decode_signal(std::as_bytes(std::span(&signal, 1)));
+        return kind < network::SignalKind::ping
+                   ? std::nullopt
+                   : network::decode_signal(std::as_bytes(std::span(&signal, 1)));
     }
 
     bool operator==(const ShortSignal&) const = default;

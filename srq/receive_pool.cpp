@@ -43,7 +43,7 @@ bool ReceivePool::grow() noexcept {
     } catch (const std::bad_alloc&) {
         return false;
     }
-    const auto block = adapter_.pin_block(size_t{more} * size_.buffer_size);
+    const auto block = adapter_.pin_block(size_t{more} * size_.buffer_size, network::BlockUse::own);
     if (!block) {
         return false;
     }

@@ -35,7 +35,7 @@ SharedSendQueue::SharedSendQueue(Adapter& adapter, LaneListener& listener)
       tag_(adapter.add_handler(*this)),
       capacity_(adapter.sizes().requests),
       depth_(std::min(adapter.sizes().lane_depth, Lane::kRing)),
-      frame_depth_(depth_ - depth_ / 8),
+      frame_depth_(depth_ - std::max(depth_ / 8, kRequestsPerFrame - 1)),
       signal_at_(std::min(kSignalOneIn, depth_ / 2)),
       inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)),
       writes_complete_early_(adapter.port().address().fabric == verbs::Fabric::iwarp) {
@@ -92,6 +92,50 @@ void SharedSendQueue::post_signalled(Lane& lane, ibv_send_wr& request, const Lan
     lane.unsignalled = 0;
     request.send_flags |= IBV_SEND_SIGNALED;
     post(lane, request, pool);
+}
+
+ibv_send_wr& SharedSendQueue::add_to_chain(Lane& lane, ibv_wr_opcode opcode, const ibv_sge& piece,
+                                           unsigned flags, uint32_t pool) noexcept {
+    ChainLink& link = chain_[chained_];
+    if (chained_ != 0) {
+        chain_[chained_ - 1].request.next = &link.request;
+    }
+    ++chained_;
+    link.piece = piece;
+    link.request = {.sg_list = &link.piece, .num_sge = 1, .opcode = opcode, .send_flags = flags};
+    take_slot(lane, link.request, pool);
+    return link.request;
+}
+
+void SharedSendQueue::chain_frame(Lane& lane, Route& route, const network::Frame& frame,
+                                  const Pools& pools) noexcept {
+    ibv_sge piece{reinterpret_cast<uintptr_t>(frame.data), frame.length, frame.local_key};
+    size_t size_class = frame.size_class;
+    if (size_class == network::BufferedFrame::kClass) {
+        const auto& buffered = static_cast<const network::BufferedFrame&>(frame);
+        size_class = network::class_of(sizeof(network::Notice));
+        lane.at(lane.tail) = {.route = &route, .kind = Kind::ahead};
+        ++lane.unsignalled;
+        add_to_chain(lane, IBV_WR_RDMA_WRITE, piece, 0, pools[size_class]).wr.rdma = {
+            buffered.remote_buffer + buffered.offset, buffered.remote_key};
+
+        network::Notice& notice = chain_[chained_].notice;
+        std::memcpy(static_cast<void*>(&notice.envelope), frame.data, sizeof notice.envelope);
+        notice.offset = buffered.offset;
+        notice.length = frame.length;
+        piece = {reinterpret_cast<uintptr_t>(&notice), sizeof notice, 0};
+    }
+    add_to_chain(lane, IBV_WR_SEND, piece, inline_flag(piece.length) | record_frame(lane, route, frame),
+                 pools[size_class]);
+    if (chained_ + kRequestsPerFrame > kLongestChain) {
+        post_chain(lane);
+    }
+}
+
+void SharedSendQueue::post_chain(Lane& lane) noexcept {
+    if (std::exchange(chained_, 0) != 0) {
+        ring_doorbell(lane, chain_.front().request);
+    }
 }
 
 void SharedSendQueue::retire(Lane& lane) noexcept {
@@ -178,7 +222,8 @@ bool SharedSendQueue::prepare_results() noexcept {
         return false;
     }
     std::iota(free_results_.begin(), free_results_.end(), 0);
-    results_ = adapter_.pin_block(kAtomicResults * sizeof(uint64_t)).value_or(network::PinnedBlock{});
+    results_ = adapter_.pin_block(kAtomicResults * sizeof(uint64_t), network::BlockUse::own)
+                   .value_or(network::PinnedBlock{});
     return results_.data != nullptr;
 }
 
@@ -239,7 +284,7 @@ void SharedSendQueue::complete_until(Lane& lane, uint32_t end) noexcept {
             if (lane.head == end || next.route != request.route || next.kind != Kind::frame) {
                 listener_.frames_sent(*request.route, request.sequence);
             }
-        } else if (request.kind != Kind::piece) {
+        } else if (request.kind != Kind::piece && request.kind != Kind::ahead) {
             request.route->heard = true;
             if (request.kind != Kind::marker) {
                 ++transfers_done_;
@@ -256,7 +301,7 @@ void SharedSendQueue::complete_in_error(Lane& lane, uint32_t number, ibv_wc_stat
         return;
     }
     Route* culprit = lane.at(number).route;
-    if (is_refusal(status) && lane.at(number).kind != Kind::frame && lane.at(number).kind != Kind::marker) {
+    if (is_refusal(status) && lane.at(number).kind >= Kind::piece) {
         uint32_t last = number;
         while (lane.at(last).kind == Kind::piece) {
             ++last;

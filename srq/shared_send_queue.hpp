@@ -11,11 +11,15 @@
 
 namespace tl::srq {
 
+// The numbers of a peer's SRQs, by size class.
+using Pools = std::array<uint32_t, network::kSizeClasses>;
+
 struct Lane {
     static constexpr uint32_t kRing = 64;
 
     struct Request {
-        enum class Kind : uint8_t { frame, marker, piece, transfer, atomic };
+        // `ahead` is the write that a buffered frame's notice follows, and `piece` a transfer's earlier part.
+        enum class Kind : uint8_t { frame, ahead, marker, piece, transfer, atomic };
 
         Route* route = nullptr;
         network::Sequence sequence{};  // a frame's
@@ -90,7 +94,7 @@ public:
     void close(Lane& lane) noexcept;
 
     bool empty() const noexcept { return in_flight_ == 0; }
-    bool full() const noexcept { return in_flight_ >= capacity_; }
+    bool full() const noexcept { return in_flight_ + kRequestsPerFrame > capacity_; }
     uint64_t transfers_done() const noexcept { return transfers_done_; }
 
     // Frames leave a few slots, so that a stream of them cannot shut transfers out.
@@ -98,22 +102,18 @@ public:
         return lane.in_flight() < frame_depth_ && !full() && !lane.failed;
     }
 
-    // `pool` is the far SRQ's number, which only XRC needs.
+    // One of the store's frames, alone: mlx5 has its quickest doorbell only for a single request. `pool` is
+    // the far SRQ's number, which only XRC needs.
     void post_frame(Lane& lane, Route& route, const network::Frame& frame, uint32_t pool) noexcept {
-        Lane::Request& request = lane.at(lane.tail);
-        request.route = &route;
-        request.sequence = frame.sequence;
-        request.kind = Lane::Request::Kind::frame;
         frame_piece_ = {reinterpret_cast<uintptr_t>(frame.data), frame.length, frame.local_key};
-        unsigned flags = frame.length <= inline_size_ ? IBV_SEND_INLINE : 0;
-        lane.unsignalled += 1 + frame.length / kBytesPerWeight;
-        if (lane.unsignalled >= signal_at_ || in_flight_ >= capacity_ / 2) [[unlikely]] {
-            flags |= IBV_SEND_SIGNALED;
-            lane.unsignalled = 0;
-        }
-        frame_request_.send_flags = flags;
+        frame_request_.send_flags = inline_flag(frame.length) | record_frame(lane, route, frame);
         post(lane, frame_request_, pool);
     }
+
+    // Any frame, to share a doorbell with others for the same lane. Nothing else may be posted before
+    // post_chain.
+    void chain_frame(Lane& lane, Route& route, const network::Frame& frame, const Pools& pools) noexcept;
+    void post_chain(Lane& lane) noexcept;
 
     Started start(Lane& lane, Route& route, const Transfer& transfer, uint32_t pool) noexcept;
 
@@ -127,17 +127,55 @@ private:
     // Long frames are signalled sooner, because a peer may hold few of them.
     static constexpr uint32_t kBytesPerWeight = 2 * kKiB;
 
-    void post(Lane& lane, ibv_send_wr& request, uint32_t pool) noexcept {
+    static constexpr uint32_t kRequestsPerFrame = 2;  // at most
+    static constexpr size_t kLongestChain = 16;
+
+    struct ChainLink {
+        ibv_send_wr request{};
+        ibv_sge piece{};
+        network::Notice notice;
+    };
+
+    unsigned inline_flag(size_t length) const noexcept {
+        return length <= inline_size_ ? IBV_SEND_INLINE : 0;
+    }
+
+    // Returns the flag that asks for a completion, if one is due.
+    unsigned record_frame(Lane& lane, Route& route, const network::Frame& frame) noexcept {
+        Lane::Request& request = lane.at(lane.tail);
+        request.route = &route;
+        request.sequence = frame.sequence;
+        request.kind = Lane::Request::Kind::frame;
+        lane.unsignalled += 1 + frame.length / kBytesPerWeight;
+        if (lane.unsignalled < signal_at_ && in_flight_ < capacity_ / 2) [[likely]] {
+            return 0;
+        }
+        lane.unsignalled = 0;
+        return IBV_SEND_SIGNALED;
+    }
+
+    void take_slot(Lane& lane, ibv_send_wr& request, uint32_t pool) noexcept {
         request.wr_id = lane.id | lane.tail;
         request.qp_type.xrc.remote_srqn = pool;
         lane.last_pool = pool;
         ++lane.tail;
         ++in_flight_;
         ++counters_.work_requests;
-        if (ibv_post_send(lane.qp, &request, &refused_) != 0) [[unlikely]] {
+    }
+
+    void ring_doorbell(Lane& lane, ibv_send_wr& first) noexcept {
+        if (ibv_post_send(lane.qp, &first, &refused_) != 0) [[unlikely]] {
             fail(lane, lane.at(lane.tail - 1).route, "the adapter refused a request");
         }
     }
+
+    void post(Lane& lane, ibv_send_wr& request, uint32_t pool) noexcept {
+        take_slot(lane, request, pool);
+        ring_doorbell(lane, request);
+    }
+
+    ibv_send_wr& add_to_chain(Lane& lane, ibv_wr_opcode opcode, const ibv_sge& piece, unsigned flags,
+                              uint32_t pool) noexcept;
 
     uint32_t room(const Lane& lane) const noexcept;
     void post_signalled(Lane& lane, ibv_send_wr& request, const Lane::Request& record,
@@ -174,6 +212,8 @@ private:
     ibv_sge frame_piece_{};
     ibv_send_wr frame_request_{};
     ibv_send_wr* refused_ = nullptr;
+    size_t chained_ = 0;
+    std::array<ChainLink, kLongestChain> chain_;
 
     std::deque<Lane> lanes_;
     std::vector<Lane*> spare_lanes_;

@@ -30,6 +30,11 @@ constexpr uint32_t kMostSpareBuffers = 256;
 constexpr uint32_t kFirstDatagramBuffers = 64;
 constexpr uint32_t kMostDatagramBuffers = 512;
 
+// Eager buffers, and the sender's copies of them, take at most this fraction of the budget.
+constexpr uint64_t kEagerBufferShare = 8;
+constexpr uint64_t kMostEagerBuffers = 16;
+constexpr uint64_t kEagerBufferPair = 2 * network::kEagerBufferSize;
+
 constexpr uint32_t kDatagramDepth = 128;
 constexpr uint32_t kLaneDepth = 64;
 constexpr uint32_t kRequests = 1024;
@@ -118,11 +123,19 @@ Sizes sizes_for(LinkSet links, uint64_t pinned_budget, const DeviceLimits& devic
     const uint32_t rc_parts_if_any = has_xrc ? kSparePoolParts : kAllClassParts;
     const uint32_t rc_parts = links.has(LinkKind::rc) ? rc_parts_if_any : 0;
     const uint32_t datagram_parts = links.has(LinkKind::ud) ? kUdPoolParts : kSparePoolParts;
-    const uint64_t divisible = pinned_budget - whole_pages(kAtomicResults * sizeof(uint64_t)) -
+    const bool connects = has_xrc || rc_parts != 0;
+    const uint64_t eager_buffers =
+        connects && device.takes_notices
+            ? std::min(pinned_budget / kEagerBufferShare / kEagerBufferPair, kMostEagerBuffers)
+            : 0;
+    const uint64_t divisible = pinned_budget - eager_buffers * kEagerBufferPair -
+                               whole_pages(kAtomicResults * sizeof(uint64_t)) -
                                whole_pages(uint64_t{kDatagramDepth} * kDatagramSlotSize);
     const uint64_t part = divisible / (kAllClassParts + xrc_parts + rc_parts + datagram_parts);
 
-    Sizes sizes{.datagram_depth = kDatagramDepth, .requests = has_xrc || rc_parts != 0 ? kRequests : 0};
+    Sizes sizes{.eager_buffers = static_cast<uint32_t>(eager_buffers),
+                .datagram_depth = kDatagramDepth,
+                .requests = connects ? kRequests : 0};
     for (size_t each = 0; each < kSizeClasses; ++each) {
         const uint64_t bytes = part * kClassParts[each];
         sizes.store[each] = store_class(each, bytes);
@@ -174,6 +187,7 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
     };
     prediction.pinned_bytes = whole_pages(uint64_t{sizes.datagram_depth} * kDatagramSlotSize);
     prediction.most_pinned_bytes = prediction.pinned_bytes + whole_pages(kAtomicResults * sizeof(uint64_t));
+    prediction.most_pinned_bytes += sizes.eager_buffers * kEagerBufferPair;
     for (size_t each = 0; each < kSizeClasses; ++each) {
         prediction.pinned_bytes += store_pinned(sizes, each, each == busy_class ? retained : 0);
         prediction.most_pinned_bytes += store_pinned(sizes, each, UINT32_MAX);

@@ -27,6 +27,8 @@ struct DeviceLimits {
     uint32_t qp_depth = 1 << 15;
     uint32_t srq_depth = (1 << 15) - 1;
     uint32_t cq_depth = (1 << 22) - 1;
+    bool takes_notices =
+        true;  // it has datagrams for the signals of eager buffers, and sends a notice inline
 };
 
 // A pool starts with `first` buffers and doubles, up to `most`. One that is never made has none.
@@ -48,6 +50,7 @@ struct Sizes {
     std::array<PoolSize, network::kSizeClasses> xrc_pools;
     PoolSize rc_pool;
     PoolSize datagram_pool;
+    uint32_t eager_buffers = 0;   // to lend, and as many to borrow
     uint32_t datagram_depth = 0;  // of the datagram port's send queue
     uint32_t lane_depth = 0;      // of each connection's
     uint32_t requests = 0;        // in flight on all connections together

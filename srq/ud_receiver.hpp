@@ -12,7 +12,7 @@
 
 namespace tl::ud {
 
-inline constexpr size_t kLongestFrame = network::kClassSize[network::kLargestClass];
+using network::kLongestFrame;
 
 struct EarlyPiece {
     std::unique_ptr<std::byte[]> data;
@@ -24,8 +24,8 @@ struct Workbench {
     std::unique_ptr<Workbench> next_spare;
     uint64_t held = 0;  // as in Header
     size_t length = 0;
-    std::array<EarlyPiece, kSpan> early;  // by number, modulo the span
-    std::array<std::byte, kLongestFrame> frame;
+    std::array<EarlyPiece, kSpan> early;         // by number, modulo the span
+    std::array<std::byte, kLongestFrame> frame;  // left untouched, so that only what is used is resident
 };
 
 struct StockLimits {

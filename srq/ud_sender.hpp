@@ -17,7 +17,7 @@ struct Piece : Slot {
     Number number{};
     const network::Frame* frame = nullptr;
     Instant sent_at{};
-    uint16_t offset = 0;
+    uint32_t offset = 0;
     uint16_t length = 0;
     Stamp stamp{};
     State state = State::fresh;

@@ -31,7 +31,7 @@ bool FrameStore::grow(size_t size_class) noexcept {
     } catch (const std::bad_alloc&) {
         return false;
     }
-    const auto block = fabric_.pin_block(slots.size.block_slots * slot_size);
+    const auto block = fabric_.pin_block(slots.size.block_slots * slot_size, BlockUse::own);
     if (!block) {
         // Shares are parts of what can really be had, so the class stays at the size that it has reached.
         blocks_.pop_back();

@@ -17,6 +17,14 @@ Envelope envelope_of(Bytes frame) noexcept {
 }  // namespace
 
 std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
+    if (borrowed_.suits(length) && route_of(peer).carrier == connections_.get()) {
+        if (std::byte* room = borrowed_.reserve(route_of(peer), sizeof(Envelope) + length)) {
+            return room + sizeof(Envelope);
+        }
+    }
+    if (sizeof(Envelope) + length > kClassSize[kLargestClass]) [[unlikely]] {
+        return nullptr;
+    }
     const size_t size_class = class_of(sizeof(Envelope) + length);
     if (const Frame* frame = store_.offer(route_of(peer), size_class)) [[likely]] {
         return frame->data + sizeof(Envelope);
@@ -35,9 +43,8 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
     return nullptr;
 }
 
-[[gnu::always_inline]] inline void Network::retain_and_send(Route& route, size_t size_class,
+[[gnu::always_inline]] inline void Network::retain_and_send(Route& route, Frame& frame,
                                                             size_t length) noexcept {
-    Frame& frame = store_.take(route, size_class);
     const Envelope envelope{own_rank_, route.token, route.next_out};
     std::memcpy(frame.data, &envelope, sizeof envelope);
     frame.length = static_cast<uint32_t>(sizeof envelope + length);
@@ -58,7 +65,11 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
 }
 
 void Network::commit(Peer& peer, size_t length) noexcept {
-    retain_and_send(route_of(peer), class_of(sizeof(Envelope) + length), length);
+    Route& route = route_of(peer);
+    const size_t whole = sizeof(Envelope) + length;
+    retain_and_send(route,
+                    borrowed_.has_reserved() ? borrowed_.take(whole) : store_.take(route, class_of(whole)),
+                    length);
 }
 
 bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload) noexcept {
@@ -69,7 +80,8 @@ bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload
         return Link::send_short(peer, head, rest, payload);
     }
     write_short(frame->data + sizeof(Envelope), head, rest, payload);
-    retain_and_send(route_of(peer), kSizeClass, kEagerHeaderSize + payload.size());
+    retain_and_send(route_of(peer), store_.take(route_of(peer), kSizeClass),
+                    kEagerHeaderSize + payload.size());
     return true;
 }
 
@@ -89,11 +101,18 @@ bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload
     }
 }
 
+// An eager buffer finds out by itself which of its frames the route still retains.
+inline void Network::let_go(Route& route, Frame& frame) noexcept {
+    if (frame.size_class != BufferedFrame::kClass) [[likely]] {
+        store_.give_back(route, frame);
+    }
+}
+
 void Network::acknowledge(Route& route, Sequence last) noexcept {
     while (route.in_flight() && distance(route.oldest->sequence, last) >= 0) {
         Frame& frame = *route.oldest;
         route.oldest = frame.next;
-        store_.give_back(route, frame);
+        let_go(route, frame);
     }
     route.heard = true;
     if (route.switching && !route.in_flight()) [[unlikely]] {
@@ -116,7 +135,7 @@ void Network::drop_unsent(Route& route) noexcept {
     }
     *link = nullptr;
     while (route.unsent != nullptr) {
-        store_.give_back(route, route.take());
+        let_go(route, route.take());
     }
 }
 
@@ -147,6 +166,11 @@ void Network::receive(Bytes frame) noexcept {
         return;
     }
     const Envelope envelope = envelope_of(frame);
+    if (Notice notice; envelope.sender == notice.mark && frame.size() == sizeof notice) {
+        std::memcpy(static_cast<void*>(&notice), frame.data(), sizeof notice);
+        receive_by_notice(notice);
+        return;
+    }
     Route* route = identify(envelope.sender, envelope.token, {});
     if (route == nullptr || route->lost) {
         return;
@@ -164,6 +188,22 @@ void Network::receive(Bytes frame) noexcept {
         host_.peer_lost(*route->peer, Status::unreachable, "sent a frame for which there was no memory");
     }
     deliver_early_frames(*route);
+}
+
+void Network::receive_by_notice(const Notice& notice) noexcept {
+    Route* route = identify(notice.envelope.sender, notice.envelope.token, {});
+    if (route == nullptr || route->lost) {
+        return;
+    }
+    // The place of a frame that has been delivered may hold a later one by now.
+    if (distance(route->next_in, notice.envelope.sequence) < 0) {
+        ++host_.counters().duplicates_dropped;
+    } else if (const Bytes frame = lent_.frame_at(*route, notice); !frame.empty()) {
+        receive(frame);
+        lent_.taken(*route, frame.size());
+    } else {
+        lose(*route, Status::protocol, "announced a frame that is not in its eager buffer");
+    }
 }
 
 [[gnu::noinline]] void Network::deliver_early_frames(Route& route) noexcept {

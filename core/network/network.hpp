@@ -8,8 +8,10 @@
 #include <deque>
 #include <memory>
 
+#include "core/network/borrowed_buffers.hpp"
 #include "core/network/early_frames.hpp"
 #include "core/network/frame_store.hpp"
+#include "core/network/lent_buffers.hpp"
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
 
@@ -20,7 +22,8 @@ inline constexpr uint16_t kFramesToEarn = 16;
 
 class Network final : public Link {
 public:
-    Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSizes& store,
+    // It lends at most `eager_buffers`, and borrows as many.
+    Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSizes& store, uint32_t eager_buffers,
             const LinkTraits& traits);
     ~Network() override;
 
@@ -40,7 +43,7 @@ public:
     // counted as a stray, if the sender is unknown or the token wrong. The route may be a lost one.
     Route* identify(Rank sender, uint32_t token, Bytes address) noexcept;
 
-    // A whole frame, envelope first. It is not used after the call.
+    // A whole frame, envelope first, or a notice. It is not used after the call.
     void receive(Bytes frame) noexcept;
 
     void on_signal(Route& from, const Signal& signal) noexcept;
@@ -90,9 +93,11 @@ private:
     static constexpr uint8_t kConnections = 2;
 
     std::byte* reserve_slowly(Route& route, size_t size_class) noexcept;
-    void retain_and_send(Route& route, size_t size_class, size_t length) noexcept;
+    void retain_and_send(Route& route, Frame& frame, size_t length) noexcept;
+    void let_go(Route& route, Frame& frame) noexcept;
     void commit_slowly(Route& route) noexcept;
     void receive_slowly(Bytes frame) noexcept;
+    void receive_by_notice(const Notice& notice) noexcept;
     void deliver_early_frames(Route& route) noexcept;
     void run_deferred() noexcept;
     void carry_by(Route& route, SubLink& link) noexcept;
@@ -107,6 +112,8 @@ private:
     FrameStore store_;
     std::deque<Route> routes_;
     EarlyFrames early_;
+    BorrowedBuffers borrowed_;
+    LentBuffers lent_;
     Liveness liveness_;
     Parting parting_;
     std::unique_ptr<SubLink> datagrams_;

@@ -4,11 +4,13 @@
 namespace tl::network {
 
 Network::Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSizes& store,
-                 const LinkTraits& traits)
+                 uint32_t eager_buffers, const LinkTraits& traits)
     : Link(traits),
       host_(host),
       fabric_(std::move(fabric)),
       store_(*fabric_, store),
+      borrowed_(host, *fabric_, eager_buffers),
+      lent_(host.counters(), *fabric_, eager_buffers),
       liveness_(*this),
       parting_(*this) {}
 
@@ -164,8 +166,12 @@ void Network::on_signal(Route& from, const Signal& signal) noexcept {
         parting_.on_signal(from, signal);
     } else if (from.lost) {
         parting_.tell(from);
-    } else if (!signal.is_handshake()) {
+    } else if (signal.is_liveness()) {
         liveness_.on_signal(from, signal);
+    } else if (signal.kind == SignalKind::borrow || signal.kind == SignalKind::give_back) {
+        lent_.on_signal(from, signal);
+    } else if (!signal.is_handshake()) {
+        borrowed_.on_signal(from, signal);
     } else if (connections_ != nullptr) {
         connections_->on_handshake(from, signal);
     }
@@ -222,6 +228,7 @@ void Network::forget(Peer& peer) noexcept {
     route->carrier = nullptr;
     route->cold_frames = 0;
     early_.drop(*route);
+    lent_.forget(*route);
     drop_unsent(*route);
     if (datagrams_ != nullptr) {
         datagrams_->forget(*route);
@@ -236,7 +243,7 @@ void Network::forget(Peer& peer) noexcept {
 }
 
 bool Network::close() noexcept {
-    if (!store_.empty()) {
+    if (!store_.empty() || borrowed_.retains_frames()) {
         if (!std::exchange(closing_, true)) {
             for (Route& route : routes_) {
                 if (route.in_flight()) {

@@ -1,4 +1,4 @@
-// The hysteresis of eviction, for peers that can use datagrams meanwhile.
+// The hysteresis of eviction, for peers that can use datagrams meanwhile. Eager buffers use it likewise.
 //
 // Only traffic that was denied a connection earns a sweep, and a sweep evicts at most one connection that has
 // been unused since the sweep before. When an evicted one is wanted again, sweeps become half as frequent. So
@@ -16,6 +16,10 @@ public:
     // In units of kFramesToEarn denied frames.
     static constexpr uint32_t kLeast = 8;
     static constexpr uint32_t kMost = 1024;
+
+    // What a denied request for an eager buffer counts as. It stands for more frames, but a buffer is cheap
+    // to do without.
+    static constexpr uint32_t kEagerBufferWeight = 4;
 
     // Whether it is time for a sweep.
     bool deny(uint32_t weight) noexcept {

@@ -22,6 +22,15 @@ struct Frame {
     Bytes bytes() const noexcept { return {data, length}; }
 };
 
+// A frame that has a place in its receiver's eager buffer. It is of no class of the store.
+struct BufferedFrame : Frame {
+    static constexpr uint8_t kClass = kSizeClasses;
+
+    uint64_t remote_buffer = 0;
+    uint32_t remote_key = 0;
+    uint32_t offset = 0;
+};
+
 struct Route : LinkState {
     Peer* peer = nullptr;
     SubLink* carrier = nullptr;  // may take frames; null while the last one drains, and once lost
@@ -43,6 +52,9 @@ struct Route : LinkState {
     uint32_t silent_rounds = 0;
     uint16_t checked_round = 0;
 
+    uint8_t wishes = 0;     // frames that an eager buffer would have taken
+    uint8_t wished_at = 0;  // the low byte of the last one's number, so that a retry does not count
+
     bool heard = false;          // since the last check
     bool watched = false;        // in liveness's list
     bool holds_early = false;    // frames from it wait for their turn
@@ -54,6 +66,7 @@ struct Route : LinkState {
 
     const Address& address() const noexcept { return peer->address; }
     bool in_flight() const noexcept { return oldest != unsent; }
+    Sequence first_retained() const noexcept { return oldest == nullptr ? next_out : oldest->sequence; }
 
     bool has_frame_for(const SubLink* link) const noexcept { return unsent != nullptr && carrier == link; }
 

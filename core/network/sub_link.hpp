@@ -61,7 +61,10 @@ public:
 struct PinnedBlock {
     std::byte* data = nullptr;
     uint32_t local_key = 0;
+    uint32_t remote_key = 0;
 };
+
+enum class BlockUse : uint8_t { own, written_by_peer };
 
 // The device, as far as the network itself needs it.
 class Fabric {
@@ -74,8 +77,10 @@ public:
     // Whether packets can get there at all.
     virtual bool reaches(const Address& address, std::string& why_not) const = 0;
 
-    // Memory that lasts as long as the fabric. Empty at the pinned budget, or if the device refuses.
-    virtual std::optional<PinnedBlock> pin_block(size_t size) noexcept = 0;
+    // Memory that lasts as long as the fabric, or until it is unpinned. Empty at the pinned budget, or if the
+    // device refuses.
+    virtual std::optional<PinnedBlock> pin_block(size_t size, BlockUse use) noexcept = 0;
+    virtual void unpin_block(const PinnedBlock& block) noexcept = 0;
 
     // Sends it once, without a guarantee, to the far side's Network::on_signal.
     virtual void signal(Route& route, const Signal& signal) noexcept = 0;

@@ -49,6 +49,22 @@ constexpr size_t class_of(size_t length) noexcept {
     return length <= kClassSize[1] ? 1 : 2;
 }
 
+// An eager buffer takes frames with payloads of up to kMostBuffered, and ud takes those over after a break.
+inline constexpr size_t kEagerBufferSize = 256 * kKiB;
+inline constexpr size_t kLongestFrame = sizeof(Envelope) + kMaxHeaderSize + Settings::kMostBuffered;
+
+// The most frames in an eager buffer at one time.
+inline constexpr uint32_t kEagerBufferFrames = 128;
+
+// Follows the write of a frame into an eager buffer, and travels in its place.
+struct Notice {
+    Rank mark = kAnyRank;  // where a frame names its sender
+    Envelope envelope;
+    uint32_t offset = 0;
+    uint32_t length = 0;
+};
+static_assert(sizeof(Notice) == 24);
+
 // One end of a connection. The first packet's number is random, and so tells a reused queue pair's lives
 // apart.
 struct QueuePairEnd {
@@ -69,6 +85,12 @@ enum class SignalKind : uint8_t {
     release,   // the queue pair `own` is gone
     released,  // the answer to that
     leave,     // please release the queue pair `other`
+
+    // Eager buffers. `epoch` numbers a loan, and the borrower never uses a number again.
+    borrow,     // lend me a buffer, or tell me of its state again
+    lend,       // it is at `address` with `remote_key`, and I have taken the frames before `end`
+    recall,     // please give it back
+    give_back,  // no frame from `end` on is in it
 
     // Liveness and parting.
     ping,
@@ -92,13 +114,15 @@ struct Signal {
     std::array<uint32_t, kSizeClasses> pools{};
     Sequence end{};
     Rank subject{};
-    uint32_t reserved = 0;
+    uint32_t remote_key = 0;
+    uint64_t address = 0;
     os::ProcessId process;
 
-    bool is_handshake() const noexcept { return kind < SignalKind::ping; }
+    bool is_handshake() const noexcept { return kind < SignalKind::borrow; }
+    bool is_liveness() const noexcept { return kind >= SignalKind::ping && !is_parting(); }
     bool is_parting() const noexcept { return kind >= SignalKind::forsaken; }
 };
-static_assert(sizeof(Signal) == 64 && std::has_unique_object_representations_v<Signal>);
+static_assert(sizeof(Signal) == 72 && std::has_unique_object_representations_v<Signal>);
 
 // Empty unless `bytes` are exactly one signal with every enumeration in range.
 std::optional<Signal> decode_signal(Bytes bytes) noexcept;

@@ -12,8 +12,11 @@ public:
     explicit PretendFabric(Station& station) : station_(station) {}
 
     bool reaches(const Address& /*address*/, std::string& /*why_not*/) const override { return true; }
-    std::optional<PinnedBlock> pin_block(size_t size) noexcept override {
-        return PinnedBlock{blocks_.emplace_back(size).data(), 0};
+    std::optional<PinnedBlock> pin_block(size_t size, BlockUse /*use*/) noexcept override {
+        return PinnedBlock{blocks_.emplace_back(size).data()};
+    }
+    void unpin_block(const PinnedBlock& block) noexcept override {
+        std::erase_if(blocks_, [&](const auto& each) { return each.data() == block.data; });
     }
     void signal(Route& route, const Signal& signal) noexcept override {
         if (!station_.ether.chance(station_.ether.signal_loss)) {
@@ -143,7 +146,8 @@ Station::Station(Ether& joined, uint32_t rank, uint64_t host)
     address.links = chosen.links;
     seal(address);
     ether.stations.push_back(this);
-    network = std::make_unique<Network>(*this, std::make_unique<PretendFabric>(*this), kStore, LinkTraits{});
+    network =
+        std::make_unique<Network>(*this, std::make_unique<PretendFabric>(*this), kStore, 0, LinkTraits{});
     auto datagrams = std::make_unique<PretendLink>(*this, LinkKind::ud);
     auto connections = std::make_unique<PretendLink>(*this, LinkKind::xrc);
     links_ = {datagrams.get(), connections.get()};

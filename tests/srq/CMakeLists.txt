@@ -1,6 +1,6 @@
 # Whole endpoints on the software adapter. The trunks' tests share the binary, and so its helpers.
-add_executable(link_tests traffic.cpp budgets_test.cpp connections_test.cpp recovery_test.cpp sizing_test.cpp
-                          trouble_test.cpp ../xrc/node_file_test.cpp ../xrc/trunks_test.cpp)
+add_executable(link_tests traffic.cpp budgets_test.cpp connections_test.cpp eager_buffers_test.cpp
+                          recovery_test.cpp sizing_test.cpp trouble_test.cpp ../xrc/node_file_test.cpp ../xrc/trunks_test.cpp)
 target_link_libraries(link_tests PRIVATE test_support trunkline_xrc GTest::gtest_main)
 
 function(add_link_test name filter)
@@ -12,6 +12,7 @@ add_link_test(connections "Over/Connections.*:Over/Strangers.*:LinkChoice.*")
 add_link_test(trunks "Trunks.*:NodeFiles.*")
 add_link_test(budgets "Over/Budgets.*:IncomingBudget.*:Memlock.*")
 add_link_test(pools "Over/Pools.*:Sizing.*")
+add_link_test(eager_buffers "Over/EagerBuffers.*")
 add_link_test(recovery "Over/Recovery.*")
 add_link_test(trouble.xrc "Over/Trouble.*/xrc")
 foreach(links rc xrc_ud)

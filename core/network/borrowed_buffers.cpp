@@ -1,0 +1,194 @@
+#include "core/network/borrowed_buffers.hpp"
+
+#include <algorithm>
+
+namespace tl::network {
+namespace {
+
+// Frames start on cache lines, which adapters write whole.
+constexpr uint32_t kAlignment = 64;
+
+}  // namespace
+
+BorrowedBuffers::BorrowedBuffers(LinkHost& host, Fabric& fabric, uint32_t most)
+    : shortest_(std::max<size_t>(host.settings().eager_buffer_from + kEagerHeaderSize, kClassSize[0])),
+      longest_(most == 0 ? 0 : host.settings().eager_buffer_to + kEagerHeaderSize),
+      most_(most),
+      fabric_(fabric),
+      counters_(host.counters()) {}
+
+// By age, since an idle buffer's frames may be more than half the numbers behind.
+bool BorrowedBuffers::Loan::precedes(uint32_t index, Sequence end) const noexcept {
+    const auto age = [&](Sequence each) { return static_cast<uint32_t>(distance(each, route->next_out)); };
+    return age(frames[index % kEagerBufferFrames].sequence) > age(end);
+}
+
+bool BorrowedBuffers::Loan::retains_frames() const noexcept {
+    return head != tail && !precedes(tail - 1, route->first_retained());
+}
+
+// Frees what it can, and leaves `next_offset` at the place.
+bool BorrowedBuffers::Loan::find_place(size_t length) noexcept {
+    while (head != taken && precedes(head, route->first_retained())) {
+        ++head;
+    }
+    if (head == tail) {
+        next_offset = 0;
+        return true;
+    }
+    if (tail - head == kEagerBufferFrames) {
+        return false;
+    }
+    const uint32_t oldest = at(head).offset;
+    if (next_offset <= oldest) {
+        return next_offset + length <= oldest;
+    }
+    if (next_offset + length > kEagerBufferSize) {
+        next_offset = length <= oldest ? 0 : next_offset;
+        return next_offset == 0;
+    }
+    return true;
+}
+
+BorrowedBuffers::Loan* BorrowedBuffers::loan_of(const Route& route) noexcept {
+    const auto loan = std::ranges::find(loans_, &route, &Loan::route);
+    return loan == loans_.end() ? nullptr : &*loan;
+}
+
+std::byte* BorrowedBuffers::reserve(Route& route, size_t length) noexcept {
+    Loan* loan = loan_of(route);
+    if (loan == nullptr || loan->stage != Loan::Stage::open || !loan->find_place(length)) {
+        wish(route, loan);
+        return nullptr;
+    }
+    reserved_ = loan;
+    return loan->copy.data + loan->next_offset;
+}
+
+Frame& BorrowedBuffers::take(size_t length) noexcept {
+    Loan& loan = *std::exchange(reserved_, nullptr);
+    BufferedFrame& frame = loan.at(loan.tail++);
+    frame.data = loan.copy.data + loan.next_offset;
+    frame.local_key = loan.copy.local_key;
+    frame.size_class = BufferedFrame::kClass;
+    frame.remote_buffer = loan.remote_buffer;
+    frame.remote_key = loan.remote_key;
+    frame.offset = loan.next_offset;
+    loan.next_offset += (length + kAlignment - 1) / kAlignment * kAlignment;
+    counters_.eager_buffer_bytes += length;
+    return frame;
+}
+
+bool BorrowedBuffers::retains_frames() const noexcept {
+    return std::ranges::any_of(loans_, &Loan::retains_frames);
+}
+
+void BorrowedBuffers::wish(Route& route, Loan* loan) noexcept {
+    const auto at = static_cast<uint8_t>(route.next_out);
+    if (std::exchange(route.wished_at, at) == at) {
+        return;
+    }
+    ++route.wishes;
+    if (loan != nullptr && loan->stage == Loan::Stage::open) {
+        // The word that it has room may have been lost.
+        if (route.wishes % kWishesToAsk == 0) {
+            tell(route, SignalKind::borrow, loan->number);
+        }
+        return;
+    }
+    if (route.wishes != kWishesToAsk ||
+        (loan != nullptr && loan->stage == Loan::Stage::returning && !end(*loan))) {
+        return;
+    }
+    if (loan == nullptr || loan->stage == Loan::Stage::unused) {
+        loan = vacancy();
+        if (loan == nullptr) {
+            return;
+        }
+        loan->stage = Loan::Stage::asking;
+        loan->route = &route;
+        loan->number = ++last_number_;
+    }
+    tell(route, SignalKind::borrow, loan->number);
+}
+
+// A request that has had no answer keeps its place only while there are others, and a loan only while it is
+// used.
+BorrowedBuffers::Loan* BorrowedBuffers::vacancy() noexcept {
+    Loan* unanswered = nullptr;
+    for (Loan& loan : loans_) {
+        if (loan.stage == Loan::Stage::unused ||
+            ((loan.stage == Loan::Stage::returning || loan.route->lost) && end(loan))) {
+            return &loan;
+        }
+        if (loan.stage == Loan::Stage::asking &&
+            (unanswered == nullptr || loan.number < unanswered->number)) {
+            unanswered = &loan;
+        }
+    }
+    if (loans_.size() < most_) {
+        try {
+            return &loans_.emplace_back();
+        } catch (const std::bad_alloc&) {
+            return nullptr;
+        }
+    }
+    if (unanswered != nullptr || !patience_.deny(Patience::kEagerBufferWeight)) {
+        return unanswered;
+    }
+    const auto idle = Patience::sweep(
+        loans_, [](Loan& loan) -> uint32_t& { return loan.swept_tail; },
+        [](const Loan& loan) { return loan.tail; });
+    return idle != loans_.end() && end(*idle) ? &*idle : nullptr;
+}
+
+// Returns false if it must be called again, once the route has let go of the loan's frames.
+bool BorrowedBuffers::end(Loan& loan) noexcept {
+    loan.stage = Loan::Stage::returning;
+    if (loan.retains_frames()) {
+        return false;
+    }
+    tell(*loan.route, SignalKind::give_back, loan.number);
+    loan.stage = Loan::Stage::unused;
+    loan.route = nullptr;
+    loan.head = loan.tail;
+    loan.taken = loan.tail;
+    return true;
+}
+
+void BorrowedBuffers::open(Loan& loan, const Signal& signal) noexcept {
+    if (loan.copy.data == nullptr) {
+        loan.copy = fabric_.pin_block(kEagerBufferSize, BlockUse::own).value_or(PinnedBlock{});
+    }
+    if (loan.copy.data == nullptr) {
+        end(loan);
+        return;
+    }
+    loan.stage = Loan::Stage::open;
+    loan.remote_buffer = signal.address;
+    loan.remote_key = signal.remote_key;
+    loan.swept_tail = loan.tail - 1;
+}
+
+void BorrowedBuffers::on_signal(Route& from, const Signal& signal) noexcept {
+    Loan* loan = loan_of(from);
+    if (loan == nullptr || loan->number != signal.epoch) {
+        tell(from, SignalKind::give_back, signal.epoch);
+    } else if (signal.kind == SignalKind::recall || loan->stage == Loan::Stage::returning) {
+        end(*loan);
+    } else if (loan->stage == Loan::Stage::asking) {
+        open(*loan, signal);
+    } else {
+        while (loan->taken != loan->tail && loan->precedes(loan->taken, signal.end)) {
+            ++loan->taken;
+        }
+    }
+}
+
+void BorrowedBuffers::tell(Route& route, SignalKind kind, uint32_t number) noexcept {
+    if (!route.lost) {
+        fabric_.signal(route, {.kind = kind, .epoch = number, .end = route.next_out});
+    }
+}
+
+}  // namespace tl::network
