@@ -81,6 +81,8 @@ struct Transfer {
     size_t length = 0;
     uint64_t operand = 0;
     uint64_t expected = 0;
+
+    bool is_copy() const noexcept { return kind == Kind::write || kind == Kind::read; }
 };
 
 enum class Started : uint8_t {

@@ -38,6 +38,7 @@ Adapter::Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet link
       cq_(verbs::or_throw(verbs::make_cq(port_->context(), sizes_.cq_depth, channel_.get()),
                           "a completion queue")),
       registrations_(*port_, host.settings(), budgets.registration, host.counters(), host.log()) {
+    completions_.fill({.wr_id = kHandled});
     host_.counters().pinned_budget = budgets.pinned;
     host_.wakers().add(channel_->fd);
     host_.wakers().add(port_->context()->async_fd);
@@ -59,48 +60,67 @@ uint64_t Adapter::add_handler(CompletionHandler& handler) noexcept {
 bool Adapter::poll() noexcept {
     const int count = taken_by_arm_ == 0 ? ibv_poll_cq(cq_.get(), kBatch, completions_.data())
                                          : std::exchange(taken_by_arm_, 0);
-    if (count <= 0) {
+    if (count == 0) {
         ++burst_;
         return false;
     }
-    handle(count);
-    return true;
+    return handle(count);
 }
 
-inline void Adapter::handle(int count) noexcept {
-    for (const ibv_wc& completion : std::span(completions_.data(), static_cast<size_t>(count))) {
+// hns fails a poll that meets a completion of a target which has been closed here, though it has written
+// those before it and taken them from the queue. So after a failure the marks tell how many there are.
+inline bool Adapter::handle(int count) noexcept {
+    if (count < 0) [[unlikely]] {
+        count = static_cast<int>(std::ranges::find(completions_, kHandled, &ibv_wc::wr_id) -
+                                 completions_.begin());
+        poll_failed_ = true;
+    }
+    for (ibv_wc& completion : std::span(completions_.data(), static_cast<size_t>(count))) {
         handlers_[completion.wr_id / kTagUnit]->complete(completion);
+        completion.wr_id = kHandled;
     }
     burst_ += count < kBatch ? 1 : 0;
+    return count != 0;
 }
 
 void Adapter::drain() noexcept {
     // Under a steady stream it is never empty, but it holds no more than its depth.
     uint32_t polls = sizes_.cq_depth + 1;
-    while (polls != 0 && poll()) {
+    while (polls != 0 && (poll() || std::exchange(poll_failed_, false))) {
         --polls;
     }
 }
 
 bool Adapter::arm() noexcept {
+    if (!failure_.empty()) {
+        return true;
+    }
     if (taken_by_arm_ != 0 || ibv_req_notify_cq(cq_.get(), 0) != 0) {
         return false;
     }
     // A completion that came before the request raises no event. It may be handled only by a poll.
-    taken_by_arm_ = std::max(ibv_poll_cq(cq_.get(), kBatch, completions_.data()), 0);
+    taken_by_arm_ = ibv_poll_cq(cq_.get(), kBatch, completions_.data());
     return taken_by_arm_ == 0;
 }
 
-// A queue pair's failure needs nothing here: its sender gets a failed completion, and connects again.
-void Adapter::on_event() noexcept {
-    verbs::drain_channel(channel_.get());
+// A connection's failure needs nothing here: its sender gets a failed completion, and connects again.
+void Adapter::take_events() noexcept {
     while (const auto event = verbs::next_event(port_->context())) {
         if (concerns_everybody(event->type)) {
-            host_.log().warn("the adapter reports: ", ibv_event_type_str(event->type));
-        } else {
-            host_.log().debug("the adapter reports: ", ibv_event_type_str(event->type));
+            failure_ = ibv_event_type_str(event->type);
+            host_.log().warn("the adapter has failed: ", failure_);
+            continue;
+        }
+        host_.log().debug("the adapter reports: ", ibv_event_type_str(event->type));
+        if (event->type == IBV_EVENT_QP_LAST_WQE_REACHED && event->cookie != nullptr) {
+            static_cast<Flushed*>(event->cookie)->is_set = true;
         }
     }
+}
+
+void Adapter::on_event() noexcept {
+    verbs::drain_channel(channel_.get());
+    take_events();
     signals_->on_event();
     if (fixture_ != nullptr) {
         fixture_->on_event();

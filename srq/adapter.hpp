@@ -27,6 +27,12 @@ struct NetworkAddress {
     static NetworkAddress of(const Address& address) noexcept { return address.network.as<NetworkAddress>(); }
 };
 
+// The cookie of a queue pair on a pool, if it has one. It is set once the queue pair has failed and has given
+// back every buffer that it had taken.
+struct Flushed {
+    bool is_set = false;
+};
+
 class CompletionHandler {
 public:
     virtual void complete(const ibv_wc& completion) noexcept = 0;
@@ -82,6 +88,10 @@ public:
     // Handles every completion that is in the queue now. Not from inside a handler.
     void drain() noexcept;
 
+    // Reads the device's events now, without waiting for on_event.
+    void take_events() noexcept;
+
+    std::string_view failure() const noexcept override { return failure_; }
     bool reaches(const Address& address, std::string& why_not) const override;
     std::optional<network::PinnedBlock> pin_block(size_t size, network::BlockUse use) noexcept override;
     void unpin_block(const network::PinnedBlock& block) noexcept override;
@@ -100,13 +110,14 @@ public:
 private:
     static constexpr int kBatch = 16;
     static constexpr size_t kMostHandlers = 16;
+    static constexpr uint64_t kHandled = UINT64_MAX;  // no request's id
 
     struct Block {
         os::Mapping memory;
         verbs::Mr registration;
     };
 
-    void handle(int count) noexcept;
+    bool handle(int count) noexcept;
 
     LinkHost& host_;
     std::unique_ptr<verbs::Port> port_;
@@ -116,6 +127,8 @@ private:
     verbs::Cq cq_;
     int taken_by_arm_ = 0;
     uint32_t burst_ = 0;
+    bool poll_failed_ = false;
+    std::string_view failure_;
     std::array<ibv_wc, kBatch> completions_{};
     std::array<CompletionHandler*, kMostHandlers> handlers_{};
     size_t handler_count_ = 0;

@@ -11,6 +11,24 @@ size_t AddressHandles::Hash::operator()(const verbs::PortAddress& address) const
     return interface ^ address.lid;
 }
 
+verbs::Ah AddressHandles::make(const verbs::PortAddress& far, uint32_t own_qp, uint32_t far_qp) noexcept {
+    constexpr int kRestPerTimeSpent = 30;
+    const Instant start = clock_();
+    std::erase_if(refusals_, [&](const auto& entry) { return entry.second.until <= start; });
+    if (const auto refusal = refusals_.find(far); refusal != refusals_.end()) {
+        return verbs::Ah::failure(refusal->second.error);
+    }
+    verbs::Ah handle = port_.make_ah(far, own_qp, far_qp);
+    if (!handle) {
+        try {
+            refusals_[far] = {handle.error(), start + kRestPerTimeSpent * (clock_() - start)};
+        } catch (const std::bad_alloc&) {
+            return handle;  // it is tried again sooner
+        }
+    }
+    return handle;
+}
+
 ibv_ah* AddressHandles::find(const verbs::PortAddress& far, uint32_t own_qp, uint32_t far_qp) noexcept {
     if (const auto known = index_.find(far); known != index_.end()) {
         entries_.splice(entries_.begin(), entries_, known->second);
@@ -20,7 +38,7 @@ ibv_ah* AddressHandles::find(const verbs::PortAddress& far, uint32_t own_qp, uin
         index_.erase(entries_.back().far);
         entries_.pop_back();
     }
-    verbs::Ah handle = port_.make_ah(far, own_qp, far_qp);
+    verbs::Ah handle = make(far, own_qp, far_qp);
     if (!handle) {
         errno = handle.error();
         return nullptr;

@@ -42,7 +42,7 @@ Member* ConnectedLink::member_for(Route& route) noexcept {
 }
 
 inline bool ConnectedLink::can_post(const Connection& connection) const noexcept {
-    return !connection.draining && queue_.has_room_for_frame(*connection.lane);
+    return !connection.draining && !connection.paused && queue_.has_room_for_frame(*connection.lane);
 }
 
 void ConnectedLink::send(Route& route) noexcept {
@@ -101,6 +101,10 @@ void ConnectedLink::frames_sent(Route& route, network::Sequence last) noexcept {
     if (route.lost) [[unlikely]] {
         request_review();
     }
+}
+
+void ConnectedLink::transfer_done(Route& route) noexcept {
+    Member::of(route)->failures = 0;
 }
 
 void ConnectedLink::lane_moved(Lane& lane) noexcept {
@@ -164,16 +168,10 @@ Started ConnectedLink::start(Route& route, const Transfer& transfer) noexcept {
         return Started::unavailable;
     }
     if (member->stage == Stage::joined && !member->connection->draining) [[likely]] {
-        start_ticking();
-        Connection& connection = *member->connection;
-        const Started started = queue_.start(*connection.lane, route, transfer, member->pools.front());
-        if (started == Started::later && connection.lane->at(connection.lane->head).route != &route) {
-            connection.turned_away = true;
-        }
-        return started;
+        return start_on(*member->connection, *member, transfer);
     }
     // Frames can stand in for a copy, but not for the adapter's atomics.
-    const bool is_copy = transfer.kind == Transfer::Kind::write || transfer.kind == Transfer::Kind::read;
+    const bool is_copy = transfer.is_copy();
     if (is_copy && member->denied && network_.has_datagrams_to(route)) {
         return Started::unavailable;
     }
@@ -182,6 +180,29 @@ Started ConnectedLink::start(Route& route, const Transfer& transfer) noexcept {
     }
     member->insists = member->insists || !is_copy;
     return Started::later;
+}
+
+Started ConnectedLink::start_on(Connection& connection, Member& member, const Transfer& transfer) noexcept {
+    start_ticking();
+    Lane& lane = *connection.lane;
+    // An atomic cannot be replayed, so it never queues behind the frames of a neighbour, who may be stopped.
+    const auto may_block = [&](const Lane::Request& request) {
+        return request.route != member.route && request.kind == Lane::Request::Kind::frame;
+    };
+    if (!transfer.is_copy() && lane.any_request(may_block)) {
+        connection.paused = true;
+        connection.turned_away = true;
+        queue_.retire(lane);
+        return Started::later;
+    }
+    const Started started = queue_.start(lane, *member.route, transfer, member.pools.front());
+    if (started == Started::later && lane.at(lane.head).route != member.route) {
+        connection.turned_away = true;
+    }
+    if (!transfer.is_copy() && started != Started::later && std::exchange(connection.paused, false)) {
+        post_backlog(connection);
+    }
+    return started;
 }
 
 void ConnectedLink::probe(Route& route) noexcept {
@@ -204,8 +225,13 @@ void ConnectedLink::forget(Route& route) noexcept {
     } else if (route.in_flight()) {
         queue_.retire(*member->connection->lane);
     }
+    // A peer that has been given up may still write, to memory that is about to go back to the caller.
+    if (Connection* pair = table_.find({LinkKind::rc, number(route.peer->rank)});
+        pair != nullptr && route.peer->failure != Status::peer_gone) {
+        verbs::break_qp(pair->qp.get());
+    }
     if (trunks_ != nullptr) {
-        trunks_->on_release(route);
+        trunks_->on_release(route, true);
     }
     request_review();
 }

@@ -20,8 +20,9 @@ public:
     // The peer's latest request, perhaps repeated. It is answered from `work`.
     virtual void on_request(Route& from, const network::Signal& request) noexcept = 0;
 
-    // The peer's trunk is gone.
-    virtual void on_release(Route& from) noexcept = 0;
+    // The peer no longer uses its trunk for this endpoint. If `cut_off`, the trunk may have ended in the
+    // middle of a frame, or may not have ended at all.
+    virtual void on_release(Route& from, bool cut_off) noexcept = 0;
 
     // Outside any completion handler. Returns false if the device refused the only target.
     virtual bool work() noexcept = 0;
@@ -46,6 +47,7 @@ public:
     void forget(Route& route) noexcept override;
     void after_poll() noexcept override;
     void on_timer(Instant now) noexcept override;
+    void on_event() noexcept override;
     std::string waits_for(const Route& route) const override;
     uint16_t want(Route& route) noexcept override;
     Started start(Route& route, const Transfer& transfer) noexcept override;
@@ -61,11 +63,13 @@ private:
 
     // connected_link.cpp: posting.
     void frames_sent(Route& route, network::Sequence last) noexcept override;
+    void transfer_done(Route& route) noexcept override;
     void lane_moved(Lane& lane) noexcept override;
     void lane_failed(Lane& lane, Route* culprit, const char* cause) noexcept override;
     void send_slowly(Route& route) noexcept;
     bool can_post(const Connection& connection) const noexcept;
     void post_backlog(Connection& connection) noexcept;
+    Started start_on(Connection& connection, Member& member, const Transfer& transfer) noexcept;
     Member* member_for(Route& route) noexcept;
     Connection::Key key_of(const Member& member) const noexcept;
 
@@ -93,7 +97,7 @@ private:
     void start_asking(Member& member, Connection& connection) noexcept;
     void ask(Member& member) noexcept;
     void ask_anew(Member& member) noexcept;
-    void release(Member& member, const QueuePairEnd& end) noexcept;
+    void release(Member& member, const QueuePairEnd& end, bool cut_off = false) noexcept;
     void repeat_release(Member& member) noexcept;
     bool connect(Connection& connection, const Member& member, const QueuePairEnd& far) noexcept;
     void on_accept(Member& member, const Signal& signal) noexcept;

@@ -35,7 +35,7 @@ struct Member : LinkState {
     uint8_t wait_ticks = 0;
     uint8_t tries = 0;
     uint8_t release_ticks = 0;
-    uint8_t failures = 0;  // since a frame last got through
+    uint8_t failures = 0;  // since a frame or a transfer last got through
     uint8_t refusals = 0;  // by the peer, since it last accepted
     uint8_t petition_weight = 0;
 
@@ -44,7 +44,8 @@ struct Member : LinkState {
     bool insists : 1 = false;  // datagrams will not do, so it takes its turn at the budget
     bool denied : 1 = false;   // transfers go in frames until it has earned another try
     bool evicted : 1 = false;
-    bool broken : 1 = false;  // its next connection is a reconnection
+    bool cut_off : 1 = false;  // the released connection had requests in flight
+    bool broken : 1 = false;   // its next connection is a reconnection
 
     static Member* of(const Route& route) noexcept { return static_cast<Member*>(route.connected_state); }
 };
@@ -82,6 +83,7 @@ struct Connection {
     Key key;
     verbs::Qp qp;
     Lane* lane = nullptr;
+    Flushed flushed;
     QueuePairEnd own;
     QueuePairEnd far;  // empty until it is connected
 
@@ -91,6 +93,7 @@ struct Connection {
 
     uint32_t first_request = 0;  // the lane's tail when it was opened
     uint32_t born = 0;           // in ticks
+    uint32_t closed = 0;
     uint32_t head_at_tick = 0;
     uint32_t stalled_ticks = 0;
     uint32_t leave_ticks = 0;  // since the far side of a pair was first asked to leave
@@ -101,6 +104,7 @@ struct Connection {
     bool asked_to_leave = false;  // by the far side
     bool draining = false;        // takes no more requests, and closes when it has none
     bool leave_sent = false;      // in this tick
+    bool paused = false;          // takes no frames until the next tick, so that an atomic can go alone
     bool turned_away = false;     // a transfer has found another peer's requests in its way
 
     LinkKind kind() const noexcept { return key.first; }

@@ -71,6 +71,7 @@ Connection* ConnectionTable::make(const Connection::Key& key, uint32_t tick) noe
         connection.key = key;
         connection.own = {qp->qp_num, static_cast<uint32_t>(os::random_word() % kPacketNumbers)};
         connection.qp = std::move(qp);
+        connection.qp->qp_context = &connection.flushed;
         connection.first_request = connection.lane->tail;
         connection.born = tick;
         connection.swept_uses = uses_of(connection) - 1;
@@ -89,22 +90,42 @@ void ConnectionTable::shrink() noexcept {
     }
 }
 
-void ConnectionTable::close(Connection& connection) noexcept {
+void ConnectionTable::close(Connection& connection, uint32_t tick) noexcept {
     verbs::break_qp(connection.qp.get());
     connection.lane->failed = true;
+    connection.closed = tick;
     graves_.insert(open_.extract(connection.key));
 }
 
-void ConnectionTable::bury() noexcept {
+void ConnectionTable::bury(uint32_t tick) noexcept {
     // A signal among the completions can close more.
-    while (has_graves()) {
-        bury_once();
+    for (Graves dead = take_settled(tick); !dead.empty(); dead = take_settled(tick)) {
+        destroy(dead);
     }
 }
 
-void ConnectionTable::bury_once() noexcept {
+// A pair may have been halfway through a frame. Destroying it before that is flushed would lose the buffer.
+ConnectionTable::Graves ConnectionTable::take_settled(uint32_t tick) noexcept {
+    const auto is_settled = [&](const auto& grave) {
+        const Connection& connection = grave.second;
+        return !connection.accepted || connection.flushed.is_set || tick - connection.closed >= kFlushTicks;
+    };
+    if (!std::ranges::all_of(graves_, is_settled)) {
+        adapter_.take_events();
+    }
+    Graves settled;
+    for (auto grave = graves_.begin(); grave != graves_.end();) {
+        if (is_settled(*grave)) {
+            settled.insert(graves_.extract(grave++));
+        } else {
+            ++grave;
+        }
+    }
+    return settled;
+}
+
+void ConnectionTable::destroy(Graves& dead) noexcept {
     // What a pair has received, its sender has forgotten, and destroying it would discard what is unpolled.
-    auto dead = std::exchange(graves_, {});
     adapter_.drain();
     for (auto& [key, connection] : dead) {
         connection.qp = {};

@@ -10,6 +10,9 @@
 
 namespace tl::srq {
 
+// A failed queue pair has given its buffers back after this many ticks, if no event says so sooner.
+inline constexpr uint32_t kFlushTicks = 2;
+
 class ConnectionTable {
 public:
     ConnectionTable(Adapter& adapter, network::Network& network, SharedSendQueue& queue);
@@ -26,10 +29,10 @@ public:
     void shrink() noexcept;
 
     // Stops its traffic, and takes it out of the table. It stays valid until `bury`.
-    void close(Connection& connection) noexcept;
+    void close(Connection& connection, uint32_t tick) noexcept;
 
-    // Destroys the closed ones. It polls, so it is not for a completion handler.
-    void bury() noexcept;
+    // Destroys the closed ones that are ready for it. It polls, so it is not for a completion handler.
+    void bury(uint32_t tick) noexcept;
 
     // `visit` may close the one that it is given.
     template <typename Visit>
@@ -56,9 +59,11 @@ public:
 
 private:
     using Connections = std::map<Connection::Key, Connection>;
+    using Graves = std::multimap<Connection::Key, Connection>;
 
     verbs::Qp make_qp(LinkKind kind) noexcept;
-    void bury_once() noexcept;
+    Graves take_settled(uint32_t tick) noexcept;
+    void destroy(Graves& dead) noexcept;
 
     Adapter& adapter_;
     SharedSendQueue& queue_;
@@ -67,7 +72,7 @@ private:
     uint32_t turn_ticks_;
     FramePool pair_pool_;
     Connections open_;
-    std::multimap<Connection::Key, Connection> graves_;
+    Graves graves_;
 };
 
 }  // namespace tl::srq

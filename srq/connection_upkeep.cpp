@@ -73,7 +73,7 @@ void ConnectedLink::after_poll() noexcept {
         evict(table_.next_to_go(tick_, false));
     }
     if (table_.has_graves()) {
-        table_.bury();
+        table_.bury(tick_);
         table_.for_each([&](Connection& connection) {
             if (connection.backlogged) {
                 post_backlog(connection);
@@ -82,6 +82,12 @@ void ConnectedLink::after_poll() noexcept {
     }
 
     serve_queue();
+}
+
+void ConnectedLink::on_event() noexcept {
+    if (table_.has_graves()) {
+        request_work();
+    }
 }
 
 void ConnectedLink::serve_queue() noexcept {
@@ -102,7 +108,7 @@ void ConnectedLink::serve_queue() noexcept {
             yields = yields || (member.petition && member.route->peer->rank < host_.own_address().rank);
         }
     });
-    if (lacks_room && !table_.has_room()) {
+    if (lacks_room && !table_.has_room() && !table_.has_graves()) {
         if (Connection* victim = table_.next_to_go(tick_, yields)) {
             ++host_.counters().qp_budget_hits;
             evict(victim);
@@ -225,7 +231,7 @@ void ConnectedLink::close(Connection& connection, Ending ending) noexcept {
     host_.log().debug("closing the ", connection.kind(), " connection with queue pair ",
                       connection.own.number);
     table_.end_turn(connection, tick_);
-    table_.close(connection);
+    table_.close(connection, tick_);
     if (connection.partner != nullptr && connection.members.empty()) {
         release(*connection.partner, connection.own);
     }
@@ -233,7 +239,7 @@ void ConnectedLink::close(Connection& connection, Ending ending) noexcept {
         Route& route = *member->route;
         const bool had_joined = std::exchange(member->stage, Stage::resting) == Stage::joined;
         member->connection = nullptr;
-        release(*member, connection.own);
+        release(*member, connection.own, connection.lane->in_flight() != 0);
         if (had_joined) {
             network_.disconnected(route);
         }
@@ -282,6 +288,9 @@ void ConnectedLink::on_timer(Instant now) noexcept {
 
 void ConnectedLink::tick(Connection& connection) noexcept {
     Lane& lane = *connection.lane;
+    if (std::exchange(connection.paused, false)) {
+        post_backlog(connection);
+    }
     if (connection.leave_sent || connection.leave_ticks != 0) {
         ++connection.leave_ticks;
         connection.leave_sent = false;  // the review sends it again

@@ -36,7 +36,7 @@ DatagramPort::DatagramPort(Adapter& adapter, network::Network& network)
       tag_(adapter.add_handler(*this)),
       depth_(adapter.sizes().datagram_depth),
       inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)),
-      handles_(adapter.port()),
+      handles_(adapter.port(), [&adapter] { return adapter.host().now(); }),
       pool_(adapter, *this) {
     const auto slots = adapter.pin_block(size_t{depth_} * kDatagramSlotSize, network::BlockUse::own);
     if (const int error = slots ? pool_.open() : ENOMEM; error != 0) {
@@ -45,9 +45,9 @@ DatagramPort::DatagramPort(Adapter& adapter, network::Network& network)
     slots_ = *slots;
     const verbs::SendQueue sends{
         .cq = adapter.cq(), .depth = depth_, .inline_size = inline_size_, .pieces = 2};
-    qp_ = verbs::or_throw(
-        verbs::make_ud_qp(adapter.port(), sends, {.cq = adapter.cq(), .srq = pool_.queue()}, kQueueKey),
-        "a UD queue pair");
+    qp_ = verbs::or_throw(verbs::make_ud_qp(adapter.port(), sends, {.cq = adapter.cq(), .srq = pool_.queue()},
+                                            kQueueKey, &flushed_),
+                          "a UD queue pair");
 }
 
 size_t DatagramPort::payload_limit(const Route& route) const noexcept {
@@ -133,13 +133,32 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
 
 void DatagramPort::complete(const ibv_wc& completion) noexcept {
     ++counters_.send_completions;
-    completed_ = completion.wr_id % Adapter::kTagUnit;
+    completed_ = std::max(completed_, completion.wr_id % Adapter::kTagUnit);
     if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) [[unlikely]] {
         // A failed send stops a UD queue pair's send queue alone, which can be started again.
         network_.host().log().info("a datagram failed: ", ibv_wc_status_str(completion.status));
         ibv_qp_attr ready{.qp_state = IBV_QPS_RTS};
         ibv_modify_qp(qp_.get(), &ready, IBV_QP_STATE);
     }
+    use_room();
+}
+
+// Some adapters fail the whole queue pair for one bad datagram. Peers know its number, so it is started
+// again.
+void DatagramPort::on_event() noexcept {
+    if (!std::exchange(flushed_.is_set, false)) {
+        return;
+    }
+    adapter_.drain();
+    const int error = verbs::restart_ud_qp(adapter_.port(), qp_.get(), kQueueKey);
+    network_.host().log().info(
+        "the datagram queue pair has failed, and ",
+        error == 0 ? "runs again" : concat("cannot be started again: ", verbs::error_text(error)));
+    completed_ = posted_;
+    use_room();
+}
+
+void DatagramPort::use_room() noexcept {
     while (!waiting_.empty() && has_room()) {
         post_signal(*waiting_.front().route, waiting_.front().signal);
         waiting_.pop_front();

@@ -55,6 +55,7 @@ public:
 
     void signal(Route& route, const network::Signal& signal) noexcept override;
     bool signals_sent() const noexcept override;
+    void on_event() noexcept override;
 
 private:
     class Pool final : public ReceivePool {
@@ -76,6 +77,7 @@ private:
     void post(Route& route, std::optional<uint32_t> immediate, Bytes head, Bytes body,
               uint32_t local_key) noexcept;
     void post_signal(Route& route, const network::Signal& signal) noexcept;
+    void use_room() noexcept;
     void arrived(const ibv_wc& completion, Bytes datagram) noexcept;
     void complete(const ibv_wc& completion) noexcept override;
 
@@ -97,6 +99,7 @@ private:
 
     AddressHandles handles_;
     Pool pool_;
+    Flushed flushed_;
     verbs::Qp qp_;
 };
 

@@ -121,10 +121,11 @@ void ConnectedLink::on_refusal(Member& member, SignalKind kind) noexcept {
     request_review();
 }
 
-void ConnectedLink::release(Member& member, const QueuePairEnd& end) noexcept {
+void ConnectedLink::release(Member& member, const QueuePairEnd& end, bool cut_off) noexcept {
     if (end && !member.route->lost) {
         ++member.epoch;
         member.released = end;
+        member.cut_off = cut_off;
         member.release_ticks = 0;
         repeat_release(member);
         add_timer(member);
@@ -135,8 +136,10 @@ void ConnectedLink::release(Member& member, const QueuePairEnd& end) noexcept {
 void ConnectedLink::repeat_release(Member& member) noexcept {
     const uint8_t ticks = member.release_ticks++;
     if (ticks == 0 || (ticks > 1 && std::has_single_bit(ticks))) {
-        adapter_.signal(*member.route,
-                        {.kind = SignalKind::release, .epoch = member.epoch, .own = member.released});
+        adapter_.signal(*member.route, {.kind = SignalKind::release,
+                                        .weight = static_cast<uint8_t>(member.cut_off),
+                                        .epoch = member.epoch,
+                                        .own = member.released});
     }
     if (ticks == kLastReleaseTick) {
         member.released = {};
@@ -150,7 +153,7 @@ void ConnectedLink::on_leave(Member& member, const Signal& signal) noexcept {
         connection->asked_to_leave = true;
         request_review();
     } else if (member.connection == nullptr) {
-        release(member, signal.other);
+        release(member, signal.other, member.cut_off);
     } else {
         // A later request of this side's has superseded it, and a new epoch would cancel that one.
         adapter_.signal(*member.route,
@@ -227,7 +230,7 @@ void ConnectedLink::on_release(Member& member, const Signal& signal) noexcept {
         member.far_epoch = signal.epoch;
         member.petition = {};
         if (key.first == LinkKind::xrc) {
-            trunks_->on_release(*member.route);
+            trunks_->on_release(*member.route, signal.weight != 0);
         }
     }
     if (Connection* pair = key.first == LinkKind::rc ? table_.find(key) : nullptr;

@@ -156,8 +156,8 @@ Started SharedSendQueue::start(Lane& lane, Route& route, const Transfer& transfe
     if (room(lane) == 0) {
         return Started::later;
     }
-    const bool is_copy = transfer.kind == Transfer::Kind::write || transfer.kind == Transfer::Kind::read;
-    return is_copy ? start_copy(lane, route, transfer, pool) : start_atomic(lane, route, transfer, pool);
+    return transfer.is_copy() ? start_copy(lane, route, transfer, pool)
+                              : start_atomic(lane, route, transfer, pool);
 }
 
 Started SharedSendQueue::start_copy(Lane& lane, Route& route, const Transfer& transfer,
@@ -288,6 +288,7 @@ void SharedSendQueue::complete_until(Lane& lane, uint32_t end) noexcept {
             request.route->heard = true;
             if (request.kind != Kind::marker) {
                 ++transfers_done_;
+                listener_.transfer_done(*request.route);
                 end_transfer(lane, request, TransferEnd::done);
             }
         }

@@ -61,6 +61,7 @@ public:
     // The far adapter has taken the route's frames up to and including `last`.
     virtual void frames_sent(Route& route, network::Sequence last) noexcept = 0;
 
+    virtual void transfer_done(Route& /*route*/) noexcept {}
     virtual void lane_moved(Lane& lane) noexcept = 0;
 
     // Once. `culprit` is null unless a request of its own failed, for a cause that a retry may meet again.

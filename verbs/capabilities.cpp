@@ -45,8 +45,12 @@ public:
         if (port_.address().fabric == Fabric::iwarp) {
             return "iWARP has no datagrams";
         }
+        const Srq srq = make_srq(port_.pd(), kTrialDepth);
+        if (!srq) {
+            return refused("a shared receive queue", srq.error());
+        }
         return sender("a UD queue pair", [&](const SendQueue& queue) {
-            return make_ud_qp(port_, queue, {.cq = cq_.get(), .depth = kTrialDepth}, 0);
+            return make_ud_qp(port_, queue, {.cq = cq_.get(), .srq = srq.get()}, 0);
         });
     }
 

@@ -50,20 +50,26 @@ Qp create(const Port& port, ibv_qp_type type, const SendQueue& send, const Recei
     return Qp(ibv_create_qp_ex(port.context(), &attributes));
 }
 
-Qp changed(Qp qp, ibv_qp_attr attributes, int mask) noexcept {
-    if (qp) {
-        if (const int error = ibv_modify_qp(qp.get(), &attributes, mask); error != 0) {
-            return Qp::failure(error);
-        }
-    }
-    return qp;
+int change(ibv_qp* qp, ibv_qp_attr attributes, int mask) noexcept {
+    return ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask);
 }
 
-Qp initialised(const Port& port, Qp qp, ibv_qp_attr attributes, int mask) noexcept {
+int initialise(const Port& port, ibv_qp* qp, ibv_qp_attr attributes, int mask) noexcept {
     attributes.qp_state = IBV_QPS_INIT;
     attributes.pkey_index = port.choice().pkey_index;
     attributes.port_num = port.choice().facts.number;
-    return changed(std::move(qp), attributes, mask | IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+    return change(qp, attributes, mask | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+}
+
+Qp initialised(const Port& port, Qp qp, const ibv_qp_attr& access) noexcept {
+    const int error = qp ? initialise(port, qp.get(), access, IBV_QP_ACCESS_FLAGS) : 0;
+    return error == 0 ? std::move(qp) : Qp::failure(error);
+}
+
+int start_ud_qp(const Port& port, ibv_qp* qp, uint32_t qkey) noexcept {
+    int error = initialise(port, qp, {.qkey = qkey}, IBV_QP_QKEY);
+    error = error != 0 ? error : change(qp, {.qp_state = IBV_QPS_RTR}, 0);
+    return error != 0 ? error : change(qp, {.qp_state = IBV_QPS_RTS}, IBV_QP_SQ_PSN);
 }
 
 ibv_qp_attr remote_access(const Port& port) noexcept {
@@ -79,11 +85,11 @@ Qp make_rc_qp(const Port& port, const SendQueue& send, ibv_cq* receive_cq, ibv_s
     if (port.address().fabric == Fabric::iwarp) {
         return qp;
     }
-    return initialised(port, std::move(qp), remote_access(port), IBV_QP_ACCESS_FLAGS);
+    return initialised(port, std::move(qp), remote_access(port));
 }
 
 Qp make_xrc_sender(const Port& port, const SendQueue& send, void* cookie) noexcept {
-    return initialised(port, create(port, IBV_QPT_XRC_SEND, send, {}, cookie), {}, IBV_QP_ACCESS_FLAGS);
+    return initialised(port, create(port, IBV_QPT_XRC_SEND, send, {}, cookie), {});
 }
 
 Qp make_xrc_target(const Port& port, ibv_xrcd* domain, void* cookie) noexcept {
@@ -93,7 +99,7 @@ Qp make_xrc_target(const Port& port, ibv_xrcd* domain, void* cookie) noexcept {
     attributes.comp_mask = IBV_QP_INIT_ATTR_XRCD;
     attributes.xrcd = domain;
     Qp target(ibv_create_qp_ex(port.context(), &attributes));
-    return initialised(port, std::move(target), remote_access(port), IBV_QP_ACCESS_FLAGS);
+    return initialised(port, std::move(target), remote_access(port));
 }
 
 Qp open_xrc_target(const Port& port, ibv_xrcd* domain, uint32_t number, void* cookie) noexcept {
@@ -109,9 +115,27 @@ Qp open_xrc_target(const Port& port, ibv_xrcd* domain, uint32_t number, void* co
 
 Qp make_ud_qp(const Port& port, const SendQueue& send, const ReceiveQueue& receive, uint32_t qkey,
               void* cookie) noexcept {
-    Qp qp = initialised(port, create(port, IBV_QPT_UD, send, receive, cookie), {.qkey = qkey}, IBV_QP_QKEY);
-    qp = changed(std::move(qp), {.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
-    return changed(std::move(qp), {.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
+    Qp qp = create(port, IBV_QPT_UD, send, receive, cookie);
+    const int error = qp ? start_ud_qp(port, qp.get(), qkey) : 0;
+    return error == 0 ? std::move(qp) : Qp::failure(error);
+}
+
+int restart_ud_qp(const Port& port, ibv_qp* qp, uint32_t qkey) noexcept {
+    const int error = change(qp, {.qp_state = IBV_QPS_RESET}, 0);
+    return error != 0 ? error : start_ud_qp(port, qp, qkey);
+}
+
+bool leads_elsewhere(const Port& port, ibv_qp* qp, const FarEnd& far) noexcept {
+    ibv_qp_attr found{};
+    ibv_qp_init_attr made_with{};
+    if (ibv_query_qp(qp, &found, IBV_QP_AV | IBV_QP_DEST_QPN, &made_with) != 0) {
+        return false;
+    }
+    const ibv_ah_attr path = port.path_to(far.port, qp->qp_num, far.qp_number);
+    const bool same_port = path.is_global != 0
+                               ? std::ranges::equal(path.grh.dgid.raw, found.ah_attr.grh.dgid.raw)
+                               : path.dlid == found.ah_attr.dlid;
+    return !same_port || found.dest_qp_num != far.qp_number;
 }
 
 int connect(const Port& port, ibv_qp* qp, const FarEnd& far, uint32_t own_first_psn) noexcept {
@@ -138,8 +162,7 @@ int connect(const Port& port, ibv_qp* qp, const FarEnd& far, uint32_t own_first_
 }
 
 int break_qp(ibv_qp* qp) noexcept {
-    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
-    return ibv_modify_qp(qp, &attributes, IBV_QP_STATE);
+    return change(qp, {.qp_state = IBV_QPS_ERR}, 0);
 }
 
 }  // namespace tl::verbs

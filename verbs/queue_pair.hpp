@@ -42,7 +42,13 @@ struct FarEnd {
     uint32_t first_psn = 0;  // the packet sequence number that it starts sending with; 24 bits count
 };
 
+// Whether the device says that the queue pair is connected to another end than this.
+bool leads_elsewhere(const Port& port, ibv_qp* qp, const FarEnd& far) noexcept;
+
 // Each of these returns 0 or errno.
+
+// From any state to ready. Its unpolled completions may be dropped.
+int restart_ud_qp(const Port& port, ibv_qp* qp, uint32_t qkey) noexcept;
 
 // From INIT to working order. A send that finds no buffer is retried for ever, on a short timer.
 int connect(const Port& port, ibv_qp* qp, const FarEnd& far, uint32_t own_first_psn) noexcept;

@@ -31,27 +31,41 @@ void Targets::on_request(Route& from, const network::Signal& request) noexcept {
     const auto held = open_.find(from.peer->rank);
     if (held != open_.end() &&
         (held->second.trunk != request.own || (request.other && request.other != held->second.own))) {
-        close(from.peer->rank);
+        close(from.peer->rank, true);
     }
 }
 
-void Targets::on_release(Route& from) noexcept {
+void Targets::on_release(Route& from, bool cut_off) noexcept {
     std::erase_if(requests_, [&](const Request& each) { return each.sender == &from; });
-    close(from.peer->rank);
+    close(from.peer->rank, cut_off);
 }
 
-void Targets::close(Rank sender) noexcept {
-    closed_.insert(open_.extract(sender));
+// A target keeps the buffer of half a frame until it fails, and no event is promised for when it has.
+void Targets::close(Rank sender, bool cut_off) noexcept {
+    auto target = open_.extract(sender);
+    if (target && cut_off) {
+        verbs::break_qp(target.mapped().handle.get());
+        target.mapped().ticks_left = srq::kFlushTicks;
+    }
+    closed_.insert(std::move(target));
+}
+
+void Targets::destroy_closed() noexcept {
+    const auto is_settled = [](const auto& entry) { return entry.second.ticks_left == 0; };
+    // Draining can close more, and the completions of those need not have been reached.
+    while (const auto settled = std::ranges::count_if(closed_, is_settled)) {
+        const size_t before = closed_.size();
+        adapter_.drain();
+        if (closed_.size() == before) {
+            std::erase_if(closed_, is_settled);
+            counters_.incoming.subtract(settled);
+            awaits_leaver_ = false;
+        }
+    }
 }
 
 bool Targets::work() noexcept {
-    // Draining can close more.
-    while (!closed_.empty()) {
-        auto dead = std::exchange(closed_, {});
-        adapter_.drain();
-        counters_.incoming.subtract(dead.size());
-        awaits_leaver_ = false;
-    }
+    destroy_closed();
     bool has_only_target = true;
     std::erase_if(requests_, [&](const Request& request) {
         const Served served = serve(request);
@@ -88,8 +102,8 @@ Targets::Served Targets::serve(const Request& request) noexcept {
 }
 
 Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
-    if (request.signal.weight == 0) {
-        if (!awaits_leaver_) {
+    if (request.signal.weight == 0 || !closed_.empty()) {
+        if (!awaits_leaver_ && closed_.empty()) {
             ++counters_.incoming_budget_hits;
             ask_next_to_leave();
         }
@@ -128,12 +142,14 @@ int Targets::open(const Request& request) noexcept {
     if (!handle) {
         return handle.error();
     }
+    const verbs::FarEnd far{srq::NetworkAddress::of(request.sender->address()).port, trunk.number,
+                            trunk.first_packet};
     if (!existing) {
-        const verbs::FarEnd far{srq::NetworkAddress::of(request.sender->address()).port, trunk.number,
-                                trunk.first_packet};
         if (const int error = verbs::connect(port, handle.get(), far, 0); error != 0) {
             return error;
         }
+    } else if (verbs::leads_elsewhere(port, handle.get(), far)) {
+        return EINVAL;  // the target has gone, and another trunk's has its number
     }
     const network::QueuePairEnd own{handle->qp_num, 0};
     const auto unswept = static_cast<uint32_t>(request.sender->next_in) - 1;
@@ -169,6 +185,9 @@ void Targets::ask_to_leave(const Target& target) noexcept {
 }
 
 bool Targets::on_tick() noexcept {
+    for (auto& [sender, target] : closed_) {
+        target.ticks_left -= target.ticks_left != 0 ? 1 : 0;
+    }
     awaits_leaver_ = false;
     return !requests_.empty() || !closed_.empty();
 }

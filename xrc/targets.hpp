@@ -18,7 +18,7 @@ public:
     ~Targets() override;
 
     void on_request(network::Route& from, const network::Signal& request) noexcept override;
-    void on_release(network::Route& from) noexcept override;
+    void on_release(network::Route& from, bool cut_off) noexcept override;
     bool work() noexcept override;
     bool on_tick() noexcept override;
     void shrink() noexcept override;
@@ -30,6 +30,7 @@ private:
         network::QueuePairEnd own;
         network::QueuePairEnd trunk;
         uint32_t swept_uses = 0;
+        uint32_t ticks_left = 0;  // once closed, before it may be destroyed
     };
     struct Request {
         network::Route* sender = nullptr;
@@ -43,7 +44,8 @@ private:
     int open(const Request& request) noexcept;
     void answer(const Request& request, network::SignalKind kind,
                 const network::QueuePairEnd& own = {}) noexcept;
-    void close(Rank sender) noexcept;
+    void close(Rank sender, bool cut_off) noexcept;
+    void destroy_closed() noexcept;
     void ask_next_to_leave() noexcept;
     void ask_to_leave(const Target& target) noexcept;
 

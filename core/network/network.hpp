@@ -102,6 +102,8 @@ private:
     void run_deferred() noexcept;
     void carry_by(Route& route, SubLink& link) noexcept;
     void drop_unsent(Route& route) noexcept;
+    bool has_failed() const noexcept { return !fabric_->failure().empty(); }
+    std::string failure_text() const;
     bool can_connect_to(const Address& address) const noexcept;
 
     LinkHost& host_;

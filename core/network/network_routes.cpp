@@ -79,6 +79,10 @@ bool Network::reach(Peer& peer, std::string& why_not) {
                          " and this rank ", host_.own_address().links);
         return false;
     }
+    if (has_failed()) {
+        why_not = concat("it ", failure_text());
+        return false;
+    }
     if (!fabric_->reaches(peer.address, why_not)) {
         return false;
     }
@@ -190,6 +194,18 @@ void Network::on_timer(Instant now) noexcept {
 
 void Network::on_event() noexcept {
     fabric_->on_event();
+    if (connections_ != nullptr) {
+        connections_->on_event();
+    }
+    if (has_failed()) {
+        for (Route& route : routes_) {
+            lose(route, Status::unreachable, failure_text());
+        }
+    }
+}
+
+std::string Network::failure_text() const {
+    return concat("is cut off, because this rank's adapter has failed (", fabric_->failure(), ")");
 }
 
 bool Network::arm() noexcept {
@@ -197,7 +213,9 @@ bool Network::arm() noexcept {
 }
 
 void Network::check(Peer& peer, Instant now) noexcept {
-    if (Route* route = route_to(peer)) {
+    if (Route* route = route_to(peer); route != nullptr && has_failed()) {
+        lose(*route, Status::unreachable, failure_text());
+    } else if (route != nullptr) {
         liveness_.check(*route, now);
     }
 }
@@ -243,6 +261,9 @@ void Network::forget(Peer& peer) noexcept {
 }
 
 bool Network::close() noexcept {
+    if (has_failed()) {
+        return true;
+    }
     if (!store_.empty() || borrowed_.retains_frames()) {
         if (!std::exchange(closing_, true)) {
             for (Route& route : routes_) {

@@ -54,6 +54,9 @@ public:
 
     virtual void on_handshake(Route& /*route*/, const Signal& /*signal*/) noexcept {}
 
+    // After the fabric's.
+    virtual void on_event() noexcept {}
+
     // The peer is silent. Sets Route::heard later if its adapter shows that it is still there.
     virtual void probe(Route& /*route*/) noexcept {}
 };
@@ -73,6 +76,9 @@ public:
     Fabric(const Fabric&) = delete;
     Fabric& operator=(const Fabric&) = delete;
     virtual ~Fabric() = default;
+
+    // Why the device can do nothing more, or empty.
+    virtual std::string_view failure() const noexcept = 0;
 
     // Whether packets can get there at all.
     virtual bool reaches(const Address& address, std::string& why_not) const = 0;

@@ -107,7 +107,11 @@ struct Signal {
     SignalKind kind = SignalKind::ping;
     LinkKind link = LinkKind::shm;  // request: xrc or rc
     os::Life life = os::Life::alive;
-    uint8_t weight = 0;  // request: how much traffic waits for it, or 0 if the sender has no other way
+
+    // request: how much traffic waits for it, or 0 if the sender has no other way. release: 1 if it was cut
+    // off.
+    uint8_t weight = 0;
+
     uint32_t epoch = 0;
     QueuePairEnd own;
     QueuePairEnd other;

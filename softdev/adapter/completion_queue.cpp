@@ -122,9 +122,26 @@ void Cq::collect() {
         const Arrival& arrival = receive->arrival;
         const bool unopened =
             owner.settings.open_first && !owner.may_see_closed_targets && !owner.qps.contains(arrival.qp_num);
-        hold({completion_of(receive->wr_id, arrival), nullptr, entry->second, 0, unopened},
-             arrival.solicited);
+        const Completion completion{completion_of(receive->wr_id, arrival), nullptr, entry->second, 0,
+                                    unopened};
+        const auto qp = owner.qps.find(arrival.qp_num);
+        if (arrival.status == IBV_WC_WR_FLUSH_ERR && qp != owner.qps.end() &&
+            qp->second->record.load().state != IBV_QPS_ERR) {
+            unfinished_.push_back(completion);
+        } else {
+            hold(completion, arrival.solicited);
+        }
     }
+}
+
+void Cq::flush_unfinished(uint32_t qp_num) {
+    collect();
+    std::erase_if(unfinished_, [&](const Completion& completion) {
+        if (completion.wc.qp_num == qp_num) {
+            hold(completion, false);
+        }
+        return completion.wc.qp_num == qp_num;
+    });
 }
 
 void Cq::attend() {
@@ -148,14 +165,15 @@ void Cq::attend() {
 
 void Cq::discard(uint32_t qp_num, const ReceiveQueue* receive_queue) {
     collect();
-    const size_t dropped = held_.remove_if([&](const Completion& completion) {
+    const auto drop = [&](const Completion& completion) {
         const bool unwanted = receive_queue != nullptr ? completion.receive_queue == receive_queue
                                                        : completion.wc.qp_num == qp_num;
         if (unwanted) {
             free_slots(completion);
         }
         return unwanted;
-    });
+    };
+    const size_t dropped = held_.remove_if(drop) + std::erase_if(unfinished_, drop);
     if (dropped != 0) {
         home().explain("%zu unpolled completions went with their queue", dropped);
         ring_.vacate(dropped);
@@ -166,13 +184,11 @@ void Cq::discard(uint32_t qp_num, const ReceiveQueue* receive_queue) {
 int Cq::take(int capacity, ibv_wc* completions) {
     int count = 0;
     while (count < capacity && !held_.empty()) {
-        if (held_[0].unopened_target && count > 0) {
-            break;
-        }
         const Completion completion = held_.pop();
         free_slots(completion);
         ring_.vacate(1);
         if (completion.unopened_target) {
+            // As on hns, the completions before it have been written and are gone from the queue.
             return -home().refuse(EINVAL, "ibv_poll_cq",
                                   "a receive came through a target that is not open here");
         }

@@ -41,6 +41,9 @@ struct Cq : Object, ibv_cq_ex {
     void collect();
     void attend();
 
+    // A queue pair has failed, and gives up the buffers of receives that it had begun.
+    void flush_unfinished(uint32_t qp_num);
+
     // Drops the unpolled completions of a queue pair or an SRQ that is going, as mlx5 does.
     void discard(uint32_t qp_num, const ReceiveQueue* receive_queue);
 
@@ -59,6 +62,7 @@ private:
     std::atomic<uint64_t> next_ticket_{0};
     std::atomic<bool> has_news_{false};
     Fifo<Completion> held_;
+    std::vector<Completion> unfinished_;
     Arming arming_ = Arming::kNone;
     bool ruined_ = false;
 };

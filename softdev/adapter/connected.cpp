@@ -154,10 +154,9 @@ Outcome Responder::receive(const Payload& data, ibv_wc_opcode opcode) {
         landing = {IBV_WC_WR_FLUSH_ERR, "the connection was lost"};
     }
     // The queue pair fails first, so that whoever polls the failed receive finds it in the error state.
-    const bool must_fail =
-        landing.status != IBV_WC_SUCCESS && (landing.status != IBV_WC_WR_FLUSH_ERR || cut_short_);
-    if (must_fail) {
-        fail_qp(qp_, word_.epoch, cut_short_ ? Cause::kFatal : Cause::kNone);
+    // One whose sender breaks off notices nothing, and keeps the buffer: see Cq::collect.
+    if (landing.status != IBV_WC_SUCCESS && landing.status != IBV_WC_WR_FLUSH_ERR) {
+        fail_qp(qp_, word_.epoch, Cause::kNone);
     }
     const bool is_xrc = qp_.type == IBV_QPT_XRC_RECV;
     const Arrival arrival{.byte_len = static_cast<uint32_t>(request_.length),

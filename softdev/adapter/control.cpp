@@ -97,7 +97,7 @@ SOFTDEV_EXPORT int softdev_break_qps(ibv_context* context, uint32_t qp_num) {
     for (Context* open : contexts_meant(context)) {
         for (const auto& [number, qp] : open->qps) {
             const uint64_t state = qp->record.load().state;
-            if ((qp_num == 0 || qp_num == number) && qp->type() != IBV_QPT_UD &&
+            if ((qp_num == 0 ? qp->type() != IBV_QPT_UD : qp_num == number) &&
                 (state == IBV_QPS_RTR || state == IBV_QPS_RTS)) {
                 qp->fail(Cause::kFatal);
                 open->process.census.add(SOFTDEV_INJECTED_BREAKS);

@@ -114,8 +114,10 @@ void Qp::attend() {
     if (sends) {
         sends->flush();
     }
+    for (Cq* cq : home().cqs) {
+        cq->flush_unfinished(number());
+    }
     if (receives) {
-        receive_cq->collect();
         receives->flush(receive_cq.get(), number());
     }
     // Nobody promises this event for an XRC target, so a target never raises it.

@@ -210,6 +210,23 @@ TEST(Parting, APeerThatIsGivenUpIsToldAtOnceOrOnClosing) {
     }
 }
 
+TEST(Network, AFailedDeviceFailsEveryPeerAndStillCloses) {
+    Ether ether(1);
+    Station here(ether, 0, 1);
+    Station known(ether, 1, 2);
+    Station stranger(ether, 2, 2);
+    known.runs = false;
+    ASSERT_TRUE(here.send(known, 1));
+    here.device_failure = "local catastrophic error";
+    here.network->on_event();
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "adapter has failed (local catastrophic error)",
+                        here.losses[Rank{1}]);
+    std::string why_not;
+    EXPECT_FALSE(here.network->reach(here.peer_for(stranger), why_not));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "adapter has failed", why_not);
+    EXPECT_TRUE(here.network->close());
+}
+
 TEST(Signals, TheDecoderTakesOnlyWholeAndSensibleOnes) {
     const auto decodes = [](const Signal& signal, size_t length = sizeof(Signal)) {
         return decode_signal(std::as_bytes(std::span(&signal, 1)).first(length)).has_value();

@@ -11,6 +11,7 @@ class PretendFabric final : public Fabric {
 public:
     explicit PretendFabric(Station& station) : station_(station) {}
 
+    std::string_view failure() const noexcept override { return station_.device_failure; }
     bool reaches(const Address& /*address*/, std::string& /*why_not*/) const override { return true; }
     std::optional<PinnedBlock> pin_block(size_t size, BlockUse /*use*/) noexcept override {
         return PinnedBlock{blocks_.emplace_back(size).data()};

@@ -95,6 +95,7 @@ public:
     Address address;
     Settings chosen = parse_settings();
     bool runs = true;
+    std::string device_failure;
     std::map<Rank, std::vector<uint32_t>> received;
     std::map<Rank, std::string> losses;
     std::map<Rank, Peer> peers;

@@ -36,7 +36,7 @@ unsigned earn_buffer(Job& job, uint32_t from, uint32_t to, size_t length = kKiB)
 
 TEST_P(EagerBuffers, ABusyPeerEarnsOneForTheSizesBetweenTheThresholds) {
     Job job(with_one_buffer(GetParam(), 2));
-    EXPECT_GT(earn_buffer(job, 0, 1, 20 * kKiB), 16);
+    EXPECT_GT(earn_buffer(job, 0, 1), 16);
     EXPECT_EQ(job[1].counter("eager_buffers"), 1);
     EXPECT_EQ(job[0].counter("eager_buffers"), 0);
     for (const size_t length : {size_t{512}, 8 * kKiB, 8 * kKiB + 1, 32 * kKiB}) {

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <random>
 
+#include "srq/adapter.hpp"
 #include "tests/srq/traffic.hpp"
 
 namespace test {
@@ -77,6 +78,40 @@ TEST_P(Recovery, AGetResumesWhereItsConnectionBroke) {
         EXPECT_LT(moved(), kLength + kLength / 4);
         EXPECT_GT(job[0].counter("reconnects"), reconnects);
     }
+}
+
+// Each break that cuts a frame short would cost the receiver a buffer, and its pools cannot grow here.
+TEST_P(Recovery, BuffersOfHalfReceivedFramesComeBack) {
+    Layout layout = over(GetParam()).with("pinned_budget", "512K");
+    layout.adapter = "break_qp=0.2";
+    Job job(layout);
+    while (job[0].counter("reconnects") < 200) {
+        job.exchange(0, 1, 8 * kKiB);
+    }
+}
+
+TEST_P(Recovery, BreaksBetweenSuccessfulGetsDoNotAddUp) {
+    Layout layout = over(GetParam());
+    layout.adapter = "break_qp=0.05";
+    Job job(layout);
+    Data memory = pattern(64, 1);
+    const Region region = job[1]->expose(memory);
+    while (job[0].counter("reconnects") < 100) {
+        Data local(memory.size());
+        const Wrid get = job[0].start([&](Wrid wrid) { return job[0]->get(region.key(), 0, local, wrid); });
+        ASSERT_EQ(job.finish(0, get).status, Status::ok) << job[0]->last_error();
+        ASSERT_TRUE(has_pattern(local, 1));
+    }
+}
+
+TEST_P(Recovery, AFailedDatagramQueuePairIsStartedAgain) {
+    Job job(over(GetParam() + ",ud"));
+    job.exchange(0, 1);
+    tl::Address address;
+    std::memcpy(static_cast<void*>(&address), job[1]->address().data(), sizeof address);
+    ASSERT_GT(softdev_break_qps(nullptr, tl::srq::NetworkAddress::of(address).datagram_qp), 0);
+    run_flows(job, all_to_all(2), mixed_lengths(4));
+    EXPECT_EQ(sum_of(job, "peers_lost"), 0);
 }
 
 TEST_P(Recovery, AConnectionThatAlwaysBreaksFailsWithTheCause) {

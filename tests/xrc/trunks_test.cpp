@@ -1,5 +1,6 @@
 // What only a shared trunk has: targets that outlive their maker, and nodes that outlive their founder.
 #include <csignal>
+#include <thread>
 
 #include "tests/srq/traffic.hpp"
 
@@ -36,6 +37,29 @@ TEST(Trunks, AreMadeAgainWhenTheirOnlyReceiverHasDied) {
             self->recv_pattern(0, 1, kMiB, 2);
             self.await(1);  // only a living neighbour can say that rank 2 is dead
         }
+    });
+}
+
+TEST(Trunks, DoNotTakeAnothersTargetThatHasTheNumberOfTheirOwn) {
+    // The fabric would take hours to report a trunk whose frames go nowhere.
+    run_processes(over("xrc", 6, 3).with("fabric_timeout", "31"), [](Process& self) {
+        if (self.rank() == 0) {
+            self->send_pattern(3, 1, 8, 1);
+            std::this_thread::sleep_for(std::chrono::milliseconds(100));  // until nothing is in flight
+            self.signal(3, SIGKILL);
+            self.raise(1);
+            self.await(2);
+            self->send_pattern(5, 1, kMiB, 3);
+            self.raise(3);
+        } else if (self.rank() == 1) {
+            self.await(1);
+            std::this_thread::sleep_for(std::chrono::milliseconds(100));  // until its objects are gone
+            self->send_pattern(4, 1, kMiB, 2);
+            self.raise(2);
+        } else if (self.rank() >= 3) {
+            self->recv_pattern(self.rank() == 4 ? 1 : 0, 1, self.rank() == 3 ? 8 : kMiB, self.rank() - 2);
+        }
+        self.await(3);
     });
 }
 

@@ -34,8 +34,8 @@ int softdev_configure(const char* settings);
 /* Changes the named fault keys of an open context, or with NULL of all that this process has open. */
 int softdev_set_faults(struct ibv_context* context, const char* settings);
 
-/* Breaks connected queue pairs and targets now, and returns how many. NULL stands for every context of
- * this process, and a qp_num of 0 for every queue pair. */
+/* Breaks working queue pairs and targets now, and returns how many. NULL stands for every context of
+ * this process, and a qp_num of 0 for every one that is connected. */
 int softdev_break_qps(struct ibv_context* context, uint32_t qp_num);
 
 /* Drops, or stops dropping, all traffic between the named host and the others. */
