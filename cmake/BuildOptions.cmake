@@ -22,6 +22,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# A target's sources are compiled together. Parsing the standard headers once makes the build several times
+# faster, and the compiler can inline across files. So private names must differ within a target.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set(CMAKE_UNITY_BUILD ON)
+    set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(TRUNKLINE_WERROR)
     add_compile_options(-Werror)

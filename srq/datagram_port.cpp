@@ -10,7 +10,7 @@ namespace {
 // The same for every job, so that a stray reaches the library, and is counted.
 constexpr uint32_t kQueueKey = 0x544b4c4e;
 
-constexpr uint32_t kLongestInline = 124;
+constexpr uint32_t kLongestInlineDatagram = 124;
 constexpr uint32_t kSendsPerSignal = 16;
 
 // More are dropped, as the fabric might have dropped them.
@@ -35,7 +35,7 @@ DatagramPort::DatagramPort(Adapter& adapter, network::Network& network)
       counters_(adapter.host().counters()),
       tag_(adapter.add_handler(*this)),
       depth_(adapter.sizes().datagram_depth),
-      inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInline)),
+      inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInlineDatagram)),
       handles_(adapter.port(), [&adapter] { return adapter.host().now(); }),
       pool_(adapter, *this) {
     const auto slots = adapter.pin_block(size_t{depth_} * kDatagramSlotSize, network::BlockUse::own);

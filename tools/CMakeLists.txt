@@ -1,3 +1,4 @@
+set(CMAKE_UNITY_BUILD OFF)
 find_package(CLI11 QUIET)
 find_package(fmt QUIET)
 find_package(nlohmann_json QUIET)

@@ -4,7 +4,7 @@
 
 enum {
     kWord = sizeof(uint64_t),
-    kGrowth = 64,
+    kAccessGrowth = 64,
     /* osc/rdma starts a put for each piece of a datatype, and waits only when the BTL is out of resources. */
     kTransfersMax = 256
 };
@@ -34,8 +34,8 @@ static btl_region local_only;
 bool btl_open_transfers(void) {
     OBJ_CONSTRUCT(&free_transfers, opal_free_list_t);
     return opal_free_list_init(&free_transfers, sizeof(struct transfer), opal_cache_line_size,
-                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, kTransfersMax, kGrowth, NULL, 0,
-                               NULL, NULL, NULL) == OPAL_SUCCESS;
+                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, kTransfersMax, kAccessGrowth, NULL,
+                               0, NULL, NULL, NULL) == OPAL_SUCCESS;
 }
 
 void btl_close_transfers(void) {

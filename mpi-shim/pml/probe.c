@@ -19,7 +19,7 @@ static int search(search_call call, int source, int tag, ompi_communicator_t* co
     return status >= TL_OK ? MPI_SUCCESS : tl_mpi_fail(status, from);
 }
 
-static void describe(const tl_message* message, int sender, ompi_status_public_t* status) {
+static void describe_message(const tl_message* message, int sender, ompi_status_public_t* status) {
     if (status != MPI_STATUS_IGNORE) {
         status->MPI_SOURCE = sender;
         status->MPI_TAG = (int)message->tag;
@@ -32,7 +32,7 @@ int pml_iprobe(int source, int tag, ompi_communicator_t* comm, int* found, ompi_
     tl_message message;
     const int error = search(tl_probe, source, tag, comm, found, &message);
     if (*found) {
-        describe(&message, pml_sender(comm, source, message.source), status);
+        describe_message(&message, pml_sender(comm, source, message.source), status);
     }
     return error;
 }
@@ -66,7 +66,7 @@ int pml_improbe(int source, int tag, ompi_communicator_t* comm, int* found, ompi
     claimed->req_ptr = (void*)(uintptr_t)match.handle;
     claimed->peer = pml_sender(comm, source, match.source);
     claimed->count = match.length;
-    describe(&match, claimed->peer, status);
+    describe_message(&match, claimed->peer, status);
     *message = claimed;
     return MPI_SUCCESS;
 }

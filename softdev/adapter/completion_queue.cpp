@@ -7,7 +7,6 @@
 namespace softdev {
 namespace {
 
-constexpr int kNonsenseByte = 0x5a;
 constexpr size_t kMostOvertaken = 3;
 
 bool are_ordered(const Completion& one, const Completion& other) {

@@ -4,7 +4,7 @@
 namespace softdev {
 namespace {
 
-constexpr const char* kCall = "ibv_create_qp";
+constexpr const char* kCreateCall = "ibv_create_qp";
 
 bool has_receives(ibv_qp_type type) {
     return type == IBV_QPT_RC || type == IBV_QPT_UD;
@@ -82,7 +82,7 @@ Qp* build(Context& home, const ibv_qp_init_attr_ex& wanted) {
     const ibv_qp_cap& cap = wanted.cap;
     QpRecord* record = allocate_record(home.adapter.qps, home.process.id);
     if (record == nullptr) {
-        return home.refuse_creation(ENOMEM, kCall, "the adapter has no more queue pairs");
+        return home.refuse_creation(ENOMEM, kCreateCall, "the adapter has no more queue pairs");
     }
     QueueRecord* queue = nullptr;
     if (has_receives(wanted.qp_type) && wanted.srq == nullptr) {
@@ -90,7 +90,7 @@ Qp* build(Context& home, const ibv_qp_init_attr_ex& wanted) {
                                ReceiveRing::bytes_for(cap.max_recv_wr, cap.max_recv_sge));
         if (queue == nullptr) {
             free_record(home.adapter.qps, *record);
-            return home.refuse_creation(ENOMEM, kCall, "the fabric is full");
+            return home.refuse_creation(ENOMEM, kCreateCall, "the fabric is full");
         }
         queue->pd = static_cast<Pd*>(wanted.pd)->serial();
     }
@@ -118,21 +118,22 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* given) {
     const ibv_qp_init_attr_ex wanted = normalised(*given, home.settings);
     const bool is_xrc = wanted.qp_type == IBV_QPT_XRC_SEND || wanted.qp_type == IBV_QPT_XRC_RECV;
     if (is_xrc ? !home.settings.xrc : !has_receives(wanted.qp_type)) {
-        return home.refuse_creation(EOPNOTSUPP, kCall, "the device has no such queue pairs");
+        return home.refuse_creation(EOPNOTSUPP, kCreateCall, "the device has no such queue pairs");
     }
     if ((given->comp_mask & ~kKnownFields) != 0 ||
         ((given->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 && given->create_flags != 0) ||
         (wanted.send_ops_flags & ~operations_of(wanted.qp_type, home.settings)) != 0) {
-        return home.refuse_creation(EOPNOTSUPP, kCall, "the device lacks a feature or operation asked for");
+        return home.refuse_creation(EOPNOTSUPP, kCreateCall,
+                                    "the device lacks a feature or operation asked for");
     }
-    if (!home.may_create(kCall)) {
+    if (!home.may_create(kCreateCall)) {
         return nullptr;
     }
     if (const char* objection = objection_to(home, wanted)) {
-        return home.refuse_creation(EINVAL, kCall, objection);
+        return home.refuse_creation(EINVAL, kCreateCall, objection);
     }
     if (home.created_qps >= home.settings.max_qp) {
-        return home.refuse_creation(ENOMEM, kCall, "the context has max_qp queue pairs");
+        return home.refuse_creation(ENOMEM, kCreateCall, "the context has max_qp queue pairs");
     }
     Qp* qp = build(home, wanted);
     if (qp == nullptr) {

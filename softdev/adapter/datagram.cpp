@@ -8,7 +8,6 @@ namespace softdev {
 namespace {
 
 constexpr uint32_t kUseOwnQkey = 1U << 31;
-constexpr int kNonsenseByte = 0x5a;
 constexpr uint32_t kMostOvertakers = 8;
 constexpr Nanoseconds kLongestDetour = 500 * kMicrosecond;
 

@@ -11,7 +11,7 @@
 namespace softdev {
 namespace {
 
-constexpr const char* kCall = "ibv_reg_mr";
+constexpr const char* kRegisterCall = "ibv_reg_mr";
 constexpr unsigned kRemoteChanges = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 constexpr unsigned kKnownAccess = IBV_ACCESS_LOCAL_WRITE | kRemoteChanges | IBV_ACCESS_REMOTE_READ |
                                   IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB;
@@ -72,24 +72,25 @@ struct Mr : Object, ibv_mr {
 ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, unsigned access) {
     Context& home = pd.home();
     Lock lock;
-    if (!home.may_create(kCall)) {
+    if (!home.may_create(kRegisterCall)) {
         return nullptr;
     }
     access &= ~IBV_ACCESS_OPTIONAL_RANGE;
     if ((access & IBV_ACCESS_ON_DEMAND) != 0) {
-        return home.refuse_creation(EOPNOTSUPP, kCall, "the device has no on-demand paging");
+        return home.refuse_creation(EOPNOTSUPP, kRegisterCall, "the device has no on-demand paging");
     }
     if ((access & ~kKnownAccess) != 0) {
-        return home.refuse_creation(EINVAL, kCall, "unknown access flags");
+        return home.refuse_creation(EINVAL, kRegisterCall, "unknown access flags");
     }
     if ((access & kRemoteChanges) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
-        return home.refuse_creation(EINVAL, kCall, "remote write and atomic access need local write access");
+        return home.refuse_creation(EINVAL, kRegisterCall,
+                                    "remote write and atomic access need local write access");
     }
     if (length == 0 || length > UINTPTR_MAX - getpagesize() - reinterpret_cast<uintptr_t>(address)) {
-        return home.refuse_creation(EINVAL, kCall, "the range is empty or wraps around");
+        return home.refuse_creation(EINVAL, kRegisterCall, "the range is empty or wraps around");
     }
     if ((iova - reinterpret_cast<uintptr_t>(address)) % getpagesize() != 0) {
-        return home.refuse_creation(EINVAL, kCall, "the iova and the address differ within a page");
+        return home.refuse_creation(EINVAL, kRegisterCall, "the iova and the address differ within a page");
     }
     const Pages pages = pages_around(address, length);
     const auto over_limit = [&] {
@@ -102,15 +103,15 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
             can_pin(pages, (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0, home.settings.pin);
         lock.lock();
         if (!pinned) {
-            return home.refuse_creation(EFAULT, kCall, "the memory is not mapped with that access");
+            return home.refuse_creation(EFAULT, kRegisterCall, "the memory is not mapped with that access");
         }
     }
     if (over_limit()) {
-        return home.refuse_creation(ENOMEM, kCall, "it would exceed memlock");
+        return home.refuse_creation(ENOMEM, kRegisterCall, "it would exceed memlock");
     }
     RegionRecord* record = allocate_record(home.adapter.regions, home.process.id);
     if (record == nullptr) {
-        return home.refuse_creation(ENOMEM, kCall, "the adapter has no more regions");
+        return home.refuse_creation(ENOMEM, kRegisterCall, "the adapter has no more regions");
     }
     record->lkey = (record->index + 1) << kKeyTagBits | (record->lkey + 1) % kRemoteKeyBit;
     record->access = access;

@@ -5,7 +5,7 @@
 namespace softdev {
 namespace {
 
-constexpr const char* kCall = "ibv_modify_qp";
+constexpr const char* kModifyCall = "ibv_modify_qp";
 constexpr uint8_t kMaxTimerCode = 31;
 constexpr uint8_t kMaxRetries = 7;
 
@@ -172,7 +172,7 @@ int modify(Qp& qp, const ibv_qp_attr& given, int mask) {
     const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? given.qp_state : from;
     const std::optional<Masks> masks = masks_for(qp.type(), from, to);
     if (!masks || ((mask & IBV_QP_CUR_STATE) != 0 && given.cur_qp_state != from)) {
-        return home.refuse(EINVAL, kCall, "there is no such change from its present state");
+        return home.refuse(EINVAL, kModifyCall, "there is no such change from its present state");
     }
     mask &= ~(IBV_QP_STATE | inapplicable_bits(qp.type()));
     const int missing = masks->required & ~mask;
@@ -180,7 +180,7 @@ int modify(Qp& qp, const ibv_qp_attr& given, int mask) {
     if (missing != 0 || surplus != 0) {
         home.explain("from state %d to %d, the mask lacks %#x and must not have %#x", from, to, missing,
                      surplus);
-        return home.refuse(EINVAL, kCall, "wrong attribute mask");
+        return home.refuse(EINVAL, kModifyCall, "wrong attribute mask");
     }
     if (to == IBV_QPS_RESET) {
         reset(qp);
@@ -189,7 +189,7 @@ int modify(Qp& qp, const ibv_qp_attr& given, int mask) {
     } else {
         const ibv_qp_attr wanted = merged(qp.record.attributes, given, mask);
         if (const char* objection = objection_to(home, wanted, mask)) {
-            return home.refuse(EINVAL, kCall, objection);
+            return home.refuse(EINVAL, kModifyCall, objection);
         }
         store_attributes(qp, wanted, mask, to == IBV_QPS_RTR);
         advance(qp.record, from, to);
@@ -207,7 +207,7 @@ SOFTDEV_EXPORT int ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mas
     const Lock lock;
     Qp& qp = qp_of(verbs);
     if (qp.home().is_inherited()) {
-        return qp.home().refuse(EACCES, kCall, "the queue pair belongs to the parent of this process");
+        return qp.home().refuse(EACCES, kModifyCall, "the queue pair belongs to the parent of this process");
     }
     reap_the_dead(qp.home().process.id);
     qp.attend();

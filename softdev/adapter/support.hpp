@@ -11,6 +11,9 @@
 
 namespace softdev {
 
+// What fills the fields and bytes that mean nothing.
+inline constexpr int kNonsenseByte = 0x5a;
+
 using Nanoseconds = int64_t;
 
 inline constexpr Nanoseconds kMicrosecond = 1000;

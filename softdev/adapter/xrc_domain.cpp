@@ -7,7 +7,7 @@
 namespace softdev {
 namespace {
 
-constexpr const char* kCall = "ibv_open_xrcd";
+constexpr const char* kDomainCall = "ibv_open_xrcd";
 constexpr uint64_t kNoDevice = UINT64_MAX;
 constexpr int kMostAttempts = 200;
 constexpr uint32_t kLongestBackoffMicroseconds = 500;
@@ -49,38 +49,39 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
     const Lock lock;
     Context& home = context_of(context);
     if (!home.settings.xrc) {
-        return home.refuse_creation(EOPNOTSUPP, kCall, "the device has no XRC");
+        return home.refuse_creation(EOPNOTSUPP, kDomainCall, "the device has no XRC");
     }
-    if (!home.may_create(kCall)) {
+    if (!home.may_create(kDomainCall)) {
         return nullptr;
     }
     if (attributes->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS)) {
-        return home.refuse_creation(EINVAL, kCall, "comp_mask must name the descriptor and the flags");
+        return home.refuse_creation(EINVAL, kDomainCall, "comp_mask must name the descriptor and the flags");
     }
     const bool is_private = attributes->fd == -1;
     const bool may_create = is_private || (attributes->oflags & O_CREAT) != 0;
     const bool exclusive = (attributes->oflags & O_EXCL) != 0;
     struct stat file {};
     if (!is_private && fstat(attributes->fd, &file) != 0) {
-        return home.refuse_creation(EBADF, kCall, "the descriptor is not open");
+        return home.refuse_creation(EBADF, kDomainCall, "the descriptor is not open");
     }
     DomainRecord* record = allocate_record(home.adapter.domains, home.process.id);
     if (record == nullptr) {
-        return home.refuse_creation(ENOMEM, kCall, "the adapter has no more domains");
+        return home.refuse_creation(ENOMEM, kDomainCall, "the adapter has no more domains");
     }
     record->name = is_private ? DomainName{kNoDevice, next_serial()} : DomainName{file.st_dev, file.st_ino};
     record->settled = false;
     const bool exists = exists_already(home, *record, exclusive);
     if (exists ? exclusive : !may_create) {
         release_domain(home.adapter, *record);
-        return exists ? home.refuse_creation(EINVAL, kCall, "O_EXCL, and the domain exists")
-                      : home.refuse_creation(EAGAIN, kCall, "no O_CREAT, and the domain does not exist");
+        return exists
+                   ? home.refuse_creation(EINVAL, kDomainCall, "O_EXCL, and the domain exists")
+                   : home.refuse_creation(EAGAIN, kDomainCall, "no O_CREAT, and the domain does not exist");
     }
     const int pin = is_private ? -1 : pin_inode(attributes->fd);
     if (!is_private && pin < 0) {
         const int error = errno;
         release_domain(home.adapter, *record);
-        return home.refuse_creation(error, kCall, "cannot hold on to the file");
+        return home.refuse_creation(error, kDomainCall, "cannot hold on to the file");
     }
     record->settled = true;
     return home.create<Xrcd>(*record, pin);

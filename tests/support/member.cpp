@@ -18,7 +18,10 @@ uint64_t word_at(size_t offset, uint64_t seed) {
 }
 
 Endpoint open(const Layout& layout, uint32_t rank, std::function<Address(Rank)> lookup) {
-    if (softdev_configure(layout.adapter.empty() ? nullptr : layout.adapter.c_str()) != 0 ||
+    // A test's own settings come after the profile that the suite runs under.
+    const char* profile = std::getenv("TRUNKLINE_SOFTDEV");
+    const std::string adapter = (profile == nullptr ? "" : profile + std::string(",")) + layout.adapter;
+    if (softdev_configure(adapter.c_str()) != 0 ||
         softdev_set_thread_host(layout.host_of(rank).c_str()) != 0) {
         throw std::runtime_error(softdev_last_error());
     }
