@@ -19,6 +19,13 @@ constexpr Duration kPausePerPeer = std::chrono::microseconds(50);
 
 bool Parting::say_goodbye() noexcept {
     if (rounds_ == 0) {
+        // Those whose goodbye came while frames to them were in flight are still waiting for its answer.
+        for (Route& route : network_.routes()) {
+            if (route.peer->failure == Status::peer_gone && !route.parted) {
+                route.parted = true;
+                network_.fabric().signal(route, {.kind = SignalKind::farewell});
+            }
+        }
         tell_all(network_.host().now());
     }
     const auto& routes = network_.routes();

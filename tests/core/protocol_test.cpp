@@ -109,7 +109,7 @@ TEST(Allowances, AnIdleHolderIsAskedForItsOwnAndALostOnesComesBack) {
     const auto ask = [&] {
         script.link->sent.clear();
         EXPECT_EQ(script.engine.receiver().post({kAnyRank, 0, 0}, {}, Wrid{}), Status::ok);
-        script.feed(frame::Offer{.whole = 1, .send = kTheirs});
+        script.feed(frame::Offer{.whole = 1, .wants_allowance = 1, .send = kTheirs});
     };
     std::vector<Peer*> holders;
     uint64_t promised = 0;

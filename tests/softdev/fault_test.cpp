@@ -124,15 +124,17 @@ TEST_F(Faults, BrokenSendArrivedWasFlushedOrNever) {
     EXPECT_EQ(outcomes, (std::set<int>{-1, IBV_WC_SUCCESS, IBV_WC_WR_FLUSH_ERR}));
 }
 
-TEST_F(Faults, BreakOnDemandSparesDatagramsAndOtherContexts) {
+TEST_F(Faults, BreakOnDemandSparesOtherContextsAndDatagramsUnlessNamed) {
     Pair pair;
     ibv_qp* datagrams = pair.a.make_ready_ud_qp();
-    EXPECT_EQ(softdev_break_qps(pair.a.context, datagrams->qp_num), 0);
     EXPECT_EQ(softdev_break_qps(pair.a.context, 0), 1);
     EXPECT_EQ(pair.a.expect_event(IBV_EVENT_QP_FATAL).element.qp, pair.sender);
     EXPECT_EQ(state_of(pair.receiver), IBV_QPS_RTS);
     EXPECT_EQ(softdev_break_qps(nullptr, 0), 1);
     EXPECT_EQ(state_of(pair.receiver), IBV_QPS_ERR);
+    EXPECT_EQ(state_of(datagrams), IBV_QPS_RTS);
+    EXPECT_EQ(softdev_break_qps(pair.a.context, datagrams->qp_num), 1);
+    EXPECT_EQ(state_of(datagrams), IBV_QPS_ERR);
 }
 
 TEST_F(Faults, SilentHostAnswersAgainLater) {

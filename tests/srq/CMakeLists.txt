@@ -1,6 +1,7 @@
 # Whole endpoints on the software adapter. The trunks' tests share the binary, and so its helpers.
 add_executable(link_tests traffic.cpp budgets_test.cpp connections_test.cpp eager_buffers_test.cpp
-                          recovery_test.cpp sizing_test.cpp trouble_test.cpp ../xrc/node_file_test.cpp ../xrc/trunks_test.cpp)
+                          host_test.cpp peer_memory_test.cpp recovery_test.cpp sizing_test.cpp trouble_test.cpp
+                          ../xrc/node_file_test.cpp ../xrc/trunks_test.cpp)
 target_link_libraries(link_tests PRIVATE test_support trunkline_xrc GTest::gtest_main)
 
 function(add_link_test name filter)
@@ -13,6 +14,9 @@ add_link_test(trunks "Trunks.*:NodeFiles.*")
 add_link_test(budgets "Over/Budgets.*:IncomingBudget.*:Memlock.*")
 add_link_test(pools "Over/Pools.*:Sizing.*")
 add_link_test(eager_buffers "Over/EagerBuffers.*")
+add_link_test(host "Over/NetworkHost.*/xrc_ud:Over/NetworkHost.*/rc")
+add_link_test(host.rest "Over/NetworkHost.*-*/xrc_ud:*/rc" LABELS full)
+add_link_test(peer_memory "Over/PeerMemory.*" LABELS release-only)
 add_link_test(recovery "Over/Recovery.*")
 add_link_test(trouble.xrc "Over/Trouble.*/xrc")
 foreach(links rc xrc_ud)

@@ -100,21 +100,31 @@ TEST_P(Budgets, ADeviceThatRefusesTheNinthQueuePairLowersTheBudget) {
     }
 }
 
-TEST_P(Budgets, EachCreationCallFailsInTurnAndNothingLeaks) {
-    const Layout layout = over(GetParam());
+using Pools = OverEachLink;
+RUN_OVER_THE_NETWORK(Pools);
+
+TEST_P(Pools, EachCreationCallFailsInTurnAndNothingLeaks) {
+    const Layout layout = over(GetParam(), 4, 2);
     for (int call = 1;; ++call) {
         SCOPED_TRACE("failing call " + std::to_string(call));
         const softdev_census before = census();
         try {
-            // Making a member starts the adapter's count again, so only the second one's calls are counted.
+            // Making a member starts the adapter's count again, so no earlier one's start is counted.
             Layout failing = layout;
             failing.adapter = "fail_create=" + std::to_string(call);
             Member first(layout, 0, {});
-            Member second(failing, 1, [&](Rank) { return first->address(); });
+            Member neighbour(layout, 2, [&](Rank) { return first->address(); });
+            Member last(failing, 3, [&](Rank) { return first->address(); });
             const Data data = pattern(100 * kKiB, 1);
-            const Wrid send = second.send(0, 1, data);
-            first.recv_pattern(TL_ANY_SOURCE, 1, data.size(), 1);
-            EXPECT_EQ(second.finish(send).status, Status::ok);
+            // Over xrc, the neighbour makes the target and the last one opens it.
+            first->add_peer(neighbour->address());
+            first->add_peer(last->address());
+            for (auto [from, to] :
+                 {std::pair(&first, &neighbour), std::pair(&first, &last), std::pair(&last, &first)}) {
+                const Wrid send = from->send(number((*to)->rank()), 1, data);
+                to->recv_pattern(TL_ANY_SOURCE, 1, data.size(), 1);
+                EXPECT_EQ(from->finish(send).status, Status::ok);
+            }
         } catch (const Error& error) {
             EXPECT_TRUE(error.status() == Status::device || error.status() == Status::no_resource)
                 << error.what();
@@ -139,9 +149,6 @@ TEST_P(Budgets, ADeviceWithNoQueuePairToSpareGivesAClearError) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "refuses a queue pair", job[0]->last_error());
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "rank 0 on host0", job[0]->last_error());
 }
-
-using Pools = OverEachLink;
-RUN_OVER_THE_NETWORK(Pools);
 
 TEST_P(Pools, StartSmallAndGrowWithinThePinnedBudget) {
     for (const uint64_t budget : {512 * kKiB, 4 * kMiB}) {
@@ -227,7 +234,7 @@ TEST_P(Pools, SixteenSendersMeetEightBuffersAndAPause) {
             job[rank].send(0, 1, sent.back());
         }
     }
-    const auto resumes = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+    const auto resumes = std::chrono::steady_clock::now() + std::chrono::seconds(2);
     while (std::chrono::steady_clock::now() < resumes) {
         for (uint32_t rank = 1; rank < job.size(); ++rank) {
             job[rank].poll(std::chrono::milliseconds(1));

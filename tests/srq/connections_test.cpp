@@ -67,7 +67,7 @@ TEST_P(Connections, ShortMessagesCostOneRequestAndFewCompletions) {
         run_flows(job, {{0, 1}}, std::vector<size_t>(20, 8));
     }
     EXPECT_LT(job[0].counter("work_requests") - requests, kMessages * 11 / 10);
-    EXPECT_LT(job[0].counter("send_completions") - completions, kMessages / 8);
+    EXPECT_LT(job[0].counter("send_completions") - completions, kMessages / 10);
 }
 
 TEST_P(Connections, SurviveLostDoubledAndReorderedHandshakes) {
@@ -87,7 +87,20 @@ TEST_P(Connections, ThirtyTwoRanksContactOneAtOnce) {
     EXPECT_EQ(job[0].counter("incoming_peak"), 32);
 }
 
-TEST_P(Connections, FirstContactIsOneSidedAndThePeerComputes) {
+TEST_P(Connections, TheDumpSaysWhenAHandshakeIsAwaited) {
+    Job job(over(GetParam()));
+    ASSERT_EQ(softdev_silence_host("host1", 1), 0);
+    const Wrid send = job[0].send(1, 1, {}, TL_SEND_SYNC);
+    job.run_until([&] { return job[0]->report(TL_REPORT_PENDING).find("a handshake") != std::string::npos; });
+    ASSERT_EQ(softdev_silence_host("host1", 0), 0);
+    job.finish(1, job[1].recv(0, 1, {}));
+    EXPECT_EQ(job.finish(0, send).status, Status::ok);
+}
+
+using Strangers = OverEachLink;
+RUN_OVER_THE_NETWORK(Strangers);
+
+TEST_P(Strangers, FirstContactIsOneSidedAndThePeerComputes) {
     for (const uint32_t owner : {0U, 1U, 2U}) {
         for (const std::string first : {"put", "get", "atomic"}) {
             SCOPED_TRACE(first + " to rank " + std::to_string(owner));
@@ -192,9 +205,6 @@ TEST(LinkChoice, ColdPeersUseDatagramsAndBusyOnesEarnATrunk) {
     EXPECT_EQ(job[2].counter("send_qps_peak") + job[2].counter("incoming_peak"), 0);
 }
 
-using Strangers = OverEachLink;
-RUN_OVER_THE_NETWORK(Strangers);
-
 TEST_P(Strangers, ARestartedRankGetsNoFrameOfItsPredecessors) {
     const Layout layout = over(GetParam()).with("peer_timeout", "1s");
     Address old_address;
@@ -214,6 +224,29 @@ TEST_P(Strangers, ARestartedRankGetsNoFrameOfItsPredecessors) {
     EXPECT_EQ(successor.finish(receive).status, Status::unreachable);
     EXPECT_GT(sender.counter("strays_dropped"), 0);
     EXPECT_EQ(sender.finish(send).status, Status::unreachable);
+}
+
+TEST_P(Strangers, TwoJobsOnTheSameNodesStayApart) {
+    Layout layout = over(GetParam());
+    const auto make = [&](uint32_t rank, uint64_t key) {
+        softdev_set_thread_host(layout.host_of(rank).c_str());
+        return Endpoint::create(Rank{rank}, 2, {.settings = layout.settings, .job_key = key});
+    };
+    ASSERT_EQ(softdev_configure(nullptr), 0);
+    std::array endpoints{make(0, 1), make(1, 1), make(0, 2), make(1, 2)};
+    EXPECT_THROW(endpoints[0].add_peer(endpoints[3].address()), Error);
+    std::array<Data, 2> sent{pattern(8, 0), pattern(8, 1)};
+    std::array<Data, 2> received{Data(8), Data(8)};
+    for (size_t job = 0; job < 2; ++job) {
+        endpoints[2 * job].add_peer(endpoints[2 * job + 1].address());
+        ASSERT_EQ(endpoints[2 * job].send({Rank{1}, 1}, sent[job], Wrid{1}), Status::ok);
+    }
+    for (size_t job = 0; job < 2; ++job) {
+        std::array<Completion, 1> completion;
+        ASSERT_EQ(endpoints[2 * job + 1].recv({Rank{TL_ANY_SOURCE}, 1}, received[job], Wrid{2}), Status::ok);
+        ASSERT_EQ(endpoints[2 * job + 1].wait(completion, kPatience), 1);
+        EXPECT_TRUE(has_pattern(received[job], job));
+    }
 }
 
 TEST_P(Strangers, AServerLearnsItsClientsFromTheirFirstMessage) {

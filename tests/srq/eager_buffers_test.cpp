@@ -40,6 +40,7 @@ TEST_P(EagerBuffers, ABusyPeerEarnsOneForTheSizesBetweenTheThresholds) {
     EXPECT_EQ(job[1].counter("eager_buffers"), 1);
     EXPECT_EQ(job[0].counter("eager_buffers"), 0);
     for (const size_t length : {size_t{512}, 8 * kKiB, 8 * kKiB + 1, 32 * kKiB}) {
+        job.exchange(0, 1, length);  // for an allowance
         const uint64_t written = census().total[SOFTDEV_WRITE_BYTES];
         const uint64_t buffered = buffered_by(job, 0, 1, length);
         EXPECT_EQ(buffered, length + 24);

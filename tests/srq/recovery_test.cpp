@@ -104,6 +104,27 @@ TEST_P(Recovery, BreaksBetweenSuccessfulGetsDoNotAddUp) {
     }
 }
 
+TEST_P(Recovery, AnInterruptedAtomicOfTheAdapterIsNeverRunTwice) {
+    Layout layout = over(GetParam());
+    layout.adapter = "break_qp=0.1";
+    Job job(layout);
+    uint64_t word = 0;
+    const Region region =
+        job[1]->expose(std::as_writable_bytes(std::span(&word, 1)), TL_EXPOSE_ADAPTER_ATOMICS);
+    unsigned unknown = 0;
+    for (unsigned bit = 0; bit < 63; ++bit) {
+        uint64_t previous = 0;
+        const uint64_t added = uint64_t{1} << bit;
+        const Wrid add =
+            job[0].start([&](Wrid id) { return job[0]->fetch_add(region.key(), 0, added, &previous, id); });
+        const Status status = job.finish(0, add).status;
+        unknown += status == Status::outcome_unknown ? 1 : 0;
+        ASSERT_TRUE(status == Status::outcome_unknown || (status == Status::ok && (word & added) != 0));
+        ASSERT_LT(word, 2 * added);
+    }
+    EXPECT_GT(unknown, 0);
+}
+
 TEST_P(Recovery, AFailedDatagramQueuePairIsStartedAgain) {
     Job job(over(GetParam() + ",ud"));
     job.exchange(0, 1);

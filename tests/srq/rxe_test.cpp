@@ -44,6 +44,18 @@ TEST_P(Rxe, ReadsAndAddsThroughTheAdapterItselfIncluded) {
     EXPECT_EQ(previous[1], previous[0] + 5);
 }
 
+TEST_P(Rxe, KeepsItsPinnedPagesAcrossAFork) {
+    run_processes(on_the_device(GetParam(), 2), fork_during_transfer);
+}
+
+TEST_P(Rxe, WritesMediumMessagesIntoEagerBuffers) {
+    Job job(on_the_device(GetParam(), 2).with("pinned_budget", "4M"));
+    for (int round = 0; round < 10; ++round) {
+        run_flows(job, {{0, 1}}, {600, 20 * kKiB, 8, 5000, 32 * kKiB, 600, 600, 600});
+    }
+    EXPECT_GT(job[0].counter("eager_buffer_bytes"), 256 * kKiB);
+}
+
 TEST_P(Rxe, ReportsADeathAndGoesOn) {
     run_processes(on_the_device(GetParam(), 3), [](Process& self) {
         constexpr uint64_t kMessages = 20;

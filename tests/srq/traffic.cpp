@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "tests/shm/child.hpp"
+
 namespace test {
 
 Flows all_to_all(uint32_t ranks) {
@@ -71,6 +73,42 @@ std::vector<size_t> mixed_lengths(unsigned repeats) {
         lengths.insert(lengths.end(), {8000, 8, 1500, 0, 70000, 100, 9000, 1});
     }
     return lengths;
+}
+
+namespace {
+
+void pass_on(Process& self, uint32_t step, size_t length, const std::function<void()>& meanwhile) {
+    const Data sent = pattern(length, self.rank());
+    Data received(length);
+    const uint32_t from = (self.rank() + self.size() - step) % self.size();
+    const std::array wrids{self->recv(from, 1, received),
+                           self->send((self.rank() + step) % self.size(), 1, sent)};
+    meanwhile();
+    for (const Wrid wrid : wrids) {
+        EXPECT_EQ(self->finish(wrid).status, Status::ok) << self.member()->last_error();
+    }
+    EXPECT_TRUE(has_pattern(received, from));
+}
+
+}  // namespace
+
+void pass_on(Process& self, uint32_t step, size_t length) {
+    pass_on(self, step, length, [] {});
+}
+
+void fork_during_transfer(Process& self) {
+    pass_on(self, 1, kMiB);
+    pass_on(self, 1, 8 * kMiB, [&] {
+        self->poll(std::chrono::milliseconds(1));
+        tl::shm_test::Child child([&] {
+            tl_close(self.member()->handle());
+            return 0;
+        });
+        EXPECT_EQ(child.join(), 0);
+    });
+    pass_on(self, 1, 8);
+    pass_on(self, 1, kMiB);
+    EXPECT_EQ(self->counter("reconnects"), 0);
 }
 
 uint64_t sum_of(Job& job, const std::string& counter) {

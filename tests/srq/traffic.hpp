@@ -21,6 +21,12 @@ uint64_t run_flows(Job& job, const Flows& flows, const std::vector<size_t>& leng
 // Of every size class, and one rendezvous, in an order in which the short ones could overtake.
 std::vector<size_t> mixed_lengths(unsigned repeats = 1);
 
+// Sends a checked message `step` ranks on, and receives the one from as far back.
+void pass_on(Process& self, uint32_t step, size_t length);
+
+// For two ranks. Each forks a child that closes its copy of the endpoint, while 8 MiB are on their way.
+void fork_during_transfer(Process& self);
+
 uint64_t sum_of(Job& job, const std::string& counter);
 uint64_t largest(Job& job, const std::string& counter);
 

@@ -1,4 +1,5 @@
 // One peer's trouble is its own: processes that are stopped, killed, cut off, or closing.
+#include <algorithm>
 #include <csignal>
 #include <random>
 #include <thread>
@@ -73,10 +74,53 @@ TEST_P(Trouble, AStoppedRankIsFloodedWhileItsNeighboursTrafficGoesOn) {
     });
 }
 
+TEST_P(Trouble, AStoppedRankDoesNotSpoilItsNeighboursAtomics) {
+    constexpr uint64_t kFlood = 3000;
+    constexpr uint64_t kAdds = 20;
+    run_processes(over(GetParam(), 4, 2), [](Process& self) {
+        if (self.rank() == kVictim) {
+            ping_pong(self, 0, 40);
+            self.await(kDone);
+            for (uint64_t index = 0; index < kFlood; ++index) {
+                self->recv_pattern(0, kTag, 8, 1);
+            }
+        } else if (self.rank() == kNeighbour) {
+            uint64_t word = 0;
+            const Region region =
+                self.member()->expose(std::as_writable_bytes(std::span(&word, 1)), TL_EXPOSE_ADAPTER_ATOMICS);
+            ping_pong(self, 0, 40);
+            self->finish(self->send(0, kTag, std::as_bytes(std::span(&region.key(), 1))));
+            self.await(kDone);
+        } else if (self.rank() == 0) {
+            ping_pong(self, kVictim, 40);
+            ping_pong(self, kNeighbour, 40);
+            Key key{};
+            self->finish(self->recv(kNeighbour, kTag, std::as_writable_bytes(std::span(&key, 1))));
+            self.signal(kVictim, SIGSTOP);
+            const Data data = pattern(8, 1);
+            std::vector<Wrid> sends(kFlood);
+            std::ranges::generate(sends, [&] { return self->send(kVictim, kTag, data); });
+            for (uint64_t add = 0, previous = 0; add < kAdds; ++add) {
+                const Wrid atomic =
+                    self->start([&](Wrid id) { return self.member()->fetch_add(key, 0, 1, &previous, id); });
+                EXPECT_EQ(self->finish(atomic).status, Status::ok);
+                EXPECT_EQ(previous, add);
+                self->poll(5ms);
+            }
+            self.signal(kVictim, SIGCONT);
+            self.raise(kDone);
+            for (const Wrid send : sends) {
+                ASSERT_EQ(self->finish(send).status, Status::ok);
+            }
+        }
+    });
+}
+
 enum class Moment { before_contact, in_the_handshake, in_a_transfer, while_awaited };
 
 void kill_at(Moment moment, const std::string& links) {
-    run_processes(over(links, 4, 2), [moment](Process& self) {
+    // A death that took five seconds to notice would be reported as a silent host.
+    run_processes(over(links, 4, 2).with("peer_timeout", "4s"), [moment](Process& self) {
         const bool has_contact = moment == Moment::in_a_transfer || moment == Moment::while_awaited;
         // Zeroed without being touched, since two of the ranks never use it.
         const size_t length = moment == Moment::in_a_transfer ? 64 * kMiB : 8;
@@ -158,7 +202,9 @@ TEST_P(Trouble, ASilentHostIsUnreachableAfterTheTimeout) {
     run_flows(job, all_to_all(3), mixed_lengths(3));
     ASSERT_EQ(softdev_silence_host("host2", 1), 0);
     const Data data = pattern(8, 1);
-    const Completion completion = job.finish(0, job[0].send(2, kTag, data, TL_SEND_SYNC));
+    const Wrid send = job[0].send(2, kTag, data, TL_SEND_SYNC);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "an acknowledgement", job[0]->report(TL_REPORT_PENDING));
+    const Completion completion = job.finish(0, send);
     ASSERT_EQ(softdev_silence_host("host2", 0), 0);
     EXPECT_EQ(completion.status, Status::unreachable);
     for (const char* part : {"rank 2 on host2", "TRUNKLINE_PEER_TIMEOUT", "rank 0 on host0", "LID"}) {
@@ -190,12 +236,14 @@ TEST_P(Trouble, EveryRoundOfStartBarrierAndCloseEnds) {
             const auto dawdle = [&] {
                 std::this_thread::sleep_for(std::chrono::microseconds(random() % 4000));
             };
-            // The last host takes no part. Each other rank's first contact is its last operation.
+            // The last host takes no part. The others run a barrier, whose second step is a first contact.
             if (self.rank() < 4) {
-                dawdle();
-                self->send_pattern((self.rank() + 2) % 4, kTag, 8, round);
-                dawdle();
-                self->recv_pattern((self.rank() + 2) % 4, kTag, 8, round);
+                for (const uint32_t partner : {self.rank() ^ 1, self.rank() ^ 2}) {
+                    dawdle();
+                    self->send_pattern(partner, kTag, 8, round);
+                    dawdle();
+                    self->recv_pattern(partner, kTag, 8, round);
+                }
             }
             dawdle();
             EXPECT_LE(self->counter("send_qps_peak"), self.rank() < 4 ? 1 : 0);

@@ -30,6 +30,7 @@ struct Layout {
     Settings settings;
     std::string adapter;  // as in TRUNKLINE_SOFTDEV
     bool thread_safe = false;
+    std::function<void()> before_start;  // in each rank's process, for run_processes
 
     Layout& with(const std::string& name, const std::string& value);
     std::string host_of(uint32_t rank) const { return "host" + std::to_string(rank / ranks_per_host); }

@@ -37,8 +37,10 @@ void sleep_until(Condition condition) {
 
 [[noreturn]] void run_rank(const Layout& layout, uint32_t rank, Noticeboard& board,
                            const std::function<void(Process&)>& body) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     try {
+        if (layout.before_start) {
+            layout.before_start();
+        }
         Process process(layout, rank, board);
         try {
             body(process);
@@ -122,10 +124,15 @@ void run_processes(const Layout& layout, const std::function<void(Process&)>& bo
     Noticeboard& board = *new (shared) Noticeboard{};
     ASSERT_LE(layout.ranks, board.ranks.size());
     std::fflush(nullptr);
+    const pid_t parent = ::getpid();
     std::vector<uint32_t> running;
     for (uint32_t rank = 0; rank < layout.ranks && !testing::Test::HasFailure(); ++rank) {
         const pid_t child = ::fork();
         if (child == 0) {
+            // The parent may have died before the signal was asked for.
+            if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) {
+                ::_exit(1);
+            }
             run_rank(layout, rank, board, body);
         }
         EXPECT_GT(child, 0);

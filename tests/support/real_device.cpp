@@ -13,7 +13,7 @@ int softdev_attach() {
 }
 
 int softdev_configure(const char* settings) {
-    return settings == nullptr ? 0 : EINVAL;
+    return *settings == '\0' ? 0 : EINVAL;
 }
 
 int softdev_set_thread_host(const char* /*name*/) {

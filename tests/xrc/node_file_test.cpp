@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "os/local_socket.hpp"
+#include "tests/shm/child.hpp"
 
 namespace tl::xrc {
 namespace {
@@ -38,6 +39,19 @@ TEST_F(NodeFiles, LeaveTheirNameFreeWhenTheLastGoes) {
         EXPECT_FALSE(os::listen_local(name));
     }
     EXPECT_TRUE(os::listen_local(name));
+}
+
+TEST_F(NodeFiles, AreNotSharedWithAnotherUser) {
+    if (::geteuid() != 0) {
+        GTEST_SKIP() << "only root can start processes of two users";
+    }
+    constexpr uid_t kNobody = 65534;
+    const NodeFile own(name, wakers, log);
+    shm_test::Child stranger([&] {
+        const os::DescriptorSet own_wakers;
+        return ::setuid(kNobody) == 0 && NodeFile(name, own_wakers, log).node() != own.node() ? 0 : 1;
+    });
+    EXPECT_EQ(stranger.join(), 0);
 }
 
 TEST_F(NodeFiles, DoNotWaitLongForAStoppedNeighbour) {

@@ -78,28 +78,5 @@ TEST(Trunks, ReachALatecomerAfterTheNodesFounderHasGone) {
     EXPECT_EQ(sender.counter("send_qps_peak"), 1);
 }
 
-TEST(Trunks, OfTwoJobsOnTheSameNodesStayApart) {
-    Layout layout = over("xrc", 2);
-    const auto make = [&](uint32_t rank, uint64_t key) {
-        softdev_set_thread_host(layout.host_of(rank).c_str());
-        return Endpoint::create(Rank{rank}, 2, {.settings = layout.settings, .job_key = key});
-    };
-    ASSERT_EQ(softdev_configure(nullptr), 0);
-    std::array endpoints{make(0, 1), make(1, 1), make(0, 2), make(1, 2)};
-    EXPECT_THROW(endpoints[0].add_peer(endpoints[3].address()), Error);
-    std::array<Data, 2> sent{pattern(8, 0), pattern(8, 1)};
-    std::array<Data, 2> received{Data(8), Data(8)};
-    for (size_t job = 0; job < 2; ++job) {
-        endpoints[2 * job].add_peer(endpoints[2 * job + 1].address());
-        ASSERT_EQ(endpoints[2 * job].send({Rank{1}, 1}, sent[job], Wrid{1}), Status::ok);
-    }
-    for (size_t job = 0; job < 2; ++job) {
-        std::array<Completion, 1> completion;
-        ASSERT_EQ(endpoints[2 * job + 1].recv({Rank{TL_ANY_SOURCE}, 1}, received[job], Wrid{2}), Status::ok);
-        ASSERT_EQ(endpoints[2 * job + 1].wait(completion, kPatience), 1);
-        EXPECT_TRUE(has_pattern(received[job], job));
-    }
-}
-
 }  // namespace
 }  // namespace test

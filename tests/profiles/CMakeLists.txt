@@ -1,0 +1,19 @@
+# The suites of whole endpoints again, under each profile of the software adapter. Left out are the tests that
+# never reach an adapter, and those that need what the profile's device lacks.
+set(elsewhere "*/shm:Long*:*/LongFlow.*:*/Huge.*:NodeFiles.*:Over/PeerMemory.*")
+set(without_xrc "*/xrc*:Trunks.*:IncomingBudget.*:Memlock.*:LinkChoice.*:Sizing.*:Soak.*")
+
+function(add_profile_tests profile left_out)
+    foreach(suite api link)
+        add_test(NAME profiles.${profile}.${suite} COMMAND ${suite}_tests --gtest_filter=-${elsewhere}:${left_out})
+        set_tests_properties(profiles.${profile}.${suite} PROPERTIES
+            LABELS "full;release-only" TIMEOUT 1800
+            ENVIRONMENT "TRUNKLINE_SOFTDEV=profile=${profile};RC_PARAMS=seed=1 max_success=25 noshrink=1")
+    endforeach()
+endfunction()
+
+add_profile_tests(no-xrc "${without_xrc}")
+add_profile_tests(no-open-qp "${without_xrc}")
+foreach(profile open-first roce infiniband port-down two-adapters small)
+    add_profile_tests(${profile} "")
+endforeach()

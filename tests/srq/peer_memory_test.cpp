@@ -1,0 +1,51 @@
+// What a contacted, idle peer costs.
+#include <malloc.h>
+
+#include <deque>
+
+#include "tests/shm/child.hpp"
+#include "tests/srq/traffic.hpp"
+
+namespace test {
+namespace {
+
+using PeerMemory = OverEachLink;
+INSTANTIATE_TEST_SUITE_P(Over, PeerMemory, testing::Values("ud", "xrc,ud", "rc,ud"), name_of_links);
+
+// The peers are in another process, so that this one's heap is rank 0's.
+TEST_P(PeerMemory, AnIdlePeerTakesAtMost512Bytes) {
+    constexpr uint32_t kFirst = 128;
+    constexpr uint32_t kRanks = 512;
+    constexpr int kMessages = 20;  // enough to ask for a connection, for which the budgets have no room
+    Layout layout = over(GetParam(), kRanks, kFirst);
+    layout.with("links", GetParam()).with("qp_budget", "1").with("incoming_budget", "1");
+    layout.adapter = "pin=0";
+    Member hub(layout, 0, {});
+    const Address address = hub->address();
+    const tl::shm_test::Child others([&] {
+        std::deque<Member> peers;
+        for (uint32_t rank = 1; rank < kRanks; ++rank) {
+            Member& peer = peers.emplace_back(layout, rank, [&](Rank) { return Address(address); });
+            for (int message = 0; message < kMessages; ++message) {
+                peer.send_pattern(0, 1, 8, rank);
+                peer.recv_pattern(0, 1, 8, rank);
+            }
+        }
+        return ::pause();
+    });
+    size_t before = 0;
+    for (uint32_t rank = 1; rank < kRanks; ++rank) {
+        before = rank == kFirst ? ::mallinfo2().uordblks : before;
+        for (int message = 0; message < kMessages; ++message) {
+            hub.recv_pattern(TL_ANY_SOURCE, 1, 8, rank);
+            hub.send_pattern(rank, 1, 8, rank);
+        }
+    }
+    const size_t each = (::mallinfo2().uordblks - before) / (kRanks - kFirst);
+    std::printf("%zu bytes for each peer\n", each);
+    EXPECT_GT(each, 0);
+    EXPECT_LE(each, 512);
+}
+
+}  // namespace
+}  // namespace test
