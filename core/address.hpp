@@ -50,10 +50,10 @@ struct Address {
     os::ProcessId process;
     std::array<char, 28> host_name{};  // cut short if need be: for messages only
     LinkDetails<8> local;
-    LinkDetails<64> network;
+    LinkDetails<40> network;
     uint32_t checksum = 0;
 };
-static_assert(sizeof(Address) == 152 && std::has_unique_object_representations_v<Address>);
+static_assert(sizeof(Address) == 128 && std::has_unique_object_representations_v<Address>);
 
 // This process's address, with a new incarnation and no links yet.
 Address make_address(Rank rank, uint32_t job_size, uint64_t job_key);

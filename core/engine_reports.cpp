@@ -91,10 +91,10 @@ std::string Engine::pending_report() const {
     if (count > kMostPendingLines) {
         text += concat("and ", count - kMostPendingLines, " more operations\n");
     }
-    for (const auto& peer : peers_.contacted()) {
-        const std::string wait = peer->link == nullptr ? "" : peer->link->waits_for(*peer);
+    for (const Peer& peer : peers_.contacted()) {
+        const std::string wait = peer.link == nullptr ? "" : peer.link->waits_for(peer);
         if (!wait.empty()) {
-            text += concat("frames for ", peer->address, " wait for ", wait, "\n");
+            text += concat("frames for ", peer.address, " wait for ", wait, "\n");
         }
     }
     return text;
@@ -112,9 +112,9 @@ std::string Engine::links_report() const {
 std::string Engine::counters_report() const {
     CounterFileHeading heading{address_.rank, job_size(), host_, node_, port_, {}};
     auto& busiest = heading.busiest_peers;
-    for (const auto& peer : peers_.contacted()) {
-        if (peer->bytes_started != 0 && peer->rank != address_.rank) {
-            busiest.push_back({peer->rank, peer->bytes_started});
+    for (const Peer& peer : peers_.contacted()) {
+        if (peer.bytes_started != 0 && peer.rank != address_.rank) {
+            busiest.push_back({peer.rank, peer.bytes_started});
         }
     }
     std::ranges::sort(busiest, std::greater(), &PeerTraffic::bytes);

@@ -44,6 +44,6 @@ struct Peer {
 
     Address address;
 };
-static_assert(sizeof(Peer) <= 256);
+static_assert(sizeof(Peer) <= 224);
 
 }  // namespace tl

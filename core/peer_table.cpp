@@ -21,10 +21,8 @@ void PeerTable::set_links(Link& self, LinkChoice local, LinkChoice network) {
 }
 
 Peer& PeerTable::insert(const Address& address) {
-    if (lost_.capacity() == peers_.size()) {
-        lost_.reserve(2 * peers_.size() + 1);
-    }
-    Peer& peer = *peers_.emplace_back(std::make_unique<Peer>());
+    peers_.make_room_in(lost_);
+    Peer& peer = peers_.add();
     peer.rank = address.rank;
     peer.address = address;
     by_rank_[number(peer.rank)] = &peer;

@@ -10,6 +10,7 @@
 
 #include "core/last_error.hpp"
 #include "core/link.hpp"
+#include "core/roster.hpp"
 #include "os/mapping.hpp"
 
 namespace tl {
@@ -33,7 +34,7 @@ public:
     uint32_t job_size() const noexcept { return job_size_; }
     bool in_range(Rank rank) const noexcept { return number(rank) < job_size_; }
     Peer* find(Rank rank) const noexcept { return in_range(rank) ? by_rank_[number(rank)] : nullptr; }
-    const std::vector<std::unique_ptr<Peer>>& contacted() const noexcept { return peers_; }
+    const Roster<Peer>& contacted() const noexcept { return peers_; }
 
     // Throws Error for bad bytes, or for a second incarnation of a known rank.
     Peer& add(Bytes address);
@@ -72,7 +73,7 @@ private:
     size_t unswept_ = 0;
     std::vector<Peer*> lost_;  // has room for every peer, so that losing one cannot fail
     os::Mapping table_;
-    std::vector<std::unique_ptr<Peer>> peers_;
+    Roster<Peer> peers_;
     std::unordered_map<Rank, std::string> reasons_;
     Link* self_ = nullptr;
     std::array<LinkChoice, 2> links_;

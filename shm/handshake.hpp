@@ -36,7 +36,7 @@ private:
         Verdict verdict = Verdict::welcome;
         uint32_t reserved = 0;
     };
-    static_assert(sizeof(Greeting) == 176 && std::has_unique_object_representations_v<Greeting>);
+    static_assert(sizeof(Greeting) == 152 && std::has_unique_object_representations_v<Greeting>);
 
     struct Call {
         Neighbour* callee = nullptr;  // null if the other side called

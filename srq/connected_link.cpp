@@ -32,11 +32,11 @@ Connection::Key ConnectedLink::key_of(const Member& member) const noexcept {
 Member* ConnectedLink::member_for(Route& route) noexcept {
     if (route.connected_state == nullptr) {
         try {
-            route.connected_state = &members_.emplace_back();
+            route.connected_state = &members_.add();
         } catch (const std::bad_alloc&) {
             return nullptr;
         }
-        members_.back().route = &route;
+        Member::of(route)->route = &route;
     }
     return Member::of(route);
 }

@@ -124,7 +124,7 @@ private:
     uint64_t transfers_done_at_stall_ = 0;
 
     std::string last_failure_;
-    std::deque<Member> members_;
+    Roster<Member> members_;
     MemberList<&Member::next_queued> queued_;
     MemberList<&Member::next_timed> timed_;
     std::unique_ptr<TrunkReceiver> trunks_;

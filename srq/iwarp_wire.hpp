@@ -12,7 +12,7 @@ struct Hello {
     uint32_t token = 0;
     Address address;
 };
-static_assert(sizeof(Hello) == 160);
+static_assert(sizeof(Hello) == 136);
 
 // With a rejection. One without it does not come from the peer: nobody of the job listens there any more.
 struct Busy {

@@ -15,13 +15,14 @@ constexpr Duration kRestPerChannel = std::chrono::nanoseconds(250);
 Protocol::Channel* Protocol::channel_of(Route& route) noexcept {
     if (route.datagram_state == nullptr) [[unlikely]] {
         try {
-            ready_.reserve(std::bit_ceil(channels_.size() + 1));
-            timed_.reserve(ready_.capacity());
-            channels_.emplace_back().route = &route;
+            channels_.make_room_in(ready_);
+            channels_.make_room_in(timed_);
+            Channel& channel = channels_.add();
+            channel.route = &route;
+            route.datagram_state = &channel;
         } catch (const std::bad_alloc&) {
             return nullptr;
         }
-        route.datagram_state = &channels_.back();
     }
     return static_cast<Channel*>(route.datagram_state);
 }

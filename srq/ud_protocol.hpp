@@ -5,10 +5,10 @@
 // packets costs one acknowledgement, or none if the host has replied meanwhile.
 #pragma once
 
-#include <deque>
 #include <vector>
 
 #include "core/network/sub_link.hpp"
+#include "core/roster.hpp"
 #include "srq/ud_receiver.hpp"
 #include "srq/ud_sender.hpp"
 
@@ -85,7 +85,7 @@ private:
     Stock stock_;
     Pieces pieces_;
     BufferShares shares_;
-    std::deque<Channel> channels_;
+    Roster<Channel> channels_;
 
     // Both have room for every channel, so that adding one cannot fail.
     std::vector<Channel*> ready_;  // to be served after the poll

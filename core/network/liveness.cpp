@@ -9,6 +9,9 @@ namespace {
 constexpr uint32_t kRoundsToAsk = 2;
 constexpr uint32_t kRoundsToSearch = 3;
 
+// More room than this is given back when nobody is watched, since idle peers may not cost it.
+constexpr size_t kSpareWatches = 64;
+
 constexpr unsigned kWitnessesPerRound = 4;
 constexpr uint32_t kDistancesPerRound = 32;
 
@@ -36,6 +39,9 @@ void Liveness::on_timer(Instant now) noexcept {
             route->watched = route->oldest != nullptr && !route->lost;
             return !route->watched;
         });
+        if (watched_.empty() && watched_.capacity() > kSpareWatches) {
+            watched_ = std::vector<Route*>();
+        }
         // A loss calls the host, whose sends may lengthen the list.
         for (size_t index = 0, count = watched_.size(); index < count; ++index) {
             check(*watched_[index], now);

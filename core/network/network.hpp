@@ -5,7 +5,6 @@
 // frames go by datagram; a busy one earns a connection, and changes over once nothing is in flight.
 #pragma once
 
-#include <deque>
 #include <memory>
 
 #include "core/network/borrowed_buffers.hpp"
@@ -14,6 +13,7 @@
 #include "core/network/lent_buffers.hpp"
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
+#include "core/roster.hpp"
 
 namespace tl::network {
 
@@ -34,7 +34,7 @@ public:
 
     LinkHost& host() const noexcept { return host_; }
     Fabric& fabric() const noexcept { return *fabric_; }
-    std::deque<Route>& routes() noexcept { return routes_; }
+    Roster<Route>& routes() noexcept { return routes_; }
 
     // Made if it is new. Null only when memory is exhausted.
     Route* route_to(Peer& peer) noexcept;
@@ -112,7 +112,7 @@ private:
     bool closing_ = false;
     Rank own_rank_{};
     FrameStore store_;
-    std::deque<Route> routes_;
+    Roster<Route> routes_;
     EarlyFrames early_;
     BorrowedBuffers borrowed_;
     LentBuffers lent_;

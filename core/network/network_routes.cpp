@@ -25,12 +25,12 @@ void Network::attach(std::unique_ptr<SubLink> datagrams,
 Route* Network::route_to(Peer& peer) noexcept {
     if (peer.network_state == nullptr) {
         try {
-            peer.network_state = &routes_.emplace_back();
+            peer.network_state = &routes_.add();
         } catch (const std::bad_alloc&) {
             return nullptr;
         }
         own_rank_ = host_.own_address().rank;
-        Route& route = routes_.back();
+        Route& route = *static_cast<Route*>(peer.network_state);
         route.peer = &peer;
         route.token = token_between(host_.job_key(), host_.own_address(), peer.address);
         route.lost = peer.failure != Status::ok;

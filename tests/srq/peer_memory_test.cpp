@@ -19,6 +19,8 @@ TEST_P(PeerMemory, AnIdlePeerTakesAtMost512Bytes) {
     constexpr int kMessages = 20;  // enough to ask for a connection, for which the budgets have no room
     Layout layout = over(GetParam(), kRanks, kFirst);
     layout.with("links", GetParam()).with("qp_budget", "1").with("incoming_budget", "1");
+    layout.with("unexpected_budget", "1G");  // every peer keeps its allowance
+    layout.with("peer_timeout", "2s");  // the peers are killed, with their hosts, before rank 0 closes
     layout.adapter = "pin=0";
     Member hub(layout, 0, {});
     const Address address = hub->address();
@@ -33,15 +35,19 @@ TEST_P(PeerMemory, AnIdlePeerTakesAtMost512Bytes) {
         }
         return ::pause();
     });
+    const auto heap_when_idle = [&] {
+        hub.poll(std::chrono::milliseconds(1200));
+        return ::mallinfo2().uordblks;
+    };
     size_t before = 0;
     for (uint32_t rank = 1; rank < kRanks; ++rank) {
-        before = rank == kFirst ? ::mallinfo2().uordblks : before;
+        before = rank == kFirst ? heap_when_idle() : before;
         for (int message = 0; message < kMessages; ++message) {
             hub.recv_pattern(TL_ANY_SOURCE, 1, 8, rank);
             hub.send_pattern(rank, 1, 8, rank);
         }
     }
-    const size_t each = (::mallinfo2().uordblks - before) / (kRanks - kFirst);
+    const size_t each = (heap_when_idle() - before) / (kRanks - kFirst);
     std::printf("%zu bytes for each peer\n", each);
     EXPECT_GT(each, 0);
     EXPECT_LE(each, 512);
