@@ -93,6 +93,65 @@ tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_mes
     return receive(*endpoint, {Rank{source}, context, tag}, buffer_of(buffer, capacity), wrid);
 }
 
+// The steps of tl_recv and tl_recv_inline. Each is called inside a plain entry, and leaves it.
+
+[[gnu::always_inline]] inline tl_status post_unmatched(tl_endpoint* endpoint, tl_rank source,
+                                                       uint32_t context, uint32_t tag, void* buffer,
+                                                       size_t capacity, tl_wrid wrid) noexcept {
+    Engine& engine = endpoint->engine;
+    if (!is_source(engine, Rank{source}) ||
+        !engine.receiver().post_unmatched({Rank{source}, context, tag}, buffer_of(buffer, capacity),
+                                          Wrid{wrid})) [[unlikely]] {
+        return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
+    }
+    endpoint->ownership.leave_plainly();
+    return TL_OK;
+}
+
+[[gnu::always_inline]] inline tl_status finish_inline(tl_endpoint* endpoint, tl_message* message) noexcept {
+    if (message != nullptr) {
+        const Receiver::Prompt& prompt = endpoint->engine.receiver().prompt();
+        *message = {0, prompt.length, number(prompt.envelope.peer), prompt.envelope.context,
+                    prompt.envelope.tag};
+    }
+    endpoint->ownership.leave_plainly();
+    return TL_DONE;
+}
+
+[[gnu::noinline]] tl_status receive_arriving(tl_endpoint* endpoint, tl_rank source, uint32_t context,
+                                             uint32_t tag, void* buffer, size_t capacity, tl_wrid wrid,
+                                             unsigned polls, tl_message* message) noexcept {
+    using State = Receiver::Prompt::State;
+    Engine& engine = endpoint->engine;
+    Receiver::Prompt& prompt = engine.receiver().prompt();
+    prompt = {{Rank{source}, context, tag}, State::open, static_cast<std::byte*>(buffer), capacity};
+    while (!engine.progress() && prompt.state == State::open && --polls != 0) {
+    }
+    if (std::exchange(prompt.state, State::closed) == State::filled) [[likely]] {
+        return finish_inline(endpoint, message);
+    }
+    const Envelope& pattern = prompt.envelope;
+    return receive_any(endpoint, number(pattern.peer), pattern.context, pattern.tag, prompt.data,
+                       prompt.length, wrid);
+}
+
+[[gnu::noinline]] tl_status receive_waiting(tl_endpoint* endpoint, tl_rank source, uint32_t context,
+                                            uint32_t tag, void* buffer, size_t capacity, tl_wrid wrid,
+                                            unsigned polls, tl_message* message) noexcept {
+    switch (endpoint->engine.receiver().take_waiting({Rank{source}, context, tag},
+                                                     {static_cast<std::byte*>(buffer), capacity})) {
+        case Receiver::Waiting::taken:
+            return finish_inline(endpoint, message);
+        case Receiver::Waiting::none:
+            return polls == 0 ? post_unmatched(endpoint, source, context, tag, buffer, capacity, wrid)
+                              : receive_arriving(endpoint, source, context, tag, buffer, capacity, wrid,
+                                                 polls, message);
+        case Receiver::Waiting::needs_a_record:
+            break;
+    }
+    return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
+}
+
 }  // namespace
 
 tl_status tl_send(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag, const void* data,
@@ -116,36 +175,24 @@ tl_status tl_send_stream(tl_endpoint* endpoint, tl_rank peer, uint32_t context, 
 
 tl_status tl_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
                   size_t capacity, tl_wrid wrid) {
-    Engine& engine = endpoint->engine;
-    if (buffer == nullptr || !is_source(engine, Rank{source}) || !endpoint->ownership.enter_plainly() ||
-        !engine.receiver().post_plainly({Rank{source}, context, tag}, buffer_of(buffer, capacity),
-                                        Wrid{wrid})) [[unlikely]] {
+    if (buffer == nullptr || !endpoint->ownership.enter_plainly() ||
+        endpoint->engine.receiver().any_waiting()) [[unlikely]] {
         return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
     }
-    endpoint->ownership.leave_plainly();
-    return TL_OK;
+    return post_unmatched(endpoint, source, context, tag, buffer, capacity, wrid);
 }
 
-tl_status tl_try_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
-                      size_t capacity, unsigned polls, tl_message* message) {
-    using State = Receiver::Prompt::State;
-    Engine& engine = endpoint->engine;
-    Receiver::Prompt& prompt = engine.receiver().prompt();
-    if (!endpoint->ownership.enter_plainly() || !engine.receiver().may_prompt() ||
-        (buffer == nullptr && capacity != 0)) [[unlikely]] {
-        endpoint->ownership.leave_plainly();
-        return TL_NOT_FOUND;
+tl_status tl_recv_inline(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
+                         size_t capacity, tl_wrid wrid, unsigned polls, tl_message* message) {
+    if (!endpoint->ownership.enter_plainly() || (buffer == nullptr && capacity != 0)) [[unlikely]] {
+        return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
     }
-    prompt = {{Rank{source}, context, tag}, State::open, static_cast<std::byte*>(buffer), capacity};
-    while (!engine.progress() && prompt.state == State::open && polls-- > 1) {
+    if (endpoint->engine.receiver().any_waiting()) {
+        return receive_waiting(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
     }
-    const bool filled = std::exchange(prompt.state, State::closed) == State::filled;
-    if (filled && message != nullptr) {
-        *message = {0, prompt.length, number(prompt.envelope.peer), prompt.envelope.context,
-                    prompt.envelope.tag};
-    }
-    endpoint->ownership.leave_plainly();
-    return filled ? TL_DONE : TL_NOT_FOUND;
+    return polls == 0
+               ? post_unmatched(endpoint, source, context, tag, buffer, capacity, wrid)
+               : receive_arriving(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
 }
 
 tl_status tl_recv_stream(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,

@@ -4,6 +4,9 @@ if(NOT TRUNKLINE_TESTS OR TRUNKLINE_SANITIZE)
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
+add_executable(protocol_costs protocol_costs.cpp)
+target_link_libraries(protocol_costs PRIVATE trunkline)
+
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
     add_executable(trunkline_bench core_bench.cpp endpoint_bench.cpp registration_bench.cpp)

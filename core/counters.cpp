@@ -34,6 +34,7 @@ constexpr auto kTotals = std::to_array<Named<uint64_t>>({
     {"work_requests", &Counters::work_requests},
     {"send_completions", &Counters::send_completions},
     {"eager_buffer_bytes", &Counters::eager_buffer_bytes},
+    {"rdma_bytes", &Counters::rdma_bytes},
     {"registrations", &Counters::registrations},
     {"strays_dropped", &Counters::strays_dropped},
     {"duplicates_dropped", &Counters::duplicates_dropped},

@@ -44,6 +44,7 @@ struct Counters {
     uint64_t work_requests = 0;
     uint64_t send_completions = 0;
     uint64_t eager_buffer_bytes = 0;
+    uint64_t rdma_bytes = 0;
     uint64_t registrations = 0;
     uint64_t strays_dropped = 0;
     uint64_t duplicates_dropped = 0;

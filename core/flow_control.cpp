@@ -38,7 +38,7 @@ void FlowControl::grant(Peer& peer) noexcept {
     if (size < uint64_t{peer.granted} + std::max<uint64_t>(wanted / 4, charge_for(0))) {
         return;
     }
-    if (!peer.holds_grant && !try_append(holders_, &peer)) {
+    if (!peer.holds_grant && !try_append(holders_, peer.rank)) {
         return;
     }
     const auto more = static_cast<uint32_t>(size - peer.granted);
@@ -56,7 +56,8 @@ void FlowControl::reclaim_from_idle() noexcept {
         return;
     }
     next_reclaim_ = now + kIdleTime;
-    for (Peer* holder : holders_) {
+    for (const Rank rank : holders_) {
+        Peer* holder = host_.find_peer(rank);
         if (std::exchange(holder->granted_when_seen, holder->granted) != holder->granted) {
             continue;
         }
@@ -66,7 +67,7 @@ void FlowControl::reclaim_from_idle() noexcept {
             outbox_.reply(*holder, frame::Allowance{.kind = frame::Kind::reclaim});
         }
     }
-    std::erase_if(holders_, [](const Peer* holder) { return !holder->holds_grant; });
+    std::erase_if(holders_, [this](Rank rank) { return !host_.find_peer(rank)->holds_grant; });
 }
 
 bool FlowControl::on_frame(Peer& peer, const frame::Allowance& frame) noexcept {
@@ -90,7 +91,7 @@ void FlowControl::forget(Peer& peer) noexcept {
     promised_ -= std::exchange(peer.granted, 0);
     if (peer.holds_grant) {
         peer.holds_grant = false;
-        std::erase(holders_, &peer);
+        std::erase(holders_, peer.rank);
     }
 }
 

@@ -88,7 +88,7 @@ private:
     Gauge& used_;
     uint64_t budget_;
     uint64_t room_;
-    std::vector<Peer*> holders_;
+    std::vector<Rank> holders_;
     Instant next_reclaim_{};
     LinkHost& host_;
     Outbox& outbox_;

@@ -25,6 +25,12 @@ public:
         return found == kNone ? nullptr : &slab_[found];
     }
 
+    // The next newer record with the same key, or null.
+    Record* after(const Record& record, const Record& oldest) const noexcept {
+        const Index newer = record.rings[shape_].newer;
+        return newer == oldest.index ? nullptr : &slab_[newer];
+    }
+
     // The record must be newer than all in the table. False when memory is exhausted.
     bool insert(Record& record) noexcept {
         if (4 * (keys_ + 1) > 3 * cells_.size() && !grow()) [[unlikely]] {

@@ -57,16 +57,16 @@ protected:
         return wanted(first) ? &first : search_past(first, table, wanted, look_up);
     }
 
-private:
     static constexpr size_t kShortWalk = 8;
-
-    template <size_t... Each>
-    MatchList(const Slab<Record>& slab, std::index_sequence<Each...> /*tables*/)
-        : slab_(slab), tables_{KeyTable<Record>(slab, Each)...} {}
 
     static bool in_table(const Record& record, Shape table) noexcept {
         return (record.indexed >> table & 1U) != 0;
     }
+
+private:
+    template <size_t... Each>
+    MatchList(const Slab<Record>& slab, std::index_sequence<Each...> /*tables*/)
+        : slab_(slab), tables_{KeyTable<Record>(slab, Each)...} {}
 
     template <typename Wanted, typename LookUp>
     [[gnu::noinline]] Record* search_past(Record& head, Shape table, Wanted wanted, LookUp look_up) noexcept {
@@ -153,11 +153,33 @@ public:
     using MatchList<Record, kShapes>::MatchList;
 
     Record* find(Envelope pattern) noexcept {
-        return this->search(
-            shape_of(pattern),
-            [pattern](const Record& message) { return matches(pattern, message.envelope); },
-            [pattern](const KeyTable<Record>& table) { return table.oldest(pattern); });
+        const auto wanted = [pattern](const Record& message) { return matches(pattern, message.envelope); };
+        const Shape shape = shape_of(pattern);
+        // Few senders use one tag at a time, so the table for any source can often stand in for the exact
+        // one.
+        if (shape == kExact && !this->empty() && this->in_table(this->head(), kAnySource) &&
+            !this->in_table(this->head(), kExact)) {
+            bool is_settled = true;
+            Record* found = this->search(kAnySource, wanted, [&](const KeyTable<Record>& table) {
+                Record* const oldest = table.oldest(with_wildcards(pattern, kAnySource));
+                Record* each = oldest;
+                for (size_t steps = 0; each != nullptr && !wanted(*each) && is_settled; ++steps) {
+                    is_settled = steps < this->kShortWalk;
+                    each = table.after(*each, *oldest);
+                }
+                return each;
+            });
+            if (is_settled) {
+                return found;
+            }
+        }
+        return this->search(shape, wanted,
+                            [pattern](const KeyTable<Record>& table) { return table.oldest(pattern); });
     }
+
+private:
+    static constexpr Shape kExact = 0;
+    static constexpr Shape kAnySource = 1;
 };
 
 }  // namespace tl

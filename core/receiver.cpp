@@ -48,6 +48,22 @@ Status Receiver::post_after_search(Operation* receive) noexcept {
     return Status::ok;
 }
 
+Receiver::Waiting Receiver::take_waiting(Envelope pattern, std::span<std::byte> buffer) noexcept {
+    Message* message = unexpected_.find(pattern);
+    if (message == nullptr) {
+        return Waiting::none;
+    }
+    if (message->content != Content::whole || message->length > buffer.size()) {
+        return Waiting::needs_a_record;
+    }
+    prompt_.envelope = message->envelope;
+    prompt_.length = message->length;
+    copy_bytes(buffer.data(), message->data(), message->length);
+    unexpected_.remove(*message);
+    consume(*message);
+    return Waiting::taken;
+}
+
 Status Receiver::cancel(Wrid wrid) noexcept {
     Operation* receive = posted_.walk([wrid](const Operation& each) { return each.wrid == wrid; });
     if (receive == nullptr) {

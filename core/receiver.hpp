@@ -25,10 +25,11 @@ public:
         return Status::ok;
     }
 
-    // For fast paths: as post, but false if that would take a search or an allocation.
-    [[gnu::always_inline]] bool post_plainly(const Envelope& pattern, const Buffer& buffer,
-                                             Wrid wrid) noexcept {
-        if (!operations_.slab().has_spare() || !unexpected_.empty() || peers_.any_lost()) [[unlikely]] {
+    // As post, for a pattern that no waiting message matches. False if it would take an allocation or a look
+    // at the source.
+    [[gnu::always_inline]] bool post_unmatched(const Envelope& pattern, const Buffer& buffer,
+                                               Wrid wrid) noexcept {
+        if (!operations_.slab().has_spare() || peers_.any_lost()) [[unlikely]] {
             return false;
         }
         append(operations_.begin_in_spare(Operation::Kind::receive, wrid, pattern, buffer));
@@ -46,8 +47,13 @@ public:
         uint64_t length = 0;  // likewise
     };
 
-    bool may_prompt() const noexcept { return unexpected_.empty(); }
+    // It may be opened only for a pattern that no waiting message matches.
     Prompt& prompt() noexcept { return prompt_; }
+    bool any_waiting() const noexcept { return !unexpected_.empty(); }
+
+    // Receives a waiting message without a record, if it is whole and fits. The prompt then describes it.
+    enum class Waiting : uint8_t { none, taken, needs_a_record };
+    Waiting take_waiting(Envelope pattern, std::span<std::byte> buffer) noexcept;
 
     Status cancel(Wrid wrid) noexcept;
     void cancel_all() noexcept;

@@ -325,6 +325,7 @@ void SharedSendQueue::end_transfer(Lane& lane, const Lane::Request& request, Tra
         free_results_.push_back(request.resource);
     } else {
         lane.bulk -= request.length;
+        counters_.rdma_bytes += end == TransferEnd::done ? request.length : 0;
         if (request.resource != 0) {
             adapter_.registrations().release(request.resource);
         }

@@ -30,7 +30,8 @@ static inline int error_of(const tl_completion* completion) {
 
 /* ---- Nonblocking and persistent ---- */
 
-static void complete_receive(struct tl_mpi_operation* operation, const tl_completion* completion) {
+static __attribute__((noinline)) void complete_receive(struct tl_mpi_operation* operation,
+                                                       const tl_completion* completion) {
     struct pml_request* request = TL_MPI_OWNER(operation, struct pml_request);
     describe(completion, request->ompi.req_mpi_object.comm, request->peer, &request->ompi.req_status);
     pml_finish(request, error_of(completion));
@@ -64,14 +65,66 @@ static inline void start_receive(struct pml_request* request, struct pml_buffer 
     }
 }
 
-int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
-              ompi_request_t** handle) {
+static __attribute__((noinline)) int irecv_anything(void* base, size_t count, ompi_datatype_t* type,
+                                                    int source, int tag, ompi_communicator_t* comm,
+                                                    ompi_request_t** handle) {
     struct pml_request* request = pml_new_request(comm, source);
     if (OPAL_UNLIKELY(request == NULL)) {
         return MPI_ERR_NO_MEM;
     }
     *handle = &request->ompi;
     start_receive(request, (struct pml_buffer){base, count, type}, tag);
+    return MPI_SUCCESS;
+}
+
+/* Without threads or a stream. */
+static inline void finish_plain_receive(struct pml_request* request, uint64_t length, tl_rank sender,
+                                        uint32_t tag) {
+    ompi_status_public_t* status = &request->ompi.req_status;
+    status->MPI_TAG = (int)tag;
+    status->_ucount = length;
+    status->_cancelled = false;
+    status->MPI_SOURCE = pml_sender(request->ompi.req_mpi_object.comm, request->peer, sender);
+    pml_finish_plainly(request);
+}
+
+static void complete_plain_receive(struct tl_mpi_operation* operation, const tl_completion* completion) {
+    if (OPAL_LIKELY(completion->status == TL_OK)) {
+        finish_plain_receive(TL_MPI_OWNER(operation, struct pml_request), completion->length,
+                             completion->peer, completion->tag);
+    } else {
+        complete_receive(operation, completion);
+    }
+}
+
+static __attribute__((noinline)) void end_unposted(struct pml_request* request, tl_status status,
+                                                   const tl_message* message) {
+    if (status == TL_DONE) {
+        finish_plain_receive(request, message->length, message->source, message->tag);
+    } else {
+        pml_finish_empty(
+            request, tl_mpi_fail(status, pml_world_source(request->ompi.req_mpi_object.comm, request->peer)));
+    }
+}
+
+int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
+              ompi_request_t** handle) {
+    struct pml_request* request = pml_free_requests;
+    if (OPAL_UNLIKELY(request == NULL || !pml_is_surely_plain(type))) {
+        return irecv_anything(base, count, type, source, tag, comm, handle);
+    }
+    pml_free_requests = request->next_free;
+    pml_issue_request(request, comm, source);
+    request->operation.complete = complete_plain_receive;
+    *handle = &request->ompi;
+    const struct pml_buffer buffer = {base, count, type};
+    tl_message message;
+    const tl_status status = tl_recv_inline(
+        tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag), tag, pml_first_byte(buffer),
+        pml_length(buffer), tl_mpi_wrid(&request->operation), 0, &message);
+    if (status != TL_OK) {
+        end_unposted(request, status, &message);
+    }
     return MPI_SUCCESS;
 }
 
@@ -132,6 +185,7 @@ struct blocking_receive {
     ompi_communicator_t* comm;
     ompi_status_public_t* status;
     int source;
+    tl_message message; /* if it finishes within the call */
 };
 
 static inline tl_wrid prepare(struct blocking_receive* receive, ompi_communicator_t* comm, int source,
@@ -170,6 +224,15 @@ static inline int await_receive(struct blocking_receive* receive, tl_status post
     return conclude(receive, tl_mpi_wait(&receive->waiter));
 }
 
+static __attribute__((noinline)) int go_on(struct blocking_receive* receive, tl_status posted) {
+    if (posted != TL_DONE) {
+        return await_receive(receive, posted);
+    }
+    const tl_message* message = &receive->message;
+    return conclude(
+        receive, &(tl_completion){.length = message->length, .peer = message->source, .tag = message->tag});
+}
+
 static __attribute__((noinline)) int receive_anything(void* base, size_t count, ompi_datatype_t* type,
                                                       int source, int tag, ompi_communicator_t* comm,
                                                       ompi_status_public_t* status) {
@@ -195,18 +258,13 @@ int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int ta
     if (OPAL_UNLIKELY(!pml_is_surely_plain(type) || pml_length(buffer) > kLongestPrompt)) {
         return receive_anything(base, count, type, source, tag, comm, status);
     }
-    tl_message message;
-    if (OPAL_UNLIKELY(tl_try_recv(tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag),
-                                  tag, pml_first_byte(buffer), pml_length(buffer), tl_mpi_prompt_polls(),
-                                  status == MPI_STATUS_IGNORE ? NULL : &message) != TL_DONE)) {
-        return receive_anything(base, count, type, source, tag, comm, status);
-    }
-    if (status != MPI_STATUS_IGNORE) {
-        const tl_completion completion = {
-            .length = message.length, .peer = message.source, .tag = message.tag};
-        describe(&completion, comm, source, status);
-    }
-    return MPI_SUCCESS;
+    struct blocking_receive receive;
+    const tl_status posted =
+        tl_recv_inline(tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag), tag,
+                       pml_first_byte(buffer), pml_length(buffer), prepare(&receive, comm, source, status),
+                       tl_mpi_prompt_polls(), status == MPI_STATUS_IGNORE ? NULL : &receive.message);
+    return OPAL_LIKELY(posted == TL_DONE && receive.status == MPI_STATUS_IGNORE) ? MPI_SUCCESS
+                                                                                 : go_on(&receive, posted);
 }
 
 int pml_mrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t** message,

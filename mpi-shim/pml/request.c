@@ -4,14 +4,15 @@
 
 struct pml_request* pml_free_requests;
 
+static struct pml_request* free_among_threads;
 static pthread_mutex_t free_list_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void push_free(struct pml_request* request) {
-    request->next_free = pml_free_requests;
-    pml_free_requests = request;
+static void push_free(struct pml_request** list, struct pml_request* request) {
+    request->next_free = *list;
+    *list = request;
 }
 
-static void recycle(struct pml_request* request) {
+static __attribute__((noinline)) void recycle(struct pml_request* request) {
     OMPI_REQUEST_FINI(&request->ompi);
     OBJ_RELEASE(request->ompi.req_mpi_object.comm);
     request->ompi.req_complete_cb = NULL;
@@ -20,11 +21,11 @@ static void recycle(struct pml_request* request) {
         OMPI_DATATYPE_RELEASE(request->buffer.type);
     }
     if (OPAL_LIKELY(!tl_mpi.threaded)) {
-        push_free(request);
+        push_free(&pml_free_requests, request);
         return;
     }
     pthread_mutex_lock(&free_list_lock);
-    push_free(request);
+    push_free(&free_among_threads, request);
     pthread_mutex_unlock(&free_list_lock);
 }
 
@@ -45,10 +46,28 @@ static inline void let_go(struct pml_request* request) {
     }
 }
 
-static int free_request(ompi_request_t** handle) {
+static __attribute__((noinline)) int free_request(ompi_request_t** handle) {
     struct pml_request* request = (struct pml_request*)*handle;
     *handle = MPI_REQUEST_NULL;
     let_go(request);
+    return OMPI_SUCCESS;
+}
+
+/* Without threads. Most requests have finished, and hold nothing but a share of their communicator. */
+static int free_request_alone(ompi_request_t** handle) {
+    struct pml_request* request = (struct pml_request*)*handle;
+    opal_object_t* comm = (opal_object_t*)request->ompi.req_mpi_object.comm;
+    const int references = comm->obj_reference_count;
+    if (OPAL_UNLIKELY(atomic_load_explicit(&request->holders, memory_order_relaxed) != 1 || references == 1 ||
+                      request->ompi.req_persistent || request->ompi.req_f_to_c_index != MPI_UNDEFINED ||
+                      opal_using_threads())) {
+        return free_request(handle);
+    }
+    *handle = MPI_REQUEST_NULL;
+    comm->obj_reference_count = references - 1;
+    request->ompi.req_state = OMPI_REQUEST_INVALID;
+    request->ompi.req_complete_cb = NULL;
+    push_free(&pml_free_requests, request);
     return OMPI_SUCCESS;
 }
 
@@ -68,7 +87,7 @@ static struct pml_request* make_request(void) {
         request->ompi.req_type = OMPI_REQUEST_PML;
         request->ompi.req_persistent = false;
         request->ompi.req_start = pml_start;
-        request->ompi.req_free = free_request;
+        request->ompi.req_free = tl_mpi.threaded ? free_request : free_request_alone;
         request->ompi.req_cancel = cancel_request;
     }
     return request;
@@ -76,9 +95,9 @@ static struct pml_request* make_request(void) {
 
 struct pml_request* pml_take_request_slowly(void) {
     pthread_mutex_lock(&free_list_lock);
-    struct pml_request* request = pml_free_requests;
+    struct pml_request* request = free_among_threads;
     if (request != NULL) {
-        pml_free_requests = request->next_free;
+        free_among_threads = request->next_free;
     }
     pthread_mutex_unlock(&free_list_lock);
     return request != NULL ? request : make_request();
@@ -138,9 +157,10 @@ int pml_start(size_t count, ompi_request_t** requests) {
 }
 
 void pml_destroy_free_requests(void) {
-    while (pml_free_requests != NULL) {
-        struct pml_request* request = pml_free_requests;
-        pml_free_requests = request->next_free;
+    struct pml_request** list = pml_free_requests != NULL ? &pml_free_requests : &free_among_threads;
+    while (*list != NULL) {
+        struct pml_request* request = *list;
+        *list = request->next_free;
         OBJ_DESTRUCT(&request->ompi);
         free(request);
     }

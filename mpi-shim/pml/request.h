@@ -23,7 +23,7 @@ struct pml_request {
     mca_pml_base_send_mode_t mode;
 };
 
-/* With threads, only request.c touches it, under its lock. */
+/* Always null with threads, which share another list under a lock. */
 extern __attribute__((visibility("hidden"))) struct pml_request* pml_free_requests;
 
 /* Null if memory is short. */
@@ -42,7 +42,7 @@ static inline void pml_issue_request(struct pml_request* request, ompi_communica
 /* An active request, which the caller must hand to the library or to pml_finish. Null if memory is short. */
 static inline struct pml_request* pml_new_request(ompi_communicator_t* comm, int peer) {
     struct pml_request* request = NULL;
-    if (OPAL_LIKELY(!tl_mpi.threaded && pml_free_requests != NULL)) {
+    if (OPAL_LIKELY(pml_free_requests != NULL)) {
         request = pml_free_requests;
         pml_free_requests = request->next_free;
     } else if ((request = pml_take_request_slowly()) == NULL) {
@@ -58,6 +58,18 @@ struct pml_request* pml_new_persistent_request(ompi_communicator_t* comm, int pe
 
 /* Completes an active request with an MPI error class. The rest of its status is the caller's to fill. */
 void pml_finish(struct pml_request* request, int error);
+
+/* As pml_finish, for a success without threads or a stream. */
+static inline void pml_finish_plainly(struct pml_request* request) {
+    if (OPAL_UNLIKELY(request->ompi.req_complete_cb != NULL ||
+                      atomic_load_explicit(&request->holders, memory_order_relaxed) != 2)) {
+        pml_finish(request, MPI_SUCCESS);
+        return;
+    }
+    atomic_store_explicit(&request->holders, 1, memory_order_relaxed);
+    request->ompi.req_status.MPI_ERROR = MPI_SUCCESS;
+    ompi_request_complete(&request->ompi, true);
+}
 
 /* As pml_finish, for a request that has transferred nothing. */
 void pml_finish_empty(struct pml_request* request, int error);

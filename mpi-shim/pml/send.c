@@ -117,7 +117,7 @@ static __attribute__((noinline)) int isend_anything(const void* base, size_t cou
  * and leaves the list only if the send stays open. */
 int pml_isend(const void* base, size_t count, ompi_datatype_t* type, int peer, int tag,
               mca_pml_base_send_mode_t mode, ompi_communicator_t* comm, ompi_request_t** handle) {
-    if (OPAL_UNLIKELY(tl_mpi.threaded || pml_free_requests == NULL || mode != MCA_PML_BASE_SEND_STANDARD ||
+    if (OPAL_UNLIKELY(pml_free_requests == NULL || mode != MCA_PML_BASE_SEND_STANDARD ||
                       !pml_is_surely_plain(type))) {
         return isend_anything(base, count, type, peer, tag, mode, comm, handle);
     }

@@ -66,6 +66,23 @@ TEST(Matching, UnexpectedMessagesAgreeWithAPlainList) {
     EXPECT_TRUE(rc::check([] { agrees_with_a_list<UnexpectedQueue<Record>>(false); }));
 }
 
+TEST(Matching, AnExactSearchIsRightAmongManySendersOfOneTagAfterAWildcardSearch) {
+    constexpr uint32_t kSenders = 40;
+    for (uint32_t sought = 0; sought <= kSenders; ++sought) {
+        Slab<Record> slab;
+        UnexpectedQueue<Record> queue(slab);
+        std::vector<Record*> records;
+        for (uint32_t index = 0; index < 2 * kSenders; ++index) {
+            records.push_back(slab.acquire());
+            records.back()->envelope = {Rank{index % kSenders}, 0, 7};
+            queue.append(*records.back());
+        }
+        ASSERT_EQ(queue.find({kAnyRank, 0, 8}), nullptr);
+        EXPECT_EQ(queue.find({Rank{sought}, 0, 8}), nullptr);
+        EXPECT_EQ(queue.find({Rank{sought}, 0, 7}), sought < kSenders ? records[sought] : nullptr);
+    }
+}
+
 TEST(Slab, AStaleOrInventedIdFindsNothing) {
     Slab<Record> slab;
     EXPECT_EQ(slab.find(RecordId{}), nullptr);

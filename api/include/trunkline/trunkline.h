@@ -178,12 +178,12 @@ typedef struct tl_message {
 TL_API tl_status tl_probe(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
                           tl_message* message);
 
-/* A short cut for a caller that would wait for the receive anyway. It polls at most `polls` times, and
- * returns TL_DONE if the message has meanwhile arrived whole; `message`, which may be null, then describes
- * it. TL_NOT_FOUND has received nothing and promises nothing, not even that no such message waits or that the
- * arguments are right: go on with tl_recv. With TL_THREAD_SAFE, that is always the answer. */
-TL_API tl_status tl_try_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
-                             void* buffer, size_t capacity, unsigned polls, tl_message* message);
+/* As tl_recv, but it may finish within the call: if its message is waiting, or arrives whole while it polls,
+ * which it does at most `polls` times. It then returns TL_DONE and makes no completion, and `message`, which
+ * may be null, describes what was received. Otherwise the receive is posted. */
+TL_API tl_status tl_recv_inline(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,
+                                void* buffer, size_t capacity, tl_wrid wrid, unsigned polls,
+                                tl_message* message);
 
 /* The matched probe: as tl_probe, and the message can then be received only through its handle, once. */
 TL_API tl_status tl_claim(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,

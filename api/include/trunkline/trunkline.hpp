@@ -185,9 +185,10 @@ public:
                                      number(wrid))};
     }
 
-    Status try_recv(Envelope from, Buffer buffer, unsigned polls, Message* message = nullptr) noexcept {
-        return Status{tl_try_recv(handle(), number(from.peer), from.context, from.tag, buffer.data(),
-                                  buffer.size(), polls, message)};
+    Status recv_inline(Envelope from, Buffer buffer, Wrid wrid, unsigned polls,
+                       Message* message = nullptr) noexcept {
+        return Status{tl_recv_inline(handle(), number(from.peer), from.context, from.tag, buffer.data(),
+                                     buffer.size(), number(wrid), polls, message)};
     }
 
     Status cancel(Wrid wrid) noexcept { return Status{tl_cancel(handle(), number(wrid))}; }
