@@ -50,7 +50,8 @@ void move(Couple& couple, std::span<std::byte> sent, std::span<std::byte> receiv
 }
 
 Cost measure(const char* buffered_to, size_t size, size_t window) {
-    const Options options{.settings = {{"eager_buffer_to", buffered_to},
+    const Options options{.settings = {{"eager_buffer_from", "512"},
+                                       {"eager_buffer_to", buffered_to},
                                        {"pinned_budget", "64M"},
                                        {"registration_budget", "64M"}}};
     Couple couple{Endpoint::create(Rank{0}, 2, options), Endpoint::create(Rank{1}, 2, options)};

@@ -108,7 +108,7 @@ public:
     Instant now() noexcept override { return clock_(); }
     void wake_at(Instant when) noexcept override { link_deadline_ = std::min(link_deadline_, when); }
     const os::DescriptorSet& wakers() noexcept override { return wakers_; }
-    Peer* find_peer(Rank rank) noexcept override { return peers_.find(rank); }
+    std::span<Peer* const> peers_by_rank() const noexcept override { return peers_.by_rank(); }
     Peer* introduce(Bytes address) noexcept override;
     std::optional<Address> look_up(Rank rank) noexcept override;
     void deliver(Peer& from, Bytes frame) noexcept override;

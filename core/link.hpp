@@ -116,8 +116,13 @@ public:
     // A descriptor in this set wakes a sleeping endpoint, and leads to on_event while it is readable.
     virtual const os::DescriptorSet& wakers() noexcept = 0;
 
-    // Null if the rank is out of range or its address is not known yet. Peers never move or go away.
-    virtual Peer* find_peer(Rank rank) noexcept = 0;
+    // Null where the address is not known yet. Neither the table nor the peers ever move or go away.
+    virtual std::span<Peer* const> peers_by_rank() const noexcept = 0;
+
+    Peer* find_peer(Rank rank) const noexcept {
+        const std::span<Peer* const> peers = peers_by_rank();
+        return number(rank) < peers.size() ? peers[number(rank)] : nullptr;
+    }
 
     // The peer whose address this is, made if it is new. Null, and counted as a stray, if the address is
     // damaged, of another job, or of another incarnation than the one already known.

@@ -34,6 +34,7 @@ public:
     uint32_t job_size() const noexcept { return job_size_; }
     bool in_range(Rank rank) const noexcept { return number(rank) < job_size_; }
     Peer* find(Rank rank) const noexcept { return in_range(rank) ? by_rank_[number(rank)] : nullptr; }
+    std::span<Peer* const> by_rank() const noexcept { return {by_rank_, job_size_}; }
     const Roster<Peer>& contacted() const noexcept { return peers_; }
 
     // Throws Error for bad bytes, or for a second incarnation of a known rank.

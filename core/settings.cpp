@@ -148,7 +148,7 @@ constexpr auto kTable = std::to_array<Row>({
     {{"registration_budget", "auto",
       "The most of the caller's memory that stays registered for transfers. auto fits the memlock limit."},
      store<&Settings::registration_budget, parse_size_or_auto>},
-    {{"eager_buffer_from", "512", "The shortest message that goes through a busy peer's eager buffer."},
+    {{"eager_buffer_from", "8193", "The shortest message that goes through a busy peer's eager buffer."},
      store<&Settings::eager_buffer_from, parse_buffered_size>},
     {{"eager_buffer_to", "32K", "The longest such message, at most 64K. 0 turns eager buffers off."},
      store<&Settings::eager_buffer_to, parse_buffered_size>},

@@ -64,20 +64,29 @@ bool Adapter::poll() noexcept {
         ++burst_;
         return false;
     }
-    return handle(count);
+    if (count != 1) {
+        return handle(count);
+    }
+    handle(completions_.front());
+    ++burst_;
+    return true;
+}
+
+inline void Adapter::handle(ibv_wc& completion) noexcept {
+    handlers_[completion.wr_id / kTagUnit]->complete(completion);
+    completion.wr_id = kHandled;
 }
 
 // hns fails a poll that meets a completion of a target which has been closed here, though it has written
 // those before it and taken them from the queue. So after a failure the marks tell how many there are.
-inline bool Adapter::handle(int count) noexcept {
+[[gnu::noinline]] bool Adapter::handle(int count) noexcept {
     if (count < 0) [[unlikely]] {
         count = static_cast<int>(std::ranges::find(completions_, kHandled, &ibv_wc::wr_id) -
                                  completions_.begin());
         poll_failed_ = true;
     }
     for (ibv_wc& completion : std::span(completions_.data(), static_cast<size_t>(count))) {
-        handlers_[completion.wr_id / kTagUnit]->complete(completion);
-        completion.wr_id = kHandled;
+        handle(completion);
     }
     burst_ += count < kBatch ? 1 : 0;
     return count != 0;

@@ -118,6 +118,7 @@ private:
     };
 
     bool handle(int count) noexcept;
+    void handle(ibv_wc& completion) noexcept;
 
     LinkHost& host_;
     std::unique_ptr<verbs::Port> port_;

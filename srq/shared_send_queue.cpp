@@ -276,14 +276,11 @@ void SharedSendQueue::complete(const ibv_wc& completion) noexcept {
 // The listener and the host may post from inside, so each request leaves the ring before they hear of it.
 void SharedSendQueue::complete_until(Lane& lane, uint32_t end) noexcept {
     while (lane.head != end) {
-        const Lane::Request& request = lane.at(lane.head);
-        ++lane.head;
-        --in_flight_;
+        const uint32_t last = lane.last_of_run(end);
+        const Lane::Request& request = lane.at(last);
+        in_flight_ -= last + 1 - std::exchange(lane.head, last + 1);
         if (request.kind == Kind::frame) [[likely]] {
-            const Lane::Request& next = lane.at(lane.head);
-            if (lane.head == end || next.route != request.route || next.kind != Kind::frame) {
-                listener_.frames_sent(*request.route, request.sequence);
-            }
+            listener_.frames_sent(*request.route, request.sequence);
         } else if (request.kind != Kind::piece && request.kind != Kind::ahead) {
             request.route->heard = true;
             if (request.kind != Kind::marker) {

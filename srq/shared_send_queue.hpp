@@ -45,6 +45,17 @@ struct Lane {
     uint32_t in_flight() const noexcept { return tail - head; }
     Request& at(uint32_t number) noexcept { return ring[number % kRing]; }
 
+    // The oldest request, or the last before `end` of the frames for one peer that begin with it.
+    uint32_t last_of_run(uint32_t end) const noexcept {
+        const Request& first = ring[head % kRing];
+        uint32_t next = head + 1;
+        while (first.kind == Request::Kind::frame && next != end && ring[next % kRing].route == first.route &&
+               ring[next % kRing].kind == Request::Kind::frame) {
+            ++next;
+        }
+        return next - 1;
+    }
+
     template <typename Test>
     bool any_request(Test test) const noexcept {
         for (uint32_t number = head; number != tail; ++number) {

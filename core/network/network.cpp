@@ -139,26 +139,24 @@ void Network::drop_unsent(Route& route) noexcept {
     }
 }
 
+// Both ways end in a jump, so that this saves no registers.
 void Network::receive(Bytes frame) noexcept {
     if (frame.size() >= sizeof(Envelope)) [[likely]] {
         const Envelope envelope = envelope_of(frame);
-        Peer* peer = host_.find_peer(envelope.sender);
+        Peer* peer = number(envelope.sender) < peers_.size() ? peers_[number(envelope.sender)] : nullptr;
         Route* route = peer == nullptr ? nullptr : static_cast<Route*>(peer->network_state);
         if (route != nullptr && route->token == envelope.token && route->next_in == envelope.sequence &&
-            !route->lost) [[likely]] {
+            !route->holds_early && !route->lost) [[likely]] {
             route->next_in = after(envelope.sequence);
             route->heard = true;
             host_.deliver(*peer, frame.subspan(sizeof envelope));
-            if (route->holds_early) [[unlikely]] {
-                deliver_early_frames(*route);
-            }
             return;
         }
     }
     receive_slowly(frame);
 }
 
-// Whatever is not the next frame of a known peer.
+// Whatever is not the next frame of a known peer with none waiting behind it.
 [[gnu::noinline]] void Network::receive_slowly(Bytes frame) noexcept {
     Counters& counters = host_.counters();
     if (frame.size() < sizeof(Envelope)) {
@@ -181,7 +179,10 @@ void Network::receive(Bytes frame) noexcept {
         return;
     }
     try {
-        if (ahead < 0 || !early_.hold(*route, envelope.sequence, frame.subspan(sizeof envelope))) {
+        if (ahead == 0) {
+            route->next_in = after(route->next_in);
+            host_.deliver(*route->peer, frame.subspan(sizeof envelope));
+        } else if (ahead < 0 || !early_.hold(*route, envelope.sequence, frame.subspan(sizeof envelope))) {
             ++counters.duplicates_dropped;
         }
     } catch (const std::bad_alloc&) {

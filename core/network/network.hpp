@@ -107,6 +107,7 @@ private:
     bool can_connect_to(const Address& address) const noexcept;
 
     LinkHost& host_;
+    std::span<Peer* const> peers_;
     std::unique_ptr<Fabric> fabric_;
     uint8_t deferred_ = 0;
     bool closing_ = false;

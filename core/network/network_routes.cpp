@@ -7,6 +7,7 @@ Network::Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSize
                  uint32_t eager_buffers, const LinkTraits& traits)
     : Link(traits),
       host_(host),
+      peers_(host.peers_by_rank()),
       fabric_(std::move(fabric)),
       store_(*fabric_, store),
       borrowed_(host, *fabric_, eager_buffers),

@@ -179,14 +179,11 @@ void Station::step() {
     }
 }
 
-Peer* Station::find_peer(Rank rank) noexcept {
-    const auto found = peers.find(rank);
-    return found == peers.end() ? nullptr : &found->second;
-}
-
 Peer* Station::introduce(Bytes bytes) noexcept {
     const Address other = decode_address(bytes, address, kJobSize);
-    return &peers.try_emplace(other.rank, Peer{.rank = other.rank, .address = other}).first->second;
+    Peer& peer = peers.try_emplace(other.rank, Peer{.rank = other.rank, .address = other}).first->second;
+    by_rank_[number(other.rank)] = &peer;
+    return &peer;
 }
 
 std::optional<Address> Station::look_up(Rank rank) noexcept {

@@ -1,6 +1,7 @@
 // Networks joined by pretend sub-links, on a clock and with accidents that a seed decides.
 #pragma once
 
+#include <deque>
 #include <random>
 
 #include "core/network/network.hpp"
@@ -83,7 +84,7 @@ public:
     Instant now() noexcept override { return ether.now; }
     void wake_at(Instant when) noexcept override { deadline_ = std::min(deadline_, when); }
     const os::DescriptorSet& wakers() noexcept override { return wakers_; }
-    Peer* find_peer(Rank rank) noexcept override;
+    std::span<Peer* const> peers_by_rank() const noexcept override { return by_rank_; }
     Peer* introduce(Bytes bytes) noexcept override;
     std::optional<Address> look_up(Rank rank) noexcept override;
     void deliver(Peer& from, Bytes frame) noexcept override;
@@ -102,6 +103,7 @@ public:
     std::unique_ptr<Network> network;
 
 private:
+    std::array<Peer*, kJobSize> by_rank_{};
     Log log_;
     Counters counters_;
     os::DescriptorSet wakers_;

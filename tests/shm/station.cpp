@@ -90,16 +90,12 @@ bool Station::wait_until(const std::function<bool()>& condition) {
     return true;
 }
 
-Peer* Station::find_peer(Rank rank) noexcept {
-    const auto found = peers_.find(rank);
-    return found == peers_.end() ? nullptr : &found->second;
-}
-
 Peer* Station::introduce(Bytes address) noexcept {
     Address decoded;
     std::memcpy(static_cast<void*>(&decoded), address.data(), sizeof decoded);
     Peer& known =
         peers_.try_emplace(decoded.rank, Peer{.rank = decoded.rank, .address = decoded}).first->second;
+    by_rank_.at(number(known.rank)) = &known;
     return known.address.incarnation == decoded.incarnation ? &known : nullptr;
 }
 

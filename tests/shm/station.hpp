@@ -56,7 +56,7 @@ public:
     Instant now() noexcept override { return os::now(); }
     void wake_at(Instant when) noexcept override { deadline = std::min(deadline, when); }
     const os::DescriptorSet& wakers() noexcept override { return wakers_; }
-    Peer* find_peer(Rank rank) noexcept override;
+    std::span<Peer* const> peers_by_rank() const noexcept override { return by_rank_; }
     Peer* introduce(Bytes address) noexcept override;
     std::optional<Address> look_up(Rank /*rank*/) noexcept override { return std::nullopt; }
     void deliver(Peer& from, Bytes frame) noexcept override;
@@ -73,6 +73,7 @@ private:
     Address own_;
     os::DescriptorSet wakers_;
     std::map<Rank, Peer> peers_;
+    std::array<Peer*, kJobSize> by_rank_{};
     std::unique_ptr<Link> link_;
 };
 

@@ -14,7 +14,7 @@ constexpr size_t kBufferSize = 256 * kKiB;
 
 // The budget has room to lend one buffer, and to borrow one.
 Layout with_one_buffer(const std::string& links, uint32_t ranks) {
-    return over(links, ranks).with("pinned_budget", "4M");
+    return over(links, ranks).with("pinned_budget", "4M").with("eager_buffer_from", "512");
 }
 
 uint64_t buffered_by(Job& job, uint32_t from, uint32_t to, size_t length) {
@@ -48,6 +48,12 @@ TEST_P(EagerBuffers, ABusyPeerEarnsOneForTheSizesBetweenTheThresholds) {
     }
     EXPECT_EQ(buffered_by(job, 0, 1, 511), 0);
     EXPECT_EQ(buffered_by(job, 0, 1, 32 * kKiB + 1), 0);
+}
+
+TEST_P(EagerBuffers, ByDefaultTakeOnlyWhatNoPoolHolds) {
+    Job job(over(GetParam()).with("pinned_budget", "4M"));
+    earn_buffer(job, 0, 1, 8 * kKiB + 1);
+    EXPECT_EQ(buffered_by(job, 0, 1, 8 * kKiB), 0);
 }
 
 TEST_P(EagerBuffers, CanBeTurnedOff) {

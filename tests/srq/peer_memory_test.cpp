@@ -16,8 +16,8 @@ INSTANTIATE_TEST_SUITE_P(Over, PeerMemory, testing::Values("ud", "xrc,ud", "rc,u
 TEST_P(PeerMemory, AnIdlePeerTakesAtMost512Bytes) {
     constexpr uint32_t kFirst = 256;
     constexpr uint32_t kRanks = 1024;
-    constexpr int kMessages = 20;  // enough to ask for a connection, for which the budgets have no room
-    Layout layout = over(GetParam(), kRanks, kFirst);
+    constexpr int kMessages = 20;  // enough to ask for a connection
+    Layout layout = over(GetParam(), kRanks, kRanks);
     layout.with("links", GetParam()).with("qp_budget", "1").with("incoming_budget", "1");
     layout.with("unexpected_budget", "1G");  // every peer keeps its allowance
     layout.with("peer_timeout", "2s");       // the peers are killed, with their hosts, before rank 0 closes

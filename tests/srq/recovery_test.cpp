@@ -141,7 +141,7 @@ TEST_P(Recovery, AConnectionThatAlwaysBreaksFailsWithTheCause) {
     ASSERT_EQ(softdev_set_faults(nullptr, "break_qp=1"), 0);
     const Data data = pattern(8, 1);
     EXPECT_EQ(job.finish(0, job[0].send(1, 1, data, TL_SEND_SYNC)).status, Status::unreachable);
-    for (const char* part : {"its connection breaks", "rank 1 on host1", "rank 0 on host0", "LID"}) {
+    for (const char* part : {"its connection breaks", "rank 1 on host1", "rank 0 on host0", kind_of_port()}) {
         EXPECT_PRED_FORMAT2(testing::IsSubstring, part, job[0]->last_error());
     }
 }

@@ -49,7 +49,7 @@ TEST_P(Rxe, KeepsItsPinnedPagesAcrossAFork) {
 }
 
 TEST_P(Rxe, WritesMediumMessagesIntoEagerBuffers) {
-    Job job(on_the_device(GetParam(), 2).with("pinned_budget", "4M"));
+    Job job(on_the_device(GetParam(), 2).with("pinned_budget", "4M").with("eager_buffer_from", "512"));
     for (int round = 0; round < 10; ++round) {
         run_flows(job, {{0, 1}}, {600, 20 * kKiB, 8, 5000, 32 * kKiB, 600, 600, 600});
     }

@@ -30,6 +30,12 @@ void fork_during_transfer(Process& self);
 uint64_t sum_of(Job& job, const std::string& counter);
 uint64_t largest(Job& job, const std::string& counter);
 
+// How errors name a port, under the profile that the suite runs on.
+inline const char* kind_of_port() {
+    const char* profile = std::getenv("TRUNKLINE_SOFTDEV");
+    return profile != nullptr && std::string_view(profile).ends_with("roce") ? "RoCE v2 10.0.0." : "LID";
+}
+
 inline softdev_census census() {
     softdev_census counts{};
     EXPECT_EQ(softdev_process_census(&counts), 0) << softdev_last_error();

@@ -207,7 +207,8 @@ TEST_P(Trouble, ASilentHostIsUnreachableAfterTheTimeout) {
     const Completion completion = job.finish(0, send);
     ASSERT_EQ(softdev_silence_host("host2", 0), 0);
     EXPECT_EQ(completion.status, Status::unreachable);
-    for (const char* part : {"rank 2 on host2", "TRUNKLINE_PEER_TIMEOUT", "rank 0 on host0", "LID"}) {
+    for (const char* part :
+         {"rank 2 on host2", "TRUNKLINE_PEER_TIMEOUT", "rank 0 on host0", kind_of_port()}) {
         EXPECT_PRED_FORMAT2(testing::IsSubstring, part, job[0]->last_error());
     }
     job.exchange(0, 1);
