@@ -14,6 +14,9 @@ endfunction()
 
 add_profile_tests(no-xrc "${without_xrc}")
 add_profile_tests(no-open-qp "${without_xrc}")
-foreach(profile open-first roce infiniband port-down two-adapters small)
+foreach(profile open-first roce infiniband port-down two-adapters)
     add_profile_tests(${profile} "")
 endforeach()
+
+# Its send queues are too shallow to signal rarely, and an RC pool starts at its greatest depth.
+add_profile_tests(small "*.ShortMessagesCostOneRequest*:*.StartSmallAndGrow*/rc")

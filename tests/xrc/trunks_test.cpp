@@ -41,25 +41,35 @@ TEST(Trunks, AreMadeAgainWhenTheirOnlyReceiverHasDied) {
 }
 
 TEST(Trunks, DoNotTakeAnothersTargetThatHasTheNumberOfTheirOwn) {
+    enum : uint32_t { kDoomed = 4, kHeir, kLatecomer };
+    enum : unsigned { kKilled, kAsked, kConnected, kFinished };
+    constexpr std::chrono::milliseconds kSettled{100};
     // The fabric would take hours to report a trunk whose frames go nowhere.
-    run_processes(over("xrc", 6, 3).with("fabric_timeout", "31"), [](Process& self) {
+    run_processes(over("xrc", 8, 4).with("fabric_timeout", "31"), [&](Process& self) {
         if (self.rank() == 0) {
-            self->send_pattern(3, 1, 8, 1);
-            std::this_thread::sleep_for(std::chrono::milliseconds(100));  // until nothing is in flight
-            self.signal(3, SIGKILL);
-            self.raise(1);
-            self.await(2);
-            self->send_pattern(5, 1, kMiB, 3);
-            self.raise(3);
-        } else if (self.rank() == 1) {
-            self.await(1);
-            std::this_thread::sleep_for(std::chrono::milliseconds(100));  // until its objects are gone
-            self->send_pattern(4, 1, kMiB, 2);
-            self.raise(2);
-        } else if (self.rank() >= 3) {
-            self->recv_pattern(self.rank() == 4 ? 1 : 0, 1, self.rank() == 3 ? 8 : kMiB, self.rank() - 2);
+            self->send_pattern(kDoomed, 1, 8, 1);
+            std::this_thread::sleep_for(kSettled);
+            self.signal(kDoomed, SIGKILL);
+            // The heir then meets three requests at once, and their targets get all the victim's numbers.
+            self.signal(kHeir, SIGSTOP);
+            std::this_thread::sleep_for(kSettled);
+            self.raise(kKilled);
+            self.await(kAsked, 3);
+            self.signal(kHeir, SIGCONT);
+            self.await(kConnected, 3);
+            self->send_pattern(kLatecomer, 1, 8, 1);
+            self.raise(kFinished);
+        } else if (self.rank() < kDoomed) {
+            self.await(kKilled);
+            const Wrid send = self->send(kHeir, 1, {});
+            self->poll(kSettled);
+            self.raise(kAsked);
+            EXPECT_EQ(self->finish(send).status, Status::ok);
+            self.raise(kConnected);
+        } else if (self.rank() == kDoomed || self.rank() == kLatecomer) {
+            self->recv_pattern(0, 1, 8, 1);
         }
-        self.await(3);
+        self.await(kFinished);
     });
 }
 
