@@ -22,15 +22,19 @@ install_missing() {
         apt-get install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
 }
 
-# Installs what is missing of scripts/packages.txt.
-install_packages() {
-    local packages
+# install_list LIST: installs what is missing of a list in scripts/.
+install_list() {
+    local list=scripts/$1 packages
     if ! command -v dpkg-query >/dev/null; then
-        say "this is not Debian: assuming that the equivalents of scripts/packages.txt are installed"
+        say "this is not Debian: assuming that the equivalents of $list are installed"
         return
     fi
-    mapfile -t packages < <(sed -E 's/[[:space:]]*(#.*)?$//; /^$/d' "${root:?}/scripts/packages.txt")
+    mapfile -t packages < <(sed -E 's/[[:space:]]*(#.*)?$//; /^$/d' "${root:?}/$list")
     install_missing "${packages[@]}"
+}
+
+install_packages() {
+    install_list packages.txt
 }
 
 # dependencies_of PACKAGE: the names of its direct dependencies.
