@@ -9,27 +9,30 @@ foreach(dependency CLI11 fmt nlohmann_json xxHash)
     endif()
 endforeach()
 
+# What the command shares with the study's worker.
+add_library(trunkline_tool_support STATIC host_facts.cpp process.cpp job/member.cpp job/route.cpp job/test_data.cpp)
+target_link_libraries(trunkline_tool_support
+    PUBLIC trunkline trunkline_core fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
 add_executable(trunkline_tool
     command_line.cpp
     env_command.cpp
-    host_facts.cpp
     info_command.cpp
     installation.cpp
     main.cpp
     mpirun_command.cpp
     mpirun_line.cpp
     plugin_selection.cpp
-    process.cpp
     soft_nodes.cpp
     softdev_command.cpp
 )
 target_include_directories(trunkline_tool PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(trunkline_tool PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-target_link_libraries(trunkline_tool PRIVATE trunkline trunkline_verbs ${CMAKE_DL_LIBS})
+target_link_libraries(trunkline_tool PRIVATE trunkline_tool_support trunkline_verbs CLI11::CLI11)
 
 # The commands that run a job. selftest also talks to the launcher itself, which the library does not export.
-file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp selftest/*.cpp copy/*.cpp perf/*.cpp stats/*.cpp)
-target_sources(trunkline_tool PRIVATE ${job_sources} ${PROJECT_SOURCE_DIR}/api/launcher.cpp)
+file(GLOB job_sources CONFIGURE_DEPENDS selftest/*.cpp copy/*.cpp perf/*.cpp stats/*.cpp)
+target_sources(trunkline_tool PRIVATE job/channel.cpp job/meeting.cpp ${job_sources}
+               ${PROJECT_SOURCE_DIR}/api/launcher.cpp)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
 target_link_libraries(trunkline_tool PRIVATE trunkline_conformance PkgConfig::pmix PkgConfig::xxHash)
 

@@ -8,18 +8,17 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
-#include <system_error>
+
+#include "os/descriptor.hpp"
 
 namespace trunkline::tools {
 namespace {
 
+using tl::os::throw_errno;
+
 constexpr int kCannotRun = 127;
 constexpr int kKilledBySignal = 128;
 constexpr timespec kDaemonGrace{.tv_sec = 2, .tv_nsec = 0};
-
-[[noreturn]] void throw_errno(const std::string& what) {
-    throw std::system_error(errno, std::generic_category(), what);
-}
 
 sigset_t signal_set(std::initializer_list<int> signals) {
     sigset_t set;
@@ -31,21 +30,12 @@ sigset_t signal_set(std::initializer_list<int> signals) {
 }
 
 pid_t start_child(const std::vector<std::string>& command, const sigset_t& mask) {
-    const pid_t child = fork();
-    if (child < 0) {
-        throw_errno("cannot start " + command.front());
+    const pid_t child = fork_dependent(command.front(), SIGTERM);
+    if (child == 0) {
+        sigprocmask(SIG_SETMASK, &mask, nullptr);
+        become_or_exit(command);
     }
-    if (child > 0) {
-        return child;
-    }
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    sigprocmask(SIG_SETMASK, &mask, nullptr);
-    try {
-        become(command);
-    } catch (const std::exception& error) {
-        std::fprintf(stderr, "trunkline: %s\n", error.what());
-    }
-    _exit(kCannotRun);
+    return child;
 }
 
 int forward_signals_until_exit(pid_t child, const sigset_t& signals) {
@@ -102,6 +92,23 @@ std::vector<std::string> variables_starting_with(const std::string& prefix) {
     return names;
 }
 
+pid_t fork_dependent(const std::string& what, int signal) {
+    std::fflush(nullptr);
+    const pid_t parent = getpid();
+    const pid_t child = fork();
+    if (child < 0) {
+        throw_errno("cannot start " + what);
+    }
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, signal);
+        // A parent that has ended already sends nothing.
+        if (getppid() != parent) {
+            _exit(EXIT_FAILURE);
+        }
+    }
+    return child;
+}
+
 void become(const std::vector<std::string>& command) {
     std::vector<char*> pointers;
     pointers.reserve(command.size() + 1);
@@ -111,6 +118,15 @@ void become(const std::vector<std::string>& command) {
     pointers.push_back(nullptr);
     execvp(pointers.front(), pointers.data());
     throw_errno("cannot run " + command.front());
+}
+
+void become_or_exit(const std::vector<std::string>& command) noexcept {
+    try {
+        become(command);
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "trunkline: %s\n", error.what());
+    }
+    _exit(kCannotRun);
 }
 
 int supervise(const std::vector<std::string>& command) {

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <system_error>
 
+#include "os/descriptor.hpp"
 #include "tools/installation.hpp"
 #include "tools/process.hpp"
 
@@ -27,7 +27,7 @@ void write_hostfile(const std::string& path, std::uint64_t nodes, std::uint64_t 
         file << node_name(node) << " slots=" << ranks / nodes + (node < ranks % nodes ? 1 : 0) << "\n";
     }
     if (!file.flush()) {
-        throw std::system_error(errno, std::generic_category(), "cannot write " + path);
+        tl::os::throw_errno("cannot write " + path);
     }
 }
 
@@ -77,7 +77,7 @@ SoftNodes::Folder::Folder() {
     const bool usable = base.starts_with('/') && base.find_first_of(" :,\"'") == std::string::npos;
     path = (usable ? base : "/tmp") + "/trunkline-XXXXXX";
     if (mkdtemp(path.data()) == nullptr) {
-        throw std::system_error(errno, std::generic_category(), "cannot create " + path);
+        tl::os::throw_errno("cannot create " + path);
     }
 }
 

@@ -31,7 +31,6 @@ struct Cq : Object, ibv_cq_ex {
 
     ibv_cq* verbs() { return ibv_cq_ex_to_cq(this); }
     uint32_t index() const { return record_.index; }
-    bool is_ruined() const { return ruined_; }
 
     // These two take the lock, and poll only if there is something to do.
     int poll(int capacity, ibv_wc* completions);

@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "tools/job/pattern.hpp"
+#include "tools/job/test_data.hpp"
 
 namespace trunkline::tools::copy {
 
@@ -27,7 +27,7 @@ Source::Source(const std::string& path)
 size_t Source::read(std::span<std::byte> buffer) {
     if (!file_) {
         const size_t length = std::min<uint64_t>(buffer.size(), length_.value_or(0) - generated_);
-        fill_pattern(buffer.first(length), seed_of({generated_}));
+        fill_test_data(buffer.first(length), seed_of({generated_}));
         generated_ += length;
         return length;
     }

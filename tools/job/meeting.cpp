@@ -1,7 +1,6 @@
 #include "tools/job/meeting.hpp"
 
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,15 +93,9 @@ public:
     // Runs `body` in a new process, which exits with its result.
     template <typename Body>
     void start(Body body) {
-        std::fflush(nullptr);
-        const pid_t parent = ::getpid();
-        const pid_t child = ::fork();
-        if (child < 0) {
-            tl::os::throw_errno("cannot start a peer");
-        }
+        const pid_t child = fork_dependent("a peer", SIGKILL);
         if (child == 0) {
-            ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-            ::_exit(::getppid() == parent && body() ? EXIT_SUCCESS : EXIT_FAILURE);
+            ::_exit(body() ? EXIT_SUCCESS : EXIT_FAILURE);
         }
         running_.push_back(child);
     }

@@ -10,6 +10,10 @@ std::string Route::text() const {
                         : fmt::format("{} on {}{}", links, port, software ? " (a software device)" : "");
 }
 
+std::string port_of(const Endpoint& endpoint) {
+    return nlohmann::json::parse(endpoint.report(TL_REPORT_COUNTERS)).at("port");
+}
+
 std::vector<uint64_t> operations_by_link(const Endpoint& endpoint) {
     std::vector<uint64_t> counts;
     counts.reserve(kLinks.size());
@@ -28,7 +32,7 @@ Route route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earli
         }
     }
     if (!route.links.empty() && route.links != "shm") {
-        route.port = nlohmann::json::parse(endpoint.report(TL_REPORT_COUNTERS)).at("port");
+        route.port = port_of(endpoint);
         route.software = is_software_port(route.port);
     }
     return route;

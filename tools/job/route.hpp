@@ -15,6 +15,9 @@ struct Route {
     std::string text() const;
 };
 
+// The adapter's port, as the endpoint's counter file names it.
+std::string port_of(const Endpoint& endpoint);
+
 // The operations that the endpoint has started on each of kLinks.
 std::vector<uint64_t> operations_by_link(const Endpoint& endpoint);
 

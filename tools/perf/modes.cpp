@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "os/process.hpp"
-#include "tools/job/pattern.hpp"
+#include "tools/job/test_data.hpp"
 
 namespace trunkline::tools::perf {
 namespace {
@@ -29,16 +29,16 @@ Member::Buffer slot_in(const Bench& bench, Member::Buffer buffer, size_t slot) n
 Member::Buffer prepare(const Bench& bench, Member::Buffer buffer, uint32_t peer, size_t lane, size_t index) {
     const Member::Buffer data = slot_in(bench, buffer, lane * bench.window + index);
     if (bench.check) {
-        fill_pattern(data, seed_of({bench.iteration, bench.rank(), peer, index}));
+        fill_test_data(data, seed_of({bench.iteration, bench.rank(), peer, index}));
     }
     return data;
 }
 
 void verify(const Bench& bench, uint32_t peer, size_t lane = 0) {
     for (size_t index = 0; bench.check && index < bench.window; ++index) {
-        check_pattern(slot_in(bench, bench.incoming, lane * bench.window + index),
-                      seed_of({bench.iteration, peer, bench.rank(), index}),
-                      fmt::format("rank {}'s data", peer));
+        check_test_data(slot_in(bench, bench.incoming, lane * bench.window + index),
+                        seed_of({bench.iteration, peer, bench.rank(), index}),
+                        fmt::format("rank {}'s data", peer));
     }
 }
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "tools/job/member.hpp"
-#include "tools/job/pattern.hpp"
 #include "tools/job/route.hpp"
+#include "tools/job/test_data.hpp"
 #include "tools/selftest/roll_call.hpp"
 
 namespace trunkline::tools::selftest {
@@ -79,7 +79,7 @@ void exchange_messages(Member& member, uint32_t peer) {
     std::vector<Ticket> sends;
     for (const size_t length : kLengths) {
         const Member::Buffer data = member.allocate(length);
-        fill_pattern(data, seed_of({kMessage, member.rank(), length}));
+        fill_test_data(data, seed_of({kMessage, member.rank(), length}));
         sends.push_back(member.send(peer, 0, data));
     }
     // They share a tag, so their order is checked too.
@@ -88,7 +88,7 @@ void exchange_messages(Member& member, uint32_t peer) {
         if (const uint64_t received = member.wait(member.receive(peer, 0, buffer)); received != length) {
             throw std::runtime_error(fmt::format("a message has {} bytes, not {}", received, length));
         }
-        check_pattern(buffer.first(length), seed_of({kMessage, peer, length}), "a message");
+        check_test_data(buffer.first(length), seed_of({kMessage, peer, length}), "a message");
     }
     member.wait_all(sends);
 }
@@ -98,13 +98,13 @@ void access_memory(Member& member, uint32_t peer) {
     const Member::Buffer exposed = member.allocate(kRegionLength + sizeof(uint64_t));
     const Member::Buffer buffer = member.allocate(kRegionLength);
     auto* previous = reinterpret_cast<uint64_t*>(member.allocate(sizeof(uint64_t)).data());
-    fill_pattern(exposed.first(kRegionLength), seed_of({kExposed, member.rank()}));
+    fill_test_data(exposed.first(kRegionLength), seed_of({kExposed, member.rank()}));
     const Region region = endpoint.expose(exposed);
     member.tell(peer, region.key());
     const auto key = member.hear<Key>(peer);
 
     member.wait(member.start([&](Wrid id) { return endpoint.get(key, 0, buffer, id); }));
-    check_pattern(buffer, seed_of({kExposed, peer}), "a get");
+    check_test_data(buffer, seed_of({kExposed, peer}), "a get");
 
     for (const uint64_t expected : {uint64_t{0}, kIncrement}) {
         member.wait(member.start(
@@ -114,11 +114,11 @@ void access_memory(Member& member, uint32_t peer) {
         }
     }
 
-    fill_pattern(buffer, seed_of({kPut, member.rank()}));
+    fill_test_data(buffer, seed_of({kPut, member.rank()}));
     member.wait(member.start([&](Wrid id) { return endpoint.put(key, 0, buffer, id); }));
     member.wait(member.start([&](Wrid id) { return endpoint.flush(Rank{peer}, id); }));
     member.barrier();
-    check_pattern(exposed.first(kRegionLength), seed_of({kPut, peer}), "a put");
+    check_test_data(exposed.first(kRegionLength), seed_of({kPut, peer}), "a put");
 }
 
 void converse(Member& member, const std::string& link, const std::string& peer_address) {

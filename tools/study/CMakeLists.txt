@@ -4,19 +4,18 @@ add_library(trunkline_study STATIC job.cpp json.cpp measurement.cpp pattern.cpp 
 target_link_libraries(trunkline_study PUBLIC trunkline_srq fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(trunkline_study_commands OBJECT
-    ../plan_command.cpp ../study_command.cpp job_options.cpp report.cpp results.cpp worker_process.cpp)
+    job_options.cpp plan_command.cpp report.cpp results.cpp study_command.cpp worker_process.cpp)
 target_link_libraries(trunkline_study_commands PUBLIC trunkline_study)
 target_link_libraries(trunkline_tool PRIVATE trunkline_study_commands)
 
 # Handling JSON needs no speed, and builds several times faster without the optimiser.
 target_compile_options(trunkline_study_commands PRIVATE -O0)
-set_source_files_properties(json.cpp worker/gauges.cpp worker/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(json.cpp worker/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(trunkline_study_worker
     worker/exchange.cpp worker/gauges.cpp worker/launched_run.cpp worker/main.cpp worker/pretend_run.cpp)
 target_include_directories(trunkline_study_worker PRIVATE ${PROJECT_SOURCE_DIR}/softdev/include)
-target_link_libraries(trunkline_study_worker PRIVATE trunkline_study trunkline PkgConfig::xxHash
-                      ${CMAKE_DL_LIBS})
+target_link_libraries(trunkline_study_worker PRIVATE trunkline_study trunkline_tool_support)
 set_target_properties(trunkline_study_worker PROPERTIES
     OUTPUT_NAME study-worker
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${TRUNKLINE_PRIVATE_DIR}

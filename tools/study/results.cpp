@@ -5,7 +5,6 @@
 #include <sys/file.h>
 
 #include <fstream>
-#include <system_error>
 
 #include "os/file.hpp"
 #include "tools/study/report.hpp"
@@ -60,7 +59,7 @@ void Results::load() {
         return;
     }
     if (!file) {
-        throw std::system_error(errno, std::generic_category(), "cannot read " + path("json"));
+        tl::os::throw_errno("cannot read " + path("json"));
     }
     uint64_t version = 0;
     try {

@@ -3,12 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <system_error>
 
 #include "os/clock.hpp"
 #include "os/descriptor.hpp"
@@ -38,23 +36,14 @@ std::vector<std::string> command_for(const Job& job, std::string launcher) {
 }
 
 pid_t start(const std::vector<std::string>& command, int output) {
-    const pid_t child = ::fork();
-    if (child < 0) {
-        throw std::system_error(errno, std::generic_category(), "cannot start the worker");
+    const pid_t child = fork_dependent("the worker", SIGTERM);
+    if (child == 0) {
+        // A launcher would swallow the input of the script that runs the study.
+        ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+        ::dup2(output, STDOUT_FILENO);
+        become_or_exit(command);
     }
-    if (child > 0) {
-        return child;
-    }
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    // A launcher would swallow the input of the script that runs the study.
-    ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    ::dup2(output, STDOUT_FILENO);
-    try {
-        become(command);
-    } catch (const std::exception& error) {
-        std::fprintf(stderr, "trunkline study: %s\n", error.what());
-    }
-    ::_exit(EXIT_FAILURE);
+    return child;
 }
 
 // Empty if the deadline comes first.
@@ -81,7 +70,7 @@ std::optional<std::string> read_to_end(int input, tl::os::Instant deadline) {
 Outcome run_point(const Job& job, const std::string& launcher, std::chrono::seconds limit) {
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
-        throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
+        tl::os::throw_errno("cannot make a pipe");
     }
     const tl::os::Descriptor input(ends[0]);
     const pid_t child = start(command_for(job, launcher), tl::os::Descriptor(ends[1]).get());

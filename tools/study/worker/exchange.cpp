@@ -1,28 +1,14 @@
 #include "tools/study/worker/exchange.hpp"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
-#include <cstring>
+#include "tools/job/test_data.hpp"
 
 namespace trunkline::tools::study {
 namespace {
 
 // A step's send has the even WRID, and its receive the odd one.
 constexpr uint64_t kWridsPerStep = 2;
-
-// Calls `visit(offset, word, length)` for each word of a message, until it returns false.
-template <typename Visit>
-bool each_word(std::array<uint64_t, 3> identity, size_t length, Visit visit) {
-    constexpr uint64_t kOddStride = 0x9e3779b97f4a7c15;
-    uint64_t word = XXH3_64bits(identity.data(), sizeof identity);
-    for (size_t offset = 0; offset < length; offset += sizeof word, word += kOddStride) {
-        if (!visit(offset, word, std::min(sizeof word, length - offset))) {
-            return false;
-        }
-    }
-    return true;
-}
 
 void require(const Endpoint& endpoint, Status status) {
     if (failed(status)) {
@@ -75,11 +61,7 @@ void Exchange::begin(Endpoint& endpoint, uint64_t step) {
     const uint32_t destination = pattern_.destination(rank_, place);
     Slot& slot = slots_[step % kWindow];
     const std::span out = std::span(slot.out).first(length_from(rank_));
-    each_word({rank_, destination, step / steps_per_round_}, out.size(),
-              [&](size_t offset, uint64_t word, size_t length) {
-                  std::memcpy(&out[offset], &word, length);
-                  return true;
-              });
+    fill_test_data(out, seed_of({rank_, destination, step / steps_per_round_}));
     slot.pending = kWridsPerStep;
     const uint64_t wrid = step * kWridsPerStep;
     require(endpoint, endpoint.recv({Rank{pattern_.source(rank_, place)}}, slot.in, Wrid{wrid + 1}));
@@ -89,12 +71,8 @@ void Exchange::begin(Endpoint& endpoint, uint64_t step) {
 void Exchange::check(uint64_t step, const Completion& received) {
     const uint32_t source = pattern_.source(rank_, static_cast<uint32_t>(step % steps_per_round_));
     const uint64_t round = step / steps_per_round_;
-    const std::vector<std::byte>& in = slots_[step % kWindow].in;
-    const auto matches = [&](size_t offset, uint64_t word, size_t length) {
-        return std::memcmp(&in[offset], &word, length) == 0;
-    };
-    if (received.length != length_from(source) ||
-        !each_word({source, rank_, round}, received.length, matches)) {
+    const std::span in = std::span(slots_[step % kWindow].in).first(length_from(source));
+    if (received.length != in.size() || !is_test_data(in, seed_of({source, rank_, round}))) {
         throw std::runtime_error(
             fmt::format("rank {}: message {} from rank {} has wrong data", rank_, round, source));
     }

@@ -1,10 +1,6 @@
 #include "tools/study/worker/gauges.hpp"
 
-#include <dlfcn.h>
-
 #include <fstream>
-
-#include "tools/study/json.hpp"
 
 namespace trunkline::tools::study {
 
@@ -16,10 +12,6 @@ Measurement counted_by(const Endpoint& endpoint) {
         }
     }
     return measured;
-}
-
-std::string port_of(const Endpoint& endpoint) {
-    return Json::parse(endpoint.report(TL_REPORT_COUNTERS)).at("port");
 }
 
 uint64_t private_bytes() {
@@ -42,10 +34,6 @@ uint64_t unpinned_since(uint64_t before, uint64_t pinned) {
 
 uint64_t microseconds_since(tl::os::Instant start) {
     return static_cast<uint64_t>((tl::os::now() - start) / std::chrono::microseconds(1));
-}
-
-void* find_softdev_call(const char* name) {
-    return ::dlsym(RTLD_DEFAULT, name);
 }
 
 }  // namespace trunkline::tools::study

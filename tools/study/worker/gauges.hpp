@@ -10,9 +10,6 @@ namespace trunkline::tools::study {
 // The fields that are the library's counters. The others are zero.
 Measurement counted_by(const Endpoint& endpoint);
 
-// The adapter's port, as the endpoint's counter file names it.
-std::string port_of(const Endpoint& endpoint);
-
 // This process's private resident memory.
 uint64_t private_bytes();
 
@@ -20,8 +17,5 @@ uint64_t private_bytes();
 uint64_t unpinned_since(uint64_t before, uint64_t pinned);
 
 uint64_t microseconds_since(tl::os::Instant start);
-
-// A call of softdev/control.h, or null where the software adapter is not loaded.
-void* find_softdev_call(const char* name);
 
 }  // namespace trunkline::tools::study

@@ -5,6 +5,8 @@
 
 #include "core/text.hpp"
 #include "os/process.hpp"
+#include "tools/job/member.hpp"
+#include "tools/job/route.hpp"
 #include "tools/study/worker/exchange.hpp"
 #include "tools/study/worker/gauges.hpp"
 #include "tools/study/worker/runs.hpp"
@@ -12,67 +14,35 @@
 namespace trunkline::tools::study {
 namespace {
 
-// The ranks as a binary tree under rank 0.
-class Tree {
-public:
-    Tree() : endpoint_(Endpoint::join({.settings = {{"links", "auto"}, {"stats", ""}}})) {}
-
-    uint32_t rank() const noexcept { return number(endpoint_.rank()); }
-    uint32_t size() const noexcept { return endpoint_.job_size(); }
-
-    // Merges everyone's measurement and gives all the result, so it is a barrier too.
-    Measurement merge(Measurement own) {
-        const uint32_t first_child = 2 * rank() + 1;
-        const uint32_t end_child = std::min(first_child + 2, size());
-        for (uint32_t child = first_child; child < end_child; ++child) {
-            own.merge(receive<Measurement>(child));
-        }
-        if (rank() != 0) {
-            send((rank() - 1) / 2, own);
-            own = receive<Measurement>((rank() - 1) / 2);
-        }
-        for (uint32_t child = first_child; child < end_child; ++child) {
-            send(child, own);
-        }
-        return own;
+// Merges everyone's measurement up a binary tree and gives all the result, so it is a barrier too.
+Measurement merge_all(Member& member, Measurement own) {
+    const uint32_t rank = member.rank();
+    const uint32_t first_child = 2 * rank + 1;
+    const uint32_t end_child = std::min(first_child + 2, member.job_size());
+    for (uint32_t child = first_child; child < end_child; ++child) {
+        own.merge(member.hear<Measurement>(child));
     }
-
-    template <typename Value>
-    void send(uint32_t to, const Value& value) {
-        finish(endpoint_.send({Rank{to}}, std::as_bytes(std::span(&value, 1)), Wrid{}));
+    if (rank != 0) {
+        member.tell((rank - 1) / 2, own);
+        own = member.hear<Measurement>((rank - 1) / 2);
     }
-
-    template <typename Value>
-    Value receive(uint32_t from) {
-        Value value{};
-        finish(endpoint_.recv({Rank{from}}, std::as_writable_bytes(std::span(&value, 1)), Wrid{}));
-        return value;
+    for (uint32_t child = first_child; child < end_child; ++child) {
+        member.tell(child, own);
     }
-
-private:
-    void finish(Status status) {
-        Completion completion{.status = status};
-        while (!failed(status) && endpoint_.wait({&completion, 1}) == 0) {
-        }
-        if (failed(completion.status)) {
-            throw Error(completion.status, endpoint_.last_error());
-        }
-    }
-
-    Endpoint endpoint_;
-};
+    return own;
+}
 
 // A point under the wrong name would be worse than none.
-void check_placement(const Job& job, Tree& tree) {
-    if (tree.size() != job.ranks()) {
+void check_placement(const Job& job, Member& member) {
+    if (member.job_size() != job.ranks()) {
         throw std::runtime_error(fmt::format("the launcher started a job of {}, but the point has {} ranks",
-                                             tree.size(), job.ranks()));
+                                             member.job_size(), job.ranks()));
     }
-    const uint32_t rank = tree.rank();
+    const uint32_t rank = member.rank();
     const uint64_t host = tl::fingerprint(tl::os::host_name());
-    const bool has_company = rank != 0 && tree.receive<uint64_t>(rank - 1) == host;
-    if (rank + 1 < tree.size()) {
-        tree.send(rank + 1, host);
+    const bool has_company = rank != 0 && member.hear<uint64_t>(rank - 1) == host;
+    if (rank + 1 < member.job_size()) {
+        member.tell(rank + 1, host);
     }
     if (has_company != (rank % job.ranks_per_node != 0)) {
         throw std::runtime_error(
@@ -85,17 +55,17 @@ void check_placement(const Job& job, Tree& tree) {
 }  // namespace
 
 std::optional<Outcome> run_as_launched(const Job& job) {
-    Tree tree;
-    check_placement(job, tree);
+    Member member(Endpoint::join({.settings = {{"links", "auto"}, {"stats", ""}}}));
+    check_placement(job, member);
     const Pattern pattern = job.make_pattern();
-    Exchange exchange(job, pattern, tree.rank());
-    tree.merge({});
+    Exchange exchange(job, pattern, member.rank());
+    member.barrier();
 
     const uint64_t memory_before = private_bytes();
     tl::os::Instant start = tl::os::now();
     Endpoint endpoint = Endpoint::join({.settings = job.settings()});
     Measurement own{.start_microseconds = microseconds_since(start)};
-    tree.merge({});
+    member.barrier();
 
     start = tl::os::now();
     while (!exchange.done()) {
@@ -105,18 +75,16 @@ std::optional<Outcome> run_as_launched(const Job& job) {
     }
     own.traffic_microseconds = microseconds_since(start);
     own.checked_messages = exchange.checked_messages();
-    tree.merge({});
+    member.barrier();
 
     own.merge(counted_by(endpoint));
     own.unpinned_bytes = unpinned_since(memory_before, own.pinned_bytes);
-    const Measurement all = tree.merge(own);
-    if (tree.rank() != 0) {
+    const Measurement all = merge_all(member, own);
+    if (member.rank() != 0) {
         return std::nullopt;
     }
     const std::string port = port_of(endpoint);
-    const bool in_kernel = port.starts_with("rxe") || port.starts_with("siw");
-    return Outcome{all, tl::os::host_name(), port,
-                   in_kernel || find_softdev_call("softdev_attach") != nullptr};
+    return Outcome{all, tl::os::host_name(), port, !port.empty() && is_software_port(port)};
 }
 
 }  // namespace trunkline::tools::study

@@ -1,20 +1,22 @@
 // A job on pretend nodes. Each of a few processes drives a block of endpoints in turn from one thread, and
 // they meet in shared memory, so that nothing but the pattern's messages crosses the fabric.
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
-#include <system_error>
 #include <thread>
 
+#include "os/descriptor.hpp"
 #include "os/process.hpp"
 #include "softdev/control.h"
+#include "tools/job/route.hpp"
+#include "tools/process.hpp"
 #include "tools/study/worker/exchange.hpp"
 #include "tools/study/worker/gauges.hpp"
 #include "tools/study/worker/runs.hpp"
@@ -39,7 +41,7 @@ std::span<Item> shared_array(size_t count) {
     void* memory =
         ::mmap(nullptr, count * sizeof(Item), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
-        throw std::system_error(errno, std::generic_category(), "cannot map the job's shared memory");
+        tl::os::throw_errno("cannot map the job's shared memory");
     }
     return {static_cast<Item*>(memory), count};
 }
@@ -71,7 +73,7 @@ struct Board {
 
 template <typename Call>
 Call* softdev_call(const char* name) {
-    void* call = find_softdev_call(name);
+    void* call = ::dlsym(RTLD_DEFAULT, name);
     if (call == nullptr) {
         throw std::runtime_error("pretend nodes need the software adapter: use `trunkline softdev`");
     }
@@ -208,17 +210,10 @@ void allow_all_descriptors() {
 
 // The blocks die with this process, so a failure needs no other cleanup.
 std::vector<pid_t> start_blocks(const Job& job, const Board& board) {
-    const pid_t parent = ::getpid();
     std::vector<pid_t> blocks;
     for (uint64_t index = 0; index < board.reports.size(); ++index) {
-        blocks.push_back(::fork());
-        if (blocks.back() < 0) {
-            throw std::system_error(errno, std::generic_category(), "cannot start a process");
-        }
+        blocks.push_back(fork_dependent("a process", SIGKILL));
         if (blocks.back() == 0) {
-            if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) {
-                ::_exit(EXIT_FAILURE);
-            }
             run_block(job, board, index);
         }
     }
@@ -239,7 +234,7 @@ Outcome run_on_pretend_nodes(const Job& job) {
         int status = 0;
         const auto block = std::ranges::find(blocks, ::wait(&status));
         if (block == blocks.end()) {
-            throw std::system_error(errno, std::generic_category(), "cannot wait for the job's processes");
+            tl::os::throw_errno("cannot wait for the job's processes");
         }
         const BlockReport& report = board.reports[block - blocks.begin()];
         if (WIFSIGNALED(status)) {
