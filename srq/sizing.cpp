@@ -143,7 +143,8 @@ Sizes sizes_for(LinkSet links, uint64_t pinned_budget, const DeviceLimits& devic
 
 Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
                    const Traffic& traffic) noexcept {
-    const bool is_cold = links.has(LinkKind::ud) && traffic.frames_per_peer < network::kFramesToEarn;
+    const bool is_cold =
+        links.has(LinkKind::ud) && !traffic.has_transfers && traffic.frames_per_peer < network::kFramesToEarn;
     const bool connects = traffic.peers != 0 && !is_cold;
     const bool by_xrc = connects && links.has(LinkKind::xrc);
     const bool by_rc = connects && !by_xrc && links.has(LinkKind::rc);
@@ -154,16 +155,17 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
         prediction.send_qps = std::min(by_xrc ? traffic.nodes : traffic.peers, settings.qp_budget);
         prediction.incoming = std::min(traffic.peers, by_xrc ? settings.incoming_budget : settings.qp_budget);
     }
-    // With ud, frames begin as datagrams, a window of them from each peer. Without, the first signals can all
-    // come at once. A lane holds its frames until one is signalled.
+    // With ud, frames begin as datagrams, a window of them from each sender. Without, their first signals
+    // can all come at once. A lane holds its frames until one is signalled, or a tick retires them.
     const bool by_ud = links.has(LinkKind::ud);
-    const uint64_t windows = traffic.peers * std::min<uint64_t>(traffic.frames_per_peer, ud::kFirstWindow);
+    const uint64_t senders = std::min(traffic.peers, traffic.senders);
+    const uint64_t windows = senders * std::min<uint64_t>(traffic.frames_per_peer, ud::kFirstWindow);
     const uint64_t frames_and_acknowledgements = traffic.peers * (traffic.frames_per_peer + 1);
     const uint64_t datagram_burst =
-        by_ud ? std::min(windows + traffic.burst, frames_and_acknowledgements) : traffic.peers;
+        by_ud ? std::min(windows + traffic.burst, frames_and_acknowledgements) : senders;
     const uint64_t unsignalled =
         std::min({prediction.send_qps * (kSignalOneIn - 1), traffic.peers * traffic.frames_per_peer,
-                  uint64_t{sizes.requests / 2}});
+                  uint64_t{sizes.requests / 2}, traffic.unretired});
     const uint64_t retained = std::max(unsignalled, by_ud ? std::min(windows, traffic.burst) : traffic.burst);
     const uint64_t connected_burst =
         by_ud && traffic.frames_per_peer < uint64_t{2} * network::kFramesToEarn ? 0 : traffic.burst;

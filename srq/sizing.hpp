@@ -63,10 +63,13 @@ uint64_t whole_pages(uint64_t bytes) noexcept;
 // One endpoint's traffic over the network, the same in both directions.
 struct Traffic {
     uint64_t peers = 0;
-    uint64_t nodes = 0;            // on which those peers are
-    uint64_t frames_per_peer = 1;  // in all
-    uint64_t frame_length = 0;     // the protocol's header and the payload
-    uint64_t burst = 0;            // the most frames that are unacknowledged, or unpolled, at one time
+    uint64_t nodes = 0;               // on which those peers are
+    uint64_t frames_per_peer = 1;     // in all
+    uint64_t frame_length = 0;        // the protocol's header and the payload
+    uint64_t burst = 0;               // the most frames that are unacknowledged, or unpolled, at one time
+    uint64_t senders = UINT64_MAX;    // the most peers that send at one time
+    uint64_t unretired = UINT64_MAX;  // the most frames sent before a tick retires an idle connection's
+    bool has_transfers = false;       // which ask for a connection at once
 };
 
 struct Prediction {

@@ -26,15 +26,14 @@ def name(point):
 
 
 def misses_of_plan(points):
-    """Pools grow with bursts, and so with timing. Their expected size is reported; their limit must hold."""
-    near = 0
+    """In an unpaced job the pools grow with timing, so only their limit must hold."""
     for point in points:
         measured, predicted = point["measured"], point["predicted"]
-        near += abs(predicted["pinned_bytes"] / measured["pinned_bytes"] - 1) <= PINNED_TOLERANCE
+        error = abs(predicted["pinned_bytes"] / measured["pinned_bytes"] - 1)
         if (measured["send_qps"] != predicted["send_qps"] or
-                measured["pinned_bytes"] > predicted["most_pinned_bytes"]):
+                measured["pinned_bytes"] > predicted["most_pinned_bytes"] or
+                (point["job"]["paced"] and error > PINNED_TOLERANCE)):
             yield f"{name(point)}: predicted {predicted}"
-    print(f"pinned memory is within {PINNED_TOLERANCE:.0%} of the plan at {near} of {len(points)} points")
 
 
 def misses_of_growth(points):

@@ -30,6 +30,13 @@ class PlanTest(CommandTest):
         self.assertEqual(self.queue_pairs(LARGE + " --qp-budget none", TRUNKLINE_QP_BUDGET="7")[3], 1023)
         self.assertEqual(self.queue_pairs("--nodes 64 --ranks-per-node 1 --pattern halo"), [6, 6, 6, 6])
 
+    def test_bursts_cost_pinned_memory(self):
+        paced, unpaced = (self.plan(f"{LARGE} --pattern incast {pace}")["schemes"]["mix"]["per_rank"]
+                          for pace in ("", "--unpaced"))
+        self.assertLess(paced["pinned_bytes"], unpaced["pinned_bytes"])
+        self.assertLessEqual(unpaced["pinned_bytes"], unpaced["most_pinned_bytes"])
+        self.assertEqual(paced["most_pinned_bytes"], unpaced["most_pinned_bytes"])
+
     def test_smallest_and_largest_jobs(self):
         for pattern in ("all-to-all", "halo", "incast", "random"):
             self.assertEqual(self.queue_pairs(f"--nodes 1 --ranks-per-node 1 --pattern {pattern}"), [0] * 4)

@@ -35,11 +35,17 @@ class StudyTest(CommandTest):
                 self.assertGreater(measured[job["link"].replace("mix", "ud") + "_messages"], 0)
                 self.assertEqual(measured["send_qps"], predicted["send_qps"])
                 self.assertLessEqual(measured["pinned_bytes"], predicted["most_pinned_bytes"])
-                # How far an incast grows its root's pools depends on timing.
-                if job["pattern"] != "incast":
-                    self.assertAlmostEqual(predicted["pinned_bytes"] / measured["pinned_bytes"], 1,
-                                           delta=0.05)
+                self.assertAlmostEqual(predicted["pinned_bytes"] / measured["pinned_bytes"], 1, delta=0.05)
                 self.assertTrue(point["software"])
+
+    def test_a_file_without_a_pace_holds_unpaced_points(self):
+        self.study(ONE_POINT, "--unpaced")
+        result = json.loads(self.file("json").read_text())
+        del result["points"][0]["job"]["paced"]
+        self.file("json").write_text(json.dumps(result))
+        self.assertIn("saved earlier", self.study(ONE_POINT, "--unpaced").stderr)
+        self.study(ONE_POINT)
+        self.assertEqual([point["job"]["paced"] for point in self.points()], [False, True])
 
     def test_wrong_data_fails_the_point(self):
         errors = self.study(ONE_POINT, "--size", "1M", TRUNKLINE_SOFTDEV="corrupt=0.01,seed=1",

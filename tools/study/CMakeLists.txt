@@ -1,6 +1,6 @@
 # `trunkline plan` and `trunkline study`, the study's worker, and the template of its report.
 
-add_library(trunkline_study STATIC job.cpp json.cpp measurement.cpp pattern.cpp plan.cpp)
+add_library(trunkline_study STATIC job.cpp json.cpp measurement.cpp pace.cpp pattern.cpp plan.cpp)
 target_link_libraries(trunkline_study PUBLIC trunkline_srq fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(trunkline_study_commands OBJECT
@@ -13,7 +13,8 @@ target_compile_options(trunkline_study_commands PRIVATE -O0)
 set_source_files_properties(json.cpp worker/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(trunkline_study_worker
-    worker/exchange.cpp worker/gauges.cpp worker/launched_run.cpp worker/main.cpp worker/pretend_run.cpp)
+    worker/block.cpp worker/exchange.cpp worker/gauges.cpp worker/launched_run.cpp worker/main.cpp
+    worker/pretend_run.cpp)
 target_include_directories(trunkline_study_worker PRIVATE ${PROJECT_SOURCE_DIR}/softdev/include)
 target_link_libraries(trunkline_study_worker PRIVATE trunkline_study trunkline_tool_support)
 set_target_properties(trunkline_study_worker PROPERTIES

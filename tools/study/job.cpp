@@ -12,7 +12,6 @@ namespace {
 
 constexpr uint64_t kSmallestMtu = 256;
 constexpr uint64_t kLargestMtu = 4096;
-constexpr uint64_t kLargestBudget = uint64_t{1} << 40;
 
 template <size_t Count>
 size_t position_of(std::string_view name, const std::array<std::string_view, Count>& names,

@@ -19,8 +19,9 @@ inline constexpr uint64_t kNoBudget = uint64_t{1} << 24;
 inline constexpr uint64_t kMostRanks = uint64_t{1} << 28;
 inline constexpr uint64_t kMostMessages = 1'000'000;
 inline constexpr uint64_t kLargestMessage = uint64_t{1} << 30;
+inline constexpr uint64_t kLargestBudget = uint64_t{1} << 40;
 
-// A rank has this many steps of its pattern under way.
+// A rank has at most this many steps of its pattern under way.
 inline constexpr uint32_t kWindow = 8;
 
 struct Job {
@@ -34,7 +35,8 @@ struct Job {
     uint64_t incoming_budget = 0;
     uint64_t pinned_budget = 0;
     uint64_t unexpected_budget = 0;
-    uint64_t mtu = 0;  // for predictions; a run uses the port's
+    uint64_t mtu = 0;    // for predictions; a run uses the port's
+    bool paced = false;  // see pace.hpp
 
     uint64_t ranks() const noexcept { return nodes * ranks_per_node; }
     Pattern make_pattern() const;

@@ -22,6 +22,7 @@ private:
     std::string pinned_budget_;
     std::string unexpected_budget_;
     std::string mtu_ = "4096";
+    bool unpaced_ = false;
 };
 
 // These throw with the option's name.

@@ -22,6 +22,7 @@ Json json_of(const Job& job) {
     for (const auto& [key, field] : kJobCounts) {
         json[key] = job.*field;
     }
+    json["paced"] = job.paced;
     return json;
 }
 
@@ -52,6 +53,7 @@ Job job_from(const Json& json) {
     for (const auto& [key, field] : kJobCounts) {
         job.*field = count_from(json, key);
     }
+    job.paced = json.value("paced", false);
     job.check();
     return job;
 }

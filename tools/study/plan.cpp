@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/frame.hpp"
 #include "srq/sizing.hpp"
+#include "tools/study/pace.hpp"
 
 namespace trunkline::tools::study {
 namespace {
 
 using tl::LinkKind;
 using tl::network::kClassSize;
-using tl::network::kEagerLimit;
 
 // The bounds that the library keeps.
 constexpr uint64_t kBytesPerRank = 16;
@@ -39,14 +38,21 @@ tl::srq::Sizes sizes_of(const Job& job) {
 }
 
 tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
-    // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
-    const uint64_t senders = job.pattern == PatternKind::incast ? reach.remote_peers : 1;
-    const uint64_t payload = job.message_bytes <= kEagerLimit ? job.message_bytes : 0;
-    return {.peers = reach.remote_peers,
-            .nodes = reach.remote_nodes,
-            .frames_per_peer = job.messages,
-            .frame_length = sizeof(tl::frame::Eager) + payload,
-            .burst = std::min(senders * kWindow, reach.remote_peers * job.messages)};
+    tl::srq::Traffic traffic{.peers = reach.remote_peers,
+                             .nodes = reach.remote_nodes,
+                             .frames_per_peer = job.messages + kOpeningFrames,
+                             .frame_length = frame_length(job),
+                             .has_transfers = uses_rendezvous(job)};
+    if (job.paced) {
+        traffic.burst = kStepsPerWave;
+        traffic.senders = kStepsPerWave;
+        traffic.unretired = unretired_messages(job);
+    } else {
+        // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
+        traffic.burst = kWindow * (job.pattern == PatternKind::incast ? reach.remote_peers : 1);
+    }
+    traffic.burst = std::min(traffic.burst, reach.remote_peers * job.messages);
+    return traffic;
 }
 
 uint64_t send_queue_bytes(uint32_t depth) {

@@ -116,9 +116,9 @@ private:
 
     static void print_tables(const Job& job) {
         constexpr const char* kRow = "{:<20}{:>13}{:>13}{:>13}{:>13}{:>14}\n";
-        fmt::print("{} ranks ({} nodes of {}), {}, {} messages of {} to each peer\n", grouped(job.ranks()),
-                   grouped(job.nodes), job.ranks_per_node, name_of(job.pattern), job.messages,
-                   sized(job.message_bytes));
+        fmt::print("{} ranks ({} nodes of {}), {}, {} messages of {} to each peer, {}\n",
+                   grouped(job.ranks()), grouped(job.nodes), job.ranks_per_node, name_of(job.pattern),
+                   job.messages, sized(job.message_bytes), job.paced ? "paced" : "unpaced");
         fmt::print("Budgets: {} pinned, {} unexpected; for the mix, {} queue pairs and {} incoming\n",
                    sized(job.pinned_budget), sized(job.unexpected_budget), grouped(job.qp_budget),
                    grouped(job.incoming_budget));
@@ -138,7 +138,7 @@ private:
             "\nPredictions for the busiest rank, and for a node of such ranks. XRC's queue pairs are "
             "trunks.\n"
             "~ marks an estimate: it rests on mlx5's queue layout, or on {} private buffers a connection.\n"
-            "\"At most\" has full pools and a full unexpected budget.\n",
+            "Pools grow with bursts. \"At most\" has full pools and a full unexpected budget.\n",
             kPrivateBuffers);
     }
 

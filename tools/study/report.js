@@ -122,7 +122,8 @@ function tabulate(parent, group) {
 // Series with the same caption share their plots.
 function caption({points: [{job, label, launched}]}) {
     return `${label === "" ? "" : label + ": "}${job.ranks_per_node} ranks a node, ` +
-        `${launched ? "through a launcher" : "on pretend nodes"}; ${job.messages} messages of ` +
+        `${launched ? "through a launcher" : "on pretend nodes"}, ${job.paced ? "paced" : "unpaced"}; ` +
+        `${job.messages} messages of ` +
         `${bytes(job.message_bytes)} to each peer; budgets of ${bytes(job.pinned_budget)} pinned and ` +
         `${bytes(job.unexpected_budget)} unexpected.`;
 }

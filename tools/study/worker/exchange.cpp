@@ -30,26 +30,44 @@ Exchange::Exchange(const Job& job, const Pattern& pattern, uint32_t rank)
     }
 }
 
-bool Exchange::advance(Endpoint& endpoint) {
-    for (; begun_ < steps_ && begun_ - ended_ < kWindow; ++begun_) {
-        begin(endpoint, begun_);
+void Exchange::stop_at(uint64_t turn) noexcept {
+    const auto turn_of = [&](uint64_t step) {
+        const auto place = static_cast<uint32_t>(step % steps_per_round_);
+        return step / steps_per_round_ * pattern_.turns() + pattern_.turn_of(rank_, place);
+    };
+    allowed_ = begun_;
+    while (allowed_ < steps_ && turn_of(allowed_) < turn) {
+        ++allowed_;
     }
+}
+
+bool Exchange::advance(Endpoint& endpoint, int polls) {
     std::array<Completion, kWridsPerStep * kWindow> completions;
-    const size_t count = endpoint.poll(completions);
-    for (const Completion& completion : std::span(completions).first(count)) {
-        require(endpoint, completion.status);
-        const uint64_t step = number(completion.wrid) / kWridsPerStep;
-        if (step < ended_ || step >= begun_ || --slots_[step % kWindow].pending < 0) {
-            throw std::runtime_error(fmt::format("rank {}: step {} completed twice", rank_, step));
+    bool moved = false;
+    for (; polls != 0; --polls) {
+        for (; begun_ < allowed_ && begun_ - ended_ < kWindow; ++begun_) {
+            begin(endpoint, begun_);
         }
-        if (number(completion.wrid) % kWridsPerStep != 0) {
-            check(step, completion);
+        for (const Completion& completion : std::span(completions).first(endpoint.poll(completions))) {
+            finish(endpoint, completion);
+            moved = true;
         }
+    }
+    return moved;
+}
+
+void Exchange::finish(const Endpoint& endpoint, const Completion& completion) {
+    require(endpoint, completion.status);
+    const uint64_t step = number(completion.wrid) / kWridsPerStep;
+    if (step < ended_ || step >= begun_ || --slots_[step % kWindow].pending < 0) {
+        throw std::runtime_error(fmt::format("rank {}: step {} completed twice", rank_, step));
+    }
+    if (number(completion.wrid) % kWridsPerStep != 0) {
+        check(step, completion);
     }
     while (ended_ < begun_ && slots_[ended_ % kWindow].pending == 0) {
         ++ended_;
     }
-    return count != 0;
 }
 
 size_t Exchange::length_from(uint32_t sender) const noexcept {

@@ -1,6 +1,6 @@
 // One rank's part of a job's traffic. It never blocks, so that one thread can drive many.
 //
-// The rank keeps kWindow steps under way, and begins another only when the oldest has ended. Every byte
+// The rank keeps up to kWindow steps under way, and begins another only when the oldest has ended. Every byte
 // that it receives is checked, and the bytes depend on the sender, the receiver and the round.
 #pragma once
 
@@ -14,11 +14,15 @@ public:
     // Takes all the memory that it will need. The job and the pattern must outlive it.
     Exchange(const Job& job, const Pattern& pattern, uint32_t rank);
 
-    // Makes progress, also once done, and returns whether anything completed. Throws if a message fails or
-    // is wrong.
-    bool advance(Endpoint& endpoint);
+    // Holds back the steps from this turn on. Turns are counted through all rounds.
+    void stop_at(uint64_t turn) noexcept;
 
-    bool done() const noexcept { return ended_ == steps_; }
+    // Polls so many times, also once done, and returns whether anything completed. Throws if a message fails
+    // or is wrong.
+    bool advance(Endpoint& endpoint, int polls = 1);
+
+    // With all steps that are not held back.
+    bool done() const noexcept { return ended_ == allowed_; }
     uint64_t checked_messages() const noexcept { return ended_; }
 
 private:
@@ -29,6 +33,7 @@ private:
     };
 
     void begin(Endpoint& endpoint, uint64_t step);
+    void finish(const Endpoint& endpoint, const Completion& completion);
     void check(uint64_t step, const Completion& received);
     size_t length_from(uint32_t sender) const noexcept;
 
@@ -37,6 +42,7 @@ private:
     uint32_t rank_;
     uint32_t steps_per_round_;
     uint64_t steps_;
+    uint64_t allowed_ = steps_;
     uint64_t begun_ = 0;
     uint64_t ended_ = 0;
     std::array<Slot, kWindow> slots_;
