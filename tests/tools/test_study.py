@@ -38,6 +38,15 @@ class StudyTest(CommandTest):
                 self.assertAlmostEqual(predicted["pinned_bytes"] / measured["pinned_bytes"], 1, delta=0.05)
                 self.assertTrue(point["software"])
 
+    def test_the_plan_knows_who_earns_a_connection(self):
+        for traffic in ("--messages 13", "--messages 14", "--messages 1 --size 64k"):
+            self.study(f"study --out out --nodes 4 --ranks-per-node 4 --patterns random --links mix "
+                       f"--qp-budgets 256 {traffic}")
+        measured, predicted = ([point[side]["send_qps"] for point in self.points()]
+                               for side in ("measured", "predicted"))
+        self.assertEqual(measured, predicted)
+        self.assertLess(measured[0], measured[1])
+
     def test_a_file_without_a_pace_holds_unpaced_points(self):
         self.study(ONE_POINT, "--unpaced")
         result = json.loads(self.file("json").read_text())

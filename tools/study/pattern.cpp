@@ -97,17 +97,24 @@ uint32_t Pattern::source(uint32_t rank, uint32_t step) const noexcept {
     return destination(rank, kind_ == PatternKind::incast ? step : ranks_ - step - 2);
 }
 
-Reach Pattern::reach() const {
+Reach Pattern::reach(uint64_t least_steps) const {
     if (shuffles_.empty()) {
-        return {ranks_ - 1, ranks_ - ranks_per_node_, ranks_ / ranks_per_node_ - 1};
+        return least_steps > 1 ? Reach{}
+                               : Reach{ranks_ - 1, ranks_ - ranks_per_node_, ranks_ / ranks_per_node_ - 1};
     }
     Reach most;
+    std::vector<uint32_t> destinations(shuffles_.size());
     std::vector<uint32_t> found;
     for (uint32_t rank = 0; rank < std::min(ranks_, kRanksExamined); ++rank) {
         const uint32_t node = rank / ranks_per_node_;
-        found.clear();
         for (uint32_t step = 0; step < steps(rank); ++step) {
-            found.push_back(destination(rank, step));
+            destinations[step] = destination(rank, step);
+        }
+        found.clear();
+        for (const uint32_t peer : destinations) {
+            if (std::cmp_greater_equal(std::ranges::count(destinations, peer), least_steps)) {
+                found.push_back(peer);
+            }
         }
         keep_distinct(found, rank);
         most.peers = std::max<uint64_t>(most.peers, found.size());

@@ -40,8 +40,9 @@ public:
     // An incast's root only acknowledges.
     bool sends_payload(uint32_t rank) const noexcept { return kind_ != PatternKind::incast || rank != 0; }
 
-    // For the halo and the random pattern, of the first kRanksExamined ranks.
-    Reach reach() const;
+    // Counts the peers to which at least so many steps of a round lead. For the halo and the random pattern,
+    // it looks at the first kRanksExamined ranks.
+    Reach reach(uint64_t least_steps = 1) const;
     static constexpr uint32_t kRanksExamined = 8192;
 
 private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/network/network.hpp"
 #include "srq/sizing.hpp"
 #include "tools/study/pace.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 
 using tl::LinkKind;
 using tl::network::kClassSize;
+using tl::network::kFramesToEarn;
 
 // The bounds that the library keeps.
 constexpr uint64_t kBytesPerRank = 16;
@@ -55,6 +57,19 @@ tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
     return traffic;
 }
 
+// With few messages, only a peer to which several steps lead earns a connection.
+void keep_those_that_earn(const Job& job, tl::srq::Traffic& traffic) {
+    const uint64_t steps = (kFramesToEarn - kOpeningFrames + job.messages - 1) / job.messages;
+    if (job.link != Link::mix || traffic.has_transfers || steps == 1) {
+        return;
+    }
+    if (const Reach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
+        traffic.peers = busy.remote_peers;
+        traffic.nodes = busy.remote_nodes;
+        traffic.frames_per_peer = steps * job.messages + kOpeningFrames;
+    }
+}
+
 uint64_t send_queue_bytes(uint32_t depth) {
     return std::bit_ceil(depth) * (kRequestBytes + kRequestBookkeeping);
 }
@@ -74,8 +89,9 @@ Plan plan_for(const Job& job) {
     const Reach reach = job.make_pattern().reach();
     const tl::srq::Sizes sizes = sizes_of(job);
     const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
-    const tl::srq::Prediction prediction =
-        tl::srq::predict(settings, links_of(job.link), sizes, traffic_of(job, reach));
+    tl::srq::Traffic traffic = traffic_of(job, reach);
+    keep_those_that_earn(job, traffic);
+    const tl::srq::Prediction prediction = tl::srq::predict(settings, links_of(job.link), sizes, traffic);
     const uint64_t unpinned = shared_queue_bytes(sizes) +
                               prediction.send_qps * send_queue_bytes(sizes.lane_depth) +
                               job.ranks() * kBytesPerRank + reach.peers * kBytesPerContactedPeer;
