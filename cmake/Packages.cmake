@@ -56,7 +56,7 @@ if(TARGET mca_pml_trunkline)
     set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/LinkPlugins.cmake)
 
     # Opened through such a link, a plugin's $ORIGIN is Open MPI's folder.
-    foreach(plugin mca_pml_trunkline mca_btl_trunkline)
+    foreach(plugin mca_pml_trunkline mca_btl_trunkline mca_osc_trunkline)
         if(TARGET ${plugin})
             set_property(TARGET ${plugin} APPEND PROPERTY INSTALL_RPATH ${CPACK_TRUNKLINE_PRIVATE_FOLDER})
         endif()
