@@ -39,7 +39,7 @@ class StudyTest(CommandTest):
                 self.assertTrue(point["software"])
 
     def test_the_plan_knows_who_earns_a_connection(self):
-        for traffic in ("--messages 13", "--messages 14", "--messages 1 --size 64k"):
+        for traffic in ("--messages 7", "--messages 8", "--messages 1 --size 64k"):
             self.study(f"study --out out --nodes 4 --ranks-per-node 4 --patterns random --links mix "
                        f"--qp-budgets 256 {traffic}")
         measured, predicted = ([point[side]["send_qps"] for point in self.points()]

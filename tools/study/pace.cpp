@@ -26,11 +26,11 @@ uint64_t first_slots(const Job& job) noexcept {
     return tl::srq::sizes_for({}, kLargestBudget).store[size_class].block_slots;
 }
 
-Duration step_time(const Job& job, bool meets_new_peer) noexcept {
-    const uint64_t own = uses_rendezvous(job) ? kRendezvousFrames : frame_length(job) / job.mtu + 1;
-    const auto datagrams = static_cast<int64_t>(own + (meets_new_peer ? kOpeningFrames : 0));
+Duration step_time(const Job& job) noexcept {
+    const uint64_t datagrams =
+        uses_rendezvous(job) ? kRendezvousFrames : frame_length(job) / job.mtu + frames_for(job, 1);
     const auto slots = static_cast<int64_t>(first_slots(job) - kLateSteps);
-    return std::max(kDatagramTime * datagrams, kRetirementTime / slots);
+    return std::max(kDatagramTime * static_cast<int64_t>(datagrams), kRetirementTime / slots);
 }
 
 }  // namespace
@@ -39,16 +39,22 @@ bool uses_rendezvous(const Job& job) noexcept {
     return job.message_bytes > tl::network::kEagerLimit;
 }
 
-uint64_t frame_length(const Job& job) noexcept {
-    return sizeof(tl::frame::Eager) + (uses_rendezvous(job) ? 0 : job.message_bytes);
+// Every synchronous message is answered with a release. Of others only the first is, and with an allowance.
+uint64_t frames_for(const Job& job, uint64_t messages) noexcept {
+    return job.paced ? 2 * messages : messages + 2;
 }
 
-Duration wave_time(const Job& job, bool meets_new_peers) noexcept {
-    return kStepsPerWave * step_time(job, meets_new_peers);
+uint64_t frame_length(const Job& job) noexcept {
+    const uint64_t header = job.paced ? sizeof(tl::frame::Offer) : sizeof(tl::frame::Eager);
+    return header + (uses_rendezvous(job) ? 0 : job.message_bytes);
+}
+
+Duration wave_time(const Job& job) noexcept {
+    return kStepsPerWave * step_time(job);
 }
 
 uint64_t unretired_messages(const Job& job) noexcept {
-    return static_cast<uint64_t>(kRetirementTime / step_time(job, false)) + kLateSteps;
+    return static_cast<uint64_t>(kRetirementTime / step_time(job)) + kLateSteps;
 }
 
 }  // namespace trunkline::tools::study

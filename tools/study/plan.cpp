@@ -42,7 +42,7 @@ tl::srq::Sizes sizes_of(const Job& job) {
 tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
     tl::srq::Traffic traffic{.peers = reach.remote_peers,
                              .nodes = reach.remote_nodes,
-                             .frames_per_peer = job.messages + kOpeningFrames,
+                             .frames_per_peer = frames_for(job, job.messages),
                              .frame_length = frame_length(job),
                              .has_transfers = uses_rendezvous(job)};
     if (job.paced) {
@@ -59,14 +59,17 @@ tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
 
 // With few messages, only a peer to which several steps lead earns a connection.
 void keep_those_that_earn(const Job& job, tl::srq::Traffic& traffic) {
-    const uint64_t steps = (kFramesToEarn - kOpeningFrames + job.messages - 1) / job.messages;
+    uint64_t steps = 1;
+    while (frames_for(job, steps * job.messages) < kFramesToEarn) {
+        ++steps;
+    }
     if (job.link != Link::mix || traffic.has_transfers || steps == 1) {
         return;
     }
     if (const Reach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
         traffic.peers = busy.remote_peers;
         traffic.nodes = busy.remote_nodes;
-        traffic.frames_per_peer = steps * job.messages + kOpeningFrames;
+        traffic.frames_per_peer = frames_for(job, steps * job.messages);
     }
 }
 

@@ -73,7 +73,8 @@ function datasets(group, plot) {
         const style = {borderColor: colour, backgroundColor: colour, pointStyle: MARKERS[index % MARKERS.length]};
         const measured = drawn(series.points.map(point => ({x: ranks(point), y: point.measured[plot.key]})));
         return [
-            {...style, label: series.name, data: measured, pointRadius: 5, clip: false},
+            // Later series lie underneath, and are larger so that they show where points coincide.
+            {...style, label: series.name, data: measured, pointRadius: Math.min(3 + 2 * index, 11), clip: false},
             {...style, label: `${series.name} (plan)`, data: curve(series.plan), showLine: true, pointRadius: 0,
              borderWidth: 1.5, unlisted: true},
         ];

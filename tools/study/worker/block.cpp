@@ -110,7 +110,7 @@ private:
 
     void run_waves() {
         for (uint64_t turn = 0; turn < pattern_.turns() * job_.messages; turn += kStepsPerWave) {
-            const tl::os::Instant end = tl::os::now() + wave_time(job_, turn < pattern_.turns());
+            const tl::os::Instant end = tl::os::now() + wave_time(job_);
             for (Exchange& exchange : exchanges_) {
                 exchange.stop_at(turn + kStepsPerWave);
             }

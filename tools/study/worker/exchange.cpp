@@ -83,7 +83,7 @@ void Exchange::begin(Endpoint& endpoint, uint64_t step) {
     slot.pending = kWridsPerStep;
     const uint64_t wrid = step * kWridsPerStep;
     require(endpoint, endpoint.recv({Rank{pattern_.source(rank_, place)}}, slot.in, Wrid{wrid + 1}));
-    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}));
+    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}, job_.paced ? TL_SEND_SYNC : 0));
 }
 
 void Exchange::check(uint64_t step, const Completion& received) {
