@@ -20,6 +20,11 @@ namespace {
 // burst.
 constexpr int kPollsPerPacedVisit = 128;
 
+// An endpoint whose last step lies further back owes nothing. Such endpoints take turns to poll once, or a
+// whole node of them would answer the release of an evicted trunk in one burst.
+constexpr uint64_t kSweepsToSettle = 16;
+constexpr uint64_t kSweepsPerSettledPoll = 8;
+
 // Enough for a handshake that the last message began.
 constexpr int kClosingSweeps = 8;
 
@@ -89,10 +94,23 @@ private:
 
     void wait_for_all() const { ::pthread_barrier_wait(&board_.sweeps.barrier); }
 
+    int polls_for(size_t index) const noexcept {
+        if (!job_.paced) {
+            return 1;
+        }
+        if (sweeps_ < settled_at_[index]) {
+            return kPollsPerPacedVisit;
+        }
+        return (sweeps_ + index) % kSweepsPerSettledPoll == 0 ? 1 : 0;
+    }
+
     // Returns whether the whole job is done.
     bool sweep() {
         for (size_t index = 0; index < endpoints_.size(); ++index) {
-            exchanges_[index].advance(endpoints_[index], job_.paced ? kPollsPerPacedVisit : 1);
+            if (!exchanges_[index].done()) {
+                settled_at_[index] = sweeps_ + kSweepsToSettle;
+            }
+            exchanges_[index].advance(endpoints_[index], polls_for(index));
         }
         ++sweeps_;
         std::atomic<uint64_t>& last_unfinished = board_.sweeps.last_unfinished[sweeps_ % 2];
@@ -156,6 +174,7 @@ private:
     Pattern pattern_;
     uint64_t first_;
     uint64_t sweeps_ = 0;
+    std::array<uint64_t, kEndpointsPerBlock> settled_at_{};
     std::vector<Exchange> exchanges_;
     std::vector<Endpoint> endpoints_;
 };
