@@ -57,8 +57,8 @@ class StudyTest(CommandTest):
         self.assertEqual([point["job"]["paced"] for point in self.points()], [False, True])
 
     def test_wrong_data_fails_the_point(self):
-        errors = self.study(ONE_POINT, "--size", "1M", TRUNKLINE_SOFTDEV="corrupt=0.01,seed=1",
-                            status=1).stderr
+        self.spoil_data()
+        errors = self.study(ONE_POINT, "--size", "1M", status=1).stderr
         self.assertIn("has wrong data", errors)
         self.assertFalse(self.file("json").exists())
 
