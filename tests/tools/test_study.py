@@ -35,15 +35,30 @@ class StudyTest(CommandTest):
                 self.assertGreater(measured[job["link"].replace("mix", "ud") + "_messages"], 0)
                 self.assertEqual(measured["send_qps"], predicted["send_qps"])
                 self.assertLessEqual(measured["pinned_bytes"], predicted["most_pinned_bytes"])
-                # How far an incast grows its root's pools depends on timing.
-                if job["pattern"] != "incast":
-                    self.assertAlmostEqual(predicted["pinned_bytes"] / measured["pinned_bytes"], 1,
-                                           delta=0.05)
+                self.assertAlmostEqual(predicted["pinned_bytes"] / measured["pinned_bytes"], 1, delta=0.05)
                 self.assertTrue(point["software"])
 
+    def test_the_plan_knows_who_earns_a_connection(self):
+        for traffic in ("--messages 7", "--messages 8", "--messages 1 --size 64k"):
+            self.study(f"study --out out --nodes 4 --ranks-per-node 4 --patterns random --links mix "
+                       f"--qp-budgets 256 {traffic}")
+        measured, predicted = ([point[side]["send_qps"] for point in self.points()]
+                               for side in ("measured", "predicted"))
+        self.assertEqual(measured, predicted)
+        self.assertLess(measured[0], measured[1])
+
+    def test_a_file_without_a_pace_holds_unpaced_points(self):
+        self.study(ONE_POINT, "--unpaced")
+        result = json.loads(self.file("json").read_text())
+        del result["points"][0]["job"]["paced"]
+        self.file("json").write_text(json.dumps(result))
+        self.assertIn("saved earlier", self.study(ONE_POINT, "--unpaced").stderr)
+        self.study(ONE_POINT)
+        self.assertEqual([point["job"]["paced"] for point in self.points()], [False, True])
+
     def test_wrong_data_fails_the_point(self):
-        errors = self.study(ONE_POINT, "--size", "1M", TRUNKLINE_SOFTDEV="corrupt=0.01,seed=1",
-                            status=1).stderr
+        self.spoil_data()
+        errors = self.study(ONE_POINT, "--size", "1M", status=1).stderr
         self.assertIn("has wrong data", errors)
         self.assertFalse(self.file("json").exists())
 

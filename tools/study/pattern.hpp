@@ -30,11 +30,19 @@ public:
     uint32_t destination(uint32_t rank, uint32_t step) const noexcept;
     uint32_t source(uint32_t rank, uint32_t step) const noexcept;
 
+    // A round has a turn for each step of rank 0, and both ends of a message take their step in the same
+    // turn.
+    uint32_t turns() const noexcept { return steps(0); }
+    uint32_t turn_of(uint32_t rank, uint32_t step) const noexcept {
+        return kind_ == PatternKind::incast && rank != 0 ? rank - 1 : step;
+    }
+
     // An incast's root only acknowledges.
     bool sends_payload(uint32_t rank) const noexcept { return kind_ != PatternKind::incast || rank != 0; }
 
-    // For the halo and the random pattern, of the first kRanksExamined ranks.
-    Reach reach() const;
+    // Counts the peers to which at least so many steps of a round lead. For the halo and the random pattern,
+    // it looks at the first kRanksExamined ranks.
+    Reach reach(uint64_t least_steps = 1) const;
     static constexpr uint32_t kRanksExamined = 8192;
 
 private:

@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/frame.hpp"
+#include "core/network/network.hpp"
 #include "srq/sizing.hpp"
+#include "tools/study/pace.hpp"
 
 namespace trunkline::tools::study {
 namespace {
 
 using tl::LinkKind;
 using tl::network::kClassSize;
-using tl::network::kEagerLimit;
+using tl::network::kFramesToEarn;
 
 // The bounds that the library keeps.
 constexpr uint64_t kBytesPerRank = 16;
@@ -39,14 +40,37 @@ tl::srq::Sizes sizes_of(const Job& job) {
 }
 
 tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
-    // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
-    const uint64_t senders = job.pattern == PatternKind::incast ? reach.remote_peers : 1;
-    const uint64_t payload = job.message_bytes <= kEagerLimit ? job.message_bytes : 0;
-    return {.peers = reach.remote_peers,
-            .nodes = reach.remote_nodes,
-            .frames_per_peer = job.messages,
-            .frame_length = sizeof(tl::frame::Eager) + payload,
-            .burst = std::min(senders * kWindow, reach.remote_peers * job.messages)};
+    tl::srq::Traffic traffic{.peers = reach.remote_peers,
+                             .nodes = reach.remote_nodes,
+                             .frames_per_peer = frames_for(job, job.messages),
+                             .frame_length = frame_length(job),
+                             .has_transfers = uses_rendezvous(job)};
+    if (job.paced) {
+        traffic.burst = kStepsPerWave;
+        traffic.senders = kStepsPerWave;
+        traffic.unretired = unretired_messages(job);
+    } else {
+        // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
+        traffic.burst = kWindow * (job.pattern == PatternKind::incast ? reach.remote_peers : 1);
+    }
+    traffic.burst = std::min(traffic.burst, reach.remote_peers * job.messages);
+    return traffic;
+}
+
+// With few messages, only a peer to which several steps lead earns a connection.
+void keep_those_that_earn(const Job& job, tl::srq::Traffic& traffic) {
+    uint64_t steps = 1;
+    while (frames_for(job, steps * job.messages) < kFramesToEarn) {
+        ++steps;
+    }
+    if (job.link != Link::mix || traffic.has_transfers || steps == 1) {
+        return;
+    }
+    if (const Reach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
+        traffic.peers = busy.remote_peers;
+        traffic.nodes = busy.remote_nodes;
+        traffic.frames_per_peer = frames_for(job, steps * job.messages);
+    }
 }
 
 uint64_t send_queue_bytes(uint32_t depth) {
@@ -68,8 +92,9 @@ Plan plan_for(const Job& job) {
     const Reach reach = job.make_pattern().reach();
     const tl::srq::Sizes sizes = sizes_of(job);
     const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
-    const tl::srq::Prediction prediction =
-        tl::srq::predict(settings, links_of(job.link), sizes, traffic_of(job, reach));
+    tl::srq::Traffic traffic = traffic_of(job, reach);
+    keep_those_that_earn(job, traffic);
+    const tl::srq::Prediction prediction = tl::srq::predict(settings, links_of(job.link), sizes, traffic);
     const uint64_t unpinned = shared_queue_bytes(sizes) +
                               prediction.send_qps * send_queue_bytes(sizes.lane_depth) +
                               job.ranks() * kBytesPerRank + reach.peers * kBytesPerContactedPeer;

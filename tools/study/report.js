@@ -73,7 +73,8 @@ function datasets(group, plot) {
         const style = {borderColor: colour, backgroundColor: colour, pointStyle: MARKERS[index % MARKERS.length]};
         const measured = drawn(series.points.map(point => ({x: ranks(point), y: point.measured[plot.key]})));
         return [
-            {...style, label: series.name, data: measured, pointRadius: 5, clip: false},
+            // Later series lie underneath, and are larger so that they show where points coincide.
+            {...style, label: series.name, data: measured, pointRadius: Math.min(3 + 2 * index, 11), clip: false},
             {...style, label: `${series.name} (plan)`, data: curve(series.plan), showLine: true, pointRadius: 0,
              borderWidth: 1.5, unlisted: true},
         ];
@@ -122,7 +123,8 @@ function tabulate(parent, group) {
 // Series with the same caption share their plots.
 function caption({points: [{job, label, launched}]}) {
     return `${label === "" ? "" : label + ": "}${job.ranks_per_node} ranks a node, ` +
-        `${launched ? "through a launcher" : "on pretend nodes"}; ${job.messages} messages of ` +
+        `${launched ? "through a launcher" : "on pretend nodes"}, ${job.paced ? "paced" : "unpaced"}; ` +
+        `${job.messages} messages of ` +
         `${bytes(job.message_bytes)} to each peer; budgets of ${bytes(job.pinned_budget)} pinned and ` +
         `${bytes(job.unexpected_budget)} unexpected.`;
 }

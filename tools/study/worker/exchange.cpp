@@ -1,28 +1,14 @@
 #include "tools/study/worker/exchange.hpp"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
-#include <cstring>
+#include "tools/job/test_data.hpp"
 
 namespace trunkline::tools::study {
 namespace {
 
 // A step's send has the even WRID, and its receive the odd one.
 constexpr uint64_t kWridsPerStep = 2;
-
-// Calls `visit(offset, word, length)` for each word of a message, until it returns false.
-template <typename Visit>
-bool each_word(std::array<uint64_t, 3> identity, size_t length, Visit visit) {
-    constexpr uint64_t kOddStride = 0x9e3779b97f4a7c15;
-    uint64_t word = XXH3_64bits(identity.data(), sizeof identity);
-    for (size_t offset = 0; offset < length; offset += sizeof word, word += kOddStride) {
-        if (!visit(offset, word, std::min(sizeof word, length - offset))) {
-            return false;
-        }
-    }
-    return true;
-}
 
 void require(const Endpoint& endpoint, Status status) {
     if (failed(status)) {
@@ -44,26 +30,44 @@ Exchange::Exchange(const Job& job, const Pattern& pattern, uint32_t rank)
     }
 }
 
-bool Exchange::advance(Endpoint& endpoint) {
-    for (; begun_ < steps_ && begun_ - ended_ < kWindow; ++begun_) {
-        begin(endpoint, begun_);
+void Exchange::stop_at(uint64_t turn) noexcept {
+    const auto turn_of = [&](uint64_t step) {
+        const auto place = static_cast<uint32_t>(step % steps_per_round_);
+        return step / steps_per_round_ * pattern_.turns() + pattern_.turn_of(rank_, place);
+    };
+    allowed_ = begun_;
+    while (allowed_ < steps_ && turn_of(allowed_) < turn) {
+        ++allowed_;
     }
+}
+
+bool Exchange::advance(Endpoint& endpoint, int polls) {
     std::array<Completion, kWridsPerStep * kWindow> completions;
-    const size_t count = endpoint.poll(completions);
-    for (const Completion& completion : std::span(completions).first(count)) {
-        require(endpoint, completion.status);
-        const uint64_t step = number(completion.wrid) / kWridsPerStep;
-        if (step < ended_ || step >= begun_ || --slots_[step % kWindow].pending < 0) {
-            throw std::runtime_error(fmt::format("rank {}: step {} completed twice", rank_, step));
+    bool moved = false;
+    for (; polls != 0; --polls) {
+        for (; begun_ < allowed_ && begun_ - ended_ < kWindow; ++begun_) {
+            begin(endpoint, begun_);
         }
-        if (number(completion.wrid) % kWridsPerStep != 0) {
-            check(step, completion);
+        for (const Completion& completion : std::span(completions).first(endpoint.poll(completions))) {
+            finish(endpoint, completion);
+            moved = true;
         }
+    }
+    return moved;
+}
+
+void Exchange::finish(const Endpoint& endpoint, const Completion& completion) {
+    require(endpoint, completion.status);
+    const uint64_t step = number(completion.wrid) / kWridsPerStep;
+    if (step < ended_ || step >= begun_ || --slots_[step % kWindow].pending < 0) {
+        throw std::runtime_error(fmt::format("rank {}: step {} completed twice", rank_, step));
+    }
+    if (number(completion.wrid) % kWridsPerStep != 0) {
+        check(step, completion);
     }
     while (ended_ < begun_ && slots_[ended_ % kWindow].pending == 0) {
         ++ended_;
     }
-    return count != 0;
 }
 
 size_t Exchange::length_from(uint32_t sender) const noexcept {
@@ -75,26 +79,18 @@ void Exchange::begin(Endpoint& endpoint, uint64_t step) {
     const uint32_t destination = pattern_.destination(rank_, place);
     Slot& slot = slots_[step % kWindow];
     const std::span out = std::span(slot.out).first(length_from(rank_));
-    each_word({rank_, destination, step / steps_per_round_}, out.size(),
-              [&](size_t offset, uint64_t word, size_t length) {
-                  std::memcpy(&out[offset], &word, length);
-                  return true;
-              });
+    fill_test_data(out, seed_of({rank_, destination, step / steps_per_round_}));
     slot.pending = kWridsPerStep;
     const uint64_t wrid = step * kWridsPerStep;
     require(endpoint, endpoint.recv({Rank{pattern_.source(rank_, place)}}, slot.in, Wrid{wrid + 1}));
-    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}));
+    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}, job_.paced ? TL_SEND_SYNC : 0));
 }
 
 void Exchange::check(uint64_t step, const Completion& received) {
     const uint32_t source = pattern_.source(rank_, static_cast<uint32_t>(step % steps_per_round_));
     const uint64_t round = step / steps_per_round_;
-    const std::vector<std::byte>& in = slots_[step % kWindow].in;
-    const auto matches = [&](size_t offset, uint64_t word, size_t length) {
-        return std::memcmp(&in[offset], &word, length) == 0;
-    };
-    if (received.length != length_from(source) ||
-        !each_word({source, rank_, round}, received.length, matches)) {
+    const std::span in = std::span(slots_[step % kWindow].in).first(length_from(source));
+    if (received.length != in.size() || !is_test_data(in, seed_of({source, rank_, round}))) {
         throw std::runtime_error(
             fmt::format("rank {}: message {} from rank {} has wrong data", rank_, round, source));
     }
