@@ -26,13 +26,4 @@ bool register_for_barriers() noexcept;
 // Makes every running thread of this process pass a full memory barrier.
 bool barrier_all_threads() noexcept;
 
-// Tells the processor that this is a spin loop.
-inline void relax() noexcept {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-}
-
 }  // namespace tl::os

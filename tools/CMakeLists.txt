@@ -1,4 +1,3 @@
-set(CMAKE_UNITY_BUILD OFF)
 find_package(CLI11 QUIET)
 find_package(fmt QUIET)
 find_package(nlohmann_json QUIET)

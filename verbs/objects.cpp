@@ -76,12 +76,6 @@ std::optional<uint32_t> xrc_srq_number(ibv_srq* srq) noexcept {
     return ibv_get_srq_num(srq, &number) == 0 ? std::optional(number) : std::nullopt;
 }
 
-int arm_srq_limit(ibv_srq* srq, uint32_t limit) noexcept {
-    ibv_srq_attr attributes{};
-    attributes.srq_limit = limit;
-    return ibv_modify_srq(srq, &attributes, IBV_SRQ_LIMIT);
-}
-
 Mr register_memory(ibv_pd* pd, const void* address, size_t length, unsigned access) noexcept {
     return Mr(ibv_reg_mr(pd, const_cast<void*>(address), length, access));
 }

@@ -39,9 +39,6 @@ Srq make_srq(ibv_pd* pd, uint32_t depth, void* cookie = nullptr) noexcept;
 Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth, void* cookie = nullptr) noexcept;
 std::optional<uint32_t> xrc_srq_number(ibv_srq* srq) noexcept;
 
-// Asks for one IBV_EVENT_SRQ_LIMIT_REACHED. Returns 0 or errno.
-int arm_srq_limit(ibv_srq* srq, uint32_t limit) noexcept;
-
 // For memory that the library owns; the caller's goes through Registrations. `access` is IBV_ACCESS_*.
 Mr register_memory(ibv_pd* pd, const void* address, size_t length, unsigned access) noexcept;
 
