@@ -156,7 +156,7 @@ void PeerTable::lose(Peer& peer, Status status, std::string_view why) noexcept {
     }
 }
 
-void PeerTable::lose_for_memory(Peer& peer) noexcept {
+[[gnu::noinline, gnu::cold]] void PeerTable::lose_for_memory(Peer& peer) noexcept {
     lose(peer, Status::no_resource, "was given up, because this process is out of memory");
 }
 

@@ -48,7 +48,8 @@ Status Receiver::post_after_search(Operation* receive) noexcept {
     return Status::ok;
 }
 
-Receiver::Waiting Receiver::take_waiting(Envelope pattern, std::span<std::byte> buffer) noexcept {
+[[gnu::flatten]] Receiver::Waiting Receiver::take_waiting(Envelope pattern,
+                                                          std::span<std::byte> buffer) noexcept {
     Message* message = unexpected_.find(pattern);
     if (message == nullptr) {
         return Waiting::none;
@@ -171,6 +172,10 @@ void Receiver::keep(Peer& peer, Message* message) noexcept {
     }
 }
 
+[[gnu::flatten]] void Receiver::keep_eager(Peer& peer, Envelope envelope, Bytes payload) noexcept {
+    keep(peer, store_.keep_whole(envelope, payload, RecordId{}));
+}
+
 bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) noexcept {
     const bool whole = offer.whole != 0;
     if (payload.size() != (whole ? offer.length : 0) || payload.size() > UnexpectedStore::kLongestPayload) {
@@ -206,7 +211,7 @@ bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) no
     return true;
 }
 
-void Receiver::fetch_starved() noexcept {
+[[gnu::noinline]] void Receiver::fetch_starved() noexcept {
     while (Message* message = store_.feed_starved()) {
         const RecordId send = std::exchange(message->partner, RecordId{});
         outbox_.reply(*peers_.find(message->envelope.peer),

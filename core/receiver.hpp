@@ -131,7 +131,7 @@ public:
         } else if (fill_prompt(envelope, payload.size())) {
             copy_bytes(prompt_.data, payload.data(), payload.size());
         } else {
-            keep(peer, store_.keep_whole(envelope, payload, RecordId{}));
+            keep_eager(peer, envelope, payload);
         }
         flow_.replenish(peer);
         return true;
@@ -177,6 +177,7 @@ private:
     void fill_slowly(Operation& receive, Bytes payload) noexcept;
     void start_rendezvous(Operation& receive, uint64_t length, const Remote& send) noexcept;
     void keep(Peer& peer, Message* message) noexcept;
+    void keep_eager(Peer& peer, Envelope envelope, Bytes payload) noexcept;
 
     Operations& operations_;
     PeerTable& peers_;

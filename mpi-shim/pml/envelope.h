@@ -36,7 +36,10 @@ int pml_rank_in(ompi_communicator_t* comm, tl_rank world_rank);
 
 /* The sender of a message that was asked of `source`. */
 static inline int pml_sender(ompi_communicator_t* comm, int source, tl_rank world_rank) {
-    return source == MPI_ANY_SOURCE ? pml_rank_in(comm, world_rank) : source;
+    if (source != MPI_ANY_SOURCE) {
+        return source;
+    }
+    return comm == &ompi_mpi_comm_world.comm ? (int)world_rank : pml_rank_in(comm, world_rank);
 }
 
 void pml_forget_ranks(ompi_communicator_t* comm);
