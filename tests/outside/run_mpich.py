@@ -19,6 +19,8 @@ from mpich_suite import Case, Verdict
 STOCK = Launcher("mpirun --mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1".split())
 # Stock Open MPI always gets this long: a hasty --timeout must not leave failures in the cache.
 SECONDS_ALLOWED = 180
+# Some programs make millions of round trips, and pretend nodes put each through the software adapter.
+SECONDS_UNDER_TEST = 1200
 LINES_SHOWN = 25
 
 
@@ -69,7 +71,7 @@ def report(verdicts: dict[str, Verdict], stock: dict[str, str | None], excused: 
 
 
 def main() -> int:
-    parser = arguments.make_parser(__doc__, timeout=SECONDS_ALLOWED)
+    parser = arguments.make_parser(__doc__, timeout=SECONDS_UNDER_TEST)
     parser.add_argument("folder", help="such as pt2pt, rma, coll, comm, datatype or threads/pt2pt")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run just these programs")
     parser.add_argument("--against-stock", action="store_true", help="compare with ob1 and vader on one node")
