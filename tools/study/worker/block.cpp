@@ -96,7 +96,10 @@ private:
 
     int polls_for(size_t index) const noexcept {
         if (!job_.paced) {
-            return 1;
+            // Timers run by the clock, so an incast's root would otherwise be thousands of times too slow for
+            // them.
+            const uint32_t steps = pattern_.steps(static_cast<uint32_t>(first_ + index));
+            return static_cast<int>(std::max(1U, steps / std::max(1U, pattern_.steps(job_.ranks() - 1))));
         }
         if (sweeps_ < settled_at_[index]) {
             return kPollsPerPacedVisit;
