@@ -119,7 +119,7 @@ void idle_poll(benchmark::State& state, const char* link) try {
 }
 
 BENCHMARK_CAPTURE(idle_poll, shm, "shm")->ArgName("peers")->Arg(2)->Arg(16)->Arg(64);
-BENCHMARK_CAPTURE(idle_poll, xrc, "xrc")->ArgName("peers")->Arg(2)->Arg(64)->Arg(4096)->Iterations(1'000'000);
+BENCHMARK_CAPTURE(idle_poll, xrc, "xrc")->ArgName("peers")->Arg(2)->Arg(64)->Arg(2048)->Iterations(1'000'000);
 
 // Bursts of 8-byte messages over xrc. Only the sender's part is timed, or only the receiver's.
 void bursts(benchmark::State& state, bool times_sender) try {
