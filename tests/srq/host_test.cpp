@@ -28,7 +28,7 @@ TEST_P(NetworkHost, NoFileRemainsWheneverEveryRankIsKilled) {
     if (!may_unshare(CLONE_NEWNS)) {
         GTEST_SKIP() << "this host does not let the test make a mount namespace";
     }
-    const auto kill_jobs = [this] {
+    const auto kill_jobs = [] {
         const std::array<const char*, 3> folders{"/dev/shm", "/run", "/tmp"};
         bool is_private =
             ::unshare(CLONE_NEWNS) == 0 && ::mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) == 0;
@@ -39,7 +39,7 @@ TEST_P(NetworkHost, NoFileRemainsWheneverEveryRankIsKilled) {
         std::mt19937 random(1);
         for (unsigned round = 0; round < 14 && is_private; ++round) {
             // The ranks die with it.
-            const Child launcher([this] {
+            const Child launcher([] {
                 run_processes(over(GetParam(), 4, 2), [](Process& self) {
                     for (uint32_t lap = 0;; ++lap) {
                         pass_on(self, 1 + lap % 3, lap % 4 == 0 ? 100 * kKiB : 8);
