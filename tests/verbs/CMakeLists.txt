@@ -17,7 +17,6 @@ set(on_rxe ${PROJECT_SOURCE_DIR}/scripts/rig --timeout 3000 --)
 
 add_verbs_test(softdev "" -Long* ${on_softdev})
 add_verbs_test(softdev.thousand_sends "full;release-only" Long* ${on_softdev})
-add_verbs_test(rxe.replaced_memory rig Ways/Device.* ${on_rxe})
 add_verbs_test(rxe "rig;full" -Long* ${on_rxe})
 add_verbs_test(rxe.thousand_sends "rig;full" Long* ${on_rxe})
 
