@@ -55,3 +55,4 @@ else()
     set_tests_properties(mpi.open_mpi_5 PROPERTIES
         LABELS "full;outside" SKIP_RETURN_CODE 77 TIMEOUT 7200 PROCESSORS 2)
 endif()
+set_property(TEST mpi.settings mpi.failures APPEND PROPERTY LABELS long-sanitized)
