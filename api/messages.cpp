@@ -135,6 +135,16 @@ tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_mes
                        prompt.length, wrid);
 }
 
+[[gnu::always_inline]] inline tl_status receive_unmatched(tl_endpoint* endpoint, tl_rank source,
+                                                          uint32_t context, uint32_t tag, void* buffer,
+                                                          size_t capacity, tl_wrid wrid, unsigned polls,
+                                                          tl_message* message) noexcept {
+    if (polls == 0) {
+        return post_unmatched(endpoint, source, context, tag, buffer, capacity, wrid);
+    }
+    return receive_arriving(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
+}
+
 [[gnu::noinline]] tl_status receive_waiting(tl_endpoint* endpoint, tl_rank source, uint32_t context,
                                             uint32_t tag, void* buffer, size_t capacity, tl_wrid wrid,
                                             unsigned polls, tl_message* message) noexcept {
@@ -143,9 +153,7 @@ tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_mes
         case Receiver::Waiting::taken:
             return finish_inline(endpoint, message);
         case Receiver::Waiting::none:
-            return polls == 0 ? post_unmatched(endpoint, source, context, tag, buffer, capacity, wrid)
-                              : receive_arriving(endpoint, source, context, tag, buffer, capacity, wrid,
-                                                 polls, message);
+            return receive_unmatched(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
         case Receiver::Waiting::needs_a_record:
             break;
     }
@@ -190,9 +198,7 @@ tl_status tl_recv_inline(tl_endpoint* endpoint, tl_rank source, uint32_t context
     if (endpoint->engine.receiver().any_waiting()) {
         return receive_waiting(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
     }
-    return polls == 0
-               ? post_unmatched(endpoint, source, context, tag, buffer, capacity, wrid)
-               : receive_arriving(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
+    return receive_unmatched(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
 }
 
 tl_status tl_recv_stream(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag,

@@ -119,10 +119,7 @@ public:
     // Null where the address is not known yet. Neither the table nor the peers ever move or go away.
     virtual std::span<Peer* const> peers_by_rank() const noexcept = 0;
 
-    Peer* find_peer(Rank rank) const noexcept {
-        const std::span<Peer* const> peers = peers_by_rank();
-        return number(rank) < peers.size() ? peers[number(rank)] : nullptr;
-    }
+    Peer* find_peer(Rank rank) const noexcept { return peer_in(peers_by_rank(), rank); }
 
     // The peer whose address this is, made if it is new. Null, and counted as a stray, if the address is
     // damaged, of another job, or of another incarnation than the one already known.

@@ -46,4 +46,9 @@ struct Peer {
 };
 static_assert(sizeof(Peer) <= 224);
 
+// Any rank may be asked for.
+inline Peer* peer_in(std::span<Peer* const> by_rank, Rank rank) noexcept {
+    return number(rank) < by_rank.size() ? by_rank[number(rank)] : nullptr;
+}
+
 }  // namespace tl

@@ -143,7 +143,7 @@ void Network::drop_unsent(Route& route) noexcept {
 void Network::receive(Bytes frame) noexcept {
     if (frame.size() >= sizeof(Envelope)) [[likely]] {
         const Envelope envelope = envelope_of(frame);
-        Peer* peer = number(envelope.sender) < peers_.size() ? peers_[number(envelope.sender)] : nullptr;
+        Peer* peer = peer_in(peers_, envelope.sender);
         Route* route = peer == nullptr ? nullptr : static_cast<Route*>(peer->network_state);
         if (route != nullptr && route->token == envelope.token && route->next_in == envelope.sequence &&
             !route->holds_early && !route->lost) [[likely]] {

@@ -103,6 +103,7 @@ private:
     void carry_by(Route& route, SubLink& link) noexcept;
     void drop_unsent(Route& route) noexcept;
     bool has_failed() const noexcept { return !fabric_->failure().empty(); }
+    void lose_all_if_failed() noexcept;
     std::string failure_text() const;
     bool can_connect_to(const Address& address) const noexcept;
 

@@ -191,6 +191,8 @@ void Network::on_timer(Instant now) noexcept {
     }
     liveness_.on_timer(now);
     parting_.on_timer(now);
+    // Burying a connection reads the device's events too.
+    lose_all_if_failed();
 }
 
 void Network::on_event() noexcept {
@@ -198,6 +200,10 @@ void Network::on_event() noexcept {
     if (connections_ != nullptr) {
         connections_->on_event();
     }
+    lose_all_if_failed();
+}
+
+void Network::lose_all_if_failed() noexcept {
     if (has_failed()) {
         for (Route& route : routes_) {
             lose(route, Status::unreachable, failure_text());

@@ -22,8 +22,7 @@ bool Parting::say_goodbye() noexcept {
         // Those whose goodbye came while frames to them were in flight are still waiting for its answer.
         for (Route& route : network_.routes()) {
             if (route.peer->failure == Status::peer_gone && !route.parted) {
-                route.parted = true;
-                network_.fabric().signal(route, {.kind = SignalKind::farewell});
+                bid_farewell(route);
             }
         }
         tell_all(network_.host().now());
@@ -60,6 +59,11 @@ void Parting::tell(Route& route) noexcept {
     }
 }
 
+void Parting::bid_farewell(Route& route) noexcept {
+    route.parted = true;
+    network_.fabric().signal(route, {.kind = SignalKind::farewell});
+}
+
 void Parting::tell_all(Instant now) noexcept {
     Duration pause = std::min(kFirstPause * (1 << rounds_), kLongestPause);
     for (Route& route : network_.routes()) {
@@ -79,8 +83,7 @@ void Parting::on_signal(Route& from, const Signal& signal) noexcept {
         return;
     }
     if (signal.kind == SignalKind::forsaken) {
-        from.parted = true;
-        network_.fabric().signal(from, {.kind = SignalKind::farewell});
+        bid_farewell(from);
         network_.lose(from, Status::unreachable,
                       "has given this rank up: it was silent, or sent nonsense, or its connection breaks");
         return;
@@ -97,8 +100,7 @@ void Parting::on_signal(Route& from, const Signal& signal) noexcept {
     // The answer lets it destroy its pools, and a request that met one gone would break its neighbours'
     // trunk.
     if (!from.in_flight()) {
-        from.parted = true;
-        network_.fabric().signal(from, {.kind = SignalKind::farewell});
+        bid_farewell(from);
     }
 }
 

@@ -25,6 +25,7 @@ public:
 
 private:
     bool is_owed_goodbye(const Route& route) const noexcept;
+    void bid_farewell(Route& route) noexcept;
     void tell_all(Instant now) noexcept;
 
     Network& network_;
