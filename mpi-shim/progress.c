@@ -47,22 +47,29 @@ static inline size_t poll_alone(void) {
     return batch.count;
 }
 
-/* One waiting thread polls for all, so that the others leave the endpoint's lock to those with work. It
- * takes completions singly, and so holds none back while a callback waits. */
+/* One waiting thread polls for all, so that the others leave the endpoint's lock to those with work. The
+ * batch is everybody's, and a thread takes one completion at a time, so a callback that waits holds none
+ * back. */
 static size_t poll_among_threads(void) {
     static atomic_bool is_polling;
+    static struct batch batch;
     size_t routed = 0;
-    for (; routed < kBatchSize; ++routed) {
+    for (bool is_last = false; !is_last && routed < kBatchSize; ++routed) {
         if (atomic_load_explicit(&is_polling, memory_order_relaxed) ||
             atomic_exchange_explicit(&is_polling, true, memory_order_acquire)) {
             break;
         }
-        tl_completion completion;
-        const size_t count = tl_poll(tl_mpi.endpoint, &completion, 1);
-        atomic_store_explicit(&is_polling, false, memory_order_release);
-        if (count == 0) {
+        if (batch.routed == batch.count) {
+            batch.count = tl_poll(tl_mpi.endpoint, batch.completions, kBatchSize);
+            batch.routed = 0;
+        }
+        if (batch.count == 0) {
+            atomic_store_explicit(&is_polling, false, memory_order_release);
             break;
         }
+        const tl_completion completion = batch.completions[batch.routed++];
+        is_last = batch.routed == batch.count;
+        atomic_store_explicit(&is_polling, false, memory_order_release);
         tl_mpi_route(&completion);
     }
     return routed;

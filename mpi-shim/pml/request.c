@@ -1,32 +1,47 @@
 #include "mpi-shim/pml/request.h"
 
-#include <pthread.h>
+#include <sched.h>
 
 struct pml_request* pml_free_requests;
 
 static struct pml_request* free_among_threads;
-static pthread_mutex_t free_list_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_flag free_list_lock = ATOMIC_FLAG_INIT;
+
+/* It is held for a few instructions. A mutex would take a second atomic one to unlock. */
+static inline void lock_free_list(void) {
+    while (atomic_flag_test_and_set_explicit(&free_list_lock, memory_order_acquire)) {
+        sched_yield();
+    }
+}
+
+static inline void unlock_free_list(void) {
+    atomic_flag_clear_explicit(&free_list_lock, memory_order_release);
+}
 
 static void push_free(struct pml_request** list, struct pml_request* request) {
     request->next_free = *list;
     *list = request;
 }
 
-static __attribute__((noinline)) void recycle(struct pml_request* request) {
+void pml_return_request(struct pml_request* request) {
     OMPI_REQUEST_FINI(&request->ompi);
+    if (!tl_mpi.threaded) {
+        push_free(&pml_free_requests, request);
+        return;
+    }
+    lock_free_list();
+    push_free(&free_among_threads, request);
+    unlock_free_list();
+}
+
+static __attribute__((noinline)) void recycle(struct pml_request* request) {
     OBJ_RELEASE(request->ompi.req_mpi_object.comm);
     request->ompi.req_complete_cb = NULL;
     if (OPAL_UNLIKELY(request->ompi.req_persistent)) {
         request->ompi.req_persistent = false;
         OMPI_DATATYPE_RELEASE(request->buffer.type);
     }
-    if (OPAL_LIKELY(!tl_mpi.threaded)) {
-        push_free(&pml_free_requests, request);
-        return;
-    }
-    pthread_mutex_lock(&free_list_lock);
-    push_free(&free_among_threads, request);
-    pthread_mutex_unlock(&free_list_lock);
+    pml_return_request(request);
 }
 
 /* Returns the new number. */
@@ -41,7 +56,8 @@ static inline int add_holders(struct pml_request* request, int change) {
 }
 
 static inline void let_go(struct pml_request* request) {
-    if (add_holders(request, -1) == 0) {
+    /* The last holder has nobody to tell. */
+    if (atomic_load_explicit(&request->holders, memory_order_acquire) == 1 || add_holders(request, -1) == 0) {
         recycle(request);
     }
 }
@@ -94,12 +110,12 @@ static struct pml_request* make_request(void) {
 }
 
 struct pml_request* pml_take_request_slowly(void) {
-    pthread_mutex_lock(&free_list_lock);
+    lock_free_list();
     struct pml_request* request = free_among_threads;
     if (request != NULL) {
         free_among_threads = request->next_free;
     }
-    pthread_mutex_unlock(&free_list_lock);
+    unlock_free_list();
     return request != NULL ? request : make_request();
 }
 

@@ -29,13 +29,21 @@ extern __attribute__((visibility("hidden"))) struct pml_request* pml_free_reques
 /* Null if memory is short. */
 struct pml_request* pml_take_request_slowly(void);
 
-/* Makes a request that has left the free list active, and held by both sides. */
-static inline void pml_issue_request(struct pml_request* request, ompi_communicator_t* comm, int peer) {
+/* For a request that holds nothing, not even its communicator. */
+void pml_return_request(struct pml_request* request);
+
+/* Makes a request that has left the free list active, and held by both sides. Before the program gets it, it
+ * must retain its communicator. */
+static inline void pml_activate_request(struct pml_request* request, ompi_communicator_t* comm, int peer) {
     request->ompi.req_complete = REQUEST_PENDING;
     request->ompi.req_state = OMPI_REQUEST_ACTIVE;
     request->ompi.req_mpi_object.comm = comm;
     request->peer = peer;
     atomic_store_explicit(&request->holders, 2, memory_order_relaxed);
+}
+
+static inline void pml_issue_request(struct pml_request* request, ompi_communicator_t* comm, int peer) {
+    pml_activate_request(request, comm, peer);
     OBJ_RETAIN(comm);
 }
 

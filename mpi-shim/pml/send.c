@@ -113,13 +113,41 @@ static __attribute__((noinline)) int isend_anything(const void* base, size_t cou
     return MPI_SUCCESS;
 }
 
+/* Another thread may complete the send before tl_send returns, so the request is made ready first. */
+static __attribute__((noinline)) int isend_without_spare(const void* base, size_t count,
+                                                         ompi_datatype_t* type, int peer, int tag,
+                                                         ompi_communicator_t* comm, ompi_request_t** handle) {
+    struct pml_request* request = pml_take_request_slowly();
+    if (request == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    pml_activate_request(request, comm, peer);
+    request->operation.complete = complete_send;
+    const struct pml_buffer buffer = {(void*)base, count, type};
+    const tl_status status = send_plain(buffer, pml_world_rank(comm, peer), tag, comm,
+                                        tl_mpi_wrid(&request->operation), TL_SEND_MAY_FINISH);
+    if (status == TL_DONE) {
+        pml_return_request(request);
+        *handle = &ompi_request_empty;
+        return MPI_SUCCESS;
+    }
+    OBJ_RETAIN(comm);
+    *handle = &request->ompi;
+    if (status != TL_OK) {
+        finish_send(request, status);
+    }
+    return MPI_SUCCESS;
+}
+
 /* Without threads, nothing can complete before tl_send returns. So the first free request lends its name,
  * and leaves the list only if the send stays open. */
 int pml_isend(const void* base, size_t count, ompi_datatype_t* type, int peer, int tag,
               mca_pml_base_send_mode_t mode, ompi_communicator_t* comm, ompi_request_t** handle) {
-    if (OPAL_UNLIKELY(pml_free_requests == NULL || mode != MCA_PML_BASE_SEND_STANDARD ||
-                      !pml_is_surely_plain(type))) {
+    if (OPAL_UNLIKELY(mode != MCA_PML_BASE_SEND_STANDARD || !pml_is_surely_plain(type))) {
         return isend_anything(base, count, type, peer, tag, mode, comm, handle);
+    }
+    if (OPAL_UNLIKELY(pml_free_requests == NULL)) {
+        return isend_without_spare(base, count, type, peer, tag, comm, handle);
     }
     const struct pml_buffer buffer = {(void*)base, count, type};
     const tl_status status = send_plain(buffer, pml_world_rank(comm, peer), tag, comm,
