@@ -5,11 +5,13 @@ import subprocess
 import tempfile
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import evidence
 from job import CONFINEMENT, Launcher, watch
+from run_mpich import STOCK
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = Path(os.environ["TEST_PROGRAMS"])
@@ -151,6 +153,49 @@ class Failures(Jobs):
         self.assertTrue(remedy, refused.output)
         outcome = self.start(remedy[1].split(), [PROGRAMS / "spawner"], ranks=1)
         self.assertEqual((outcome.status, outcome.output), (0, "the child sent 42\n"))
+
+
+class Limits(Jobs):
+    """Open MPI 4.1 only."""
+
+    def start_name_server(self):
+        address = self.folder / "address"
+        server = subprocess.Popen(["ompi-server", "--no-daemonize", "--report-uri", address],
+                                  env=CONFINEMENT | os.environ, stdin=subprocess.DEVNULL,
+                                  start_new_session=True)
+        self.addCleanup(watch, server, timeout=0)
+        deadline = time.monotonic() + SECONDS_ALLOWED
+        while not (address.exists() and address.read_text().endswith("\n")):
+            self.assertTrue(server.poll() is None and time.monotonic() < deadline, "ompi-server did not start")
+            time.sleep(0.05)
+        return ["--ompi-server", f"file:{address}"]
+
+    def meet(self, options, port):
+        launcher = Launcher([TRUNKLINE, "mpirun", *options])
+
+        def run(side):
+            return launcher.run(1, [str(PROGRAMS / "connector"), side, port], self.folder, SECONDS_ALLOWED)
+
+        with ThreadPoolExecutor(2) as jobs:
+            return list(jobs.map(run, ["accept", "connect"]))
+
+    def test_connecting_is_refused_with_a_remedy_that_works(self):
+        server = self.start_name_server()
+        for refused in self.meet(server, "first-port"):
+            self.assertNotIn(refused.status, (0, None), refused.output)
+            remedy = re.search(r"cannot reach another job.*run with (.*)", refused.output)
+            self.assertTrue(remedy, refused.output)
+        outcomes = self.meet([*server, *remedy[1].split()], "second-port")
+        self.assertEqual([(each.status, each.output) for each in outcomes],
+                         [(0, "the client sent 42\n"), (0, "")])
+
+    def test_pairs_with_gaps_are_spoilt_by_osc_rdma_itself(self):
+        """This is why MPICH's atomic_get is excused for these types."""
+        program = [str(PROGRAMS / "pair_accumulate")]
+        spoilt = ["MPI_SHORT_INT", "MPI_LONG_INT", "MPI_DOUBLE_INT", "MPI_LONG_DOUBLE_INT"]
+        self.assertEqual(STOCK.run(2, program, self.folder, SECONDS_ALLOWED).output.split(), spoilt)
+        self.assertEqual(self.succeed(TWO_NODES, program, 2).output.split(), spoilt)
+        self.assertEqual(self.succeed([*TWO_NODES, "--mca", "osc", "pt2pt"], program, 2).output, "")
 
 
 class Devices(Jobs):

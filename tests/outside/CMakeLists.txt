@@ -104,7 +104,10 @@ endforeach()
 # MPICH's tests.
 add_outside_test(mpich.pt2pt.shm ${mpich} pt2pt ${over_shm})
 add_outside_test(mpich.pt2pt.xrc ${mpich} pt2pt ${over_xrc})
-foreach(folder rma coll comm datatype threads/pt2pt)
+# osc/rdma spoils pair types with gaps, without Trunkline too: mpi.limits shows it.
+set(pairs_with_gaps atomic_get_short_int atomic_get_long_int atomic_get_double_int atomic_get_long_double_int)
+add_outside_test(mpich.rma.xrc ${mpich} rma --excuse ${pairs_with_gaps} --against-stock ${over_xrc})
+foreach(folder coll comm datatype threads/pt2pt)
     string(REPLACE / _ name ${folder})
     add_outside_test(mpich.${name}.xrc ${mpich} ${folder} --against-stock ${over_xrc})
 endforeach()
