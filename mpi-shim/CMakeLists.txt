@@ -21,6 +21,10 @@ function(add_shim_part name kind folder destination rpath)
     target_compile_definitions(${name} PRIVATE TL_MPI_MAJOR=${PROJECT_VERSION_MAJOR}
                                TL_MPI_MINOR=${PROJECT_VERSION_MINOR} TL_MPI_PATCH=${PROJECT_VERSION_PATCH})
     target_compile_options(${name} PRIVATE -fno-plt)
+    # Open MPI's inline functions use fences, which GCC's thread sanitizer warns that it cannot follow.
+    if(TRUNKLINE_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+        target_compile_options(${name} PRIVATE -Wno-tsan)
+    endif()
     target_link_options(${name} PRIVATE LINKER:--no-undefined)
     set_target_properties(${name} PROPERTIES
         C_VISIBILITY_PRESET hidden
