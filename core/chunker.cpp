@@ -181,7 +181,11 @@ Chunk* Chunker::find_asked(const Peer& peer, RecordId id) const noexcept {
 }
 
 bool Chunker::on_data(Peer& peer, const frame::Data& data, Bytes payload) noexcept {
-    Chunk* chunk = find_asked(peer, data.chunk);
+    const bool is_lead = data.chunk == RecordId{};
+    if (is_lead && peer.lead_chunk == kNone) {
+        return true;
+    }
+    Chunk* chunk = find_asked(peer, is_lead ? chunks_[peer.lead_chunk].id() : data.chunk);
     if (chunk == nullptr || (chunk->role != Role::granted && chunk->role != Role::get) ||
         payload.size() > chunk->length - chunk->moved) {
         return false;

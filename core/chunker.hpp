@@ -6,6 +6,10 @@
 // meet. An operation ends only when no chunk of it is left, so no device touches a buffer after its
 // completion.
 //
+// So that a sender need not idle until the first grant comes, it may send a lead: the first frames of the
+// data, straight after the offer. A receive that was posted in time takes them; else they are dropped and
+// sent again.
+//
 // chunker.cpp cuts operations and ends them, chunk_sending.cpp puts chunks on a link, and rendezvous.cpp
 // is the exchange between a receive and an open send.
 #pragma once
@@ -42,6 +46,9 @@ public:
 
     // Completes a receive whose payload came whole, but for a stream while the caller is away.
     void stash_whole(Operation& receive, Bytes payload) noexcept;
+
+    // For a send whose offer has just left without its payload. It sends as much as there is room for now.
+    void send_lead(Operation& send) const noexcept;
 
     void serve_get(Peer& peer, const frame::Access& request) noexcept;
 

@@ -82,7 +82,8 @@ struct Refill {
 struct Grant {
     Kind kind = Kind::grant;
     Reach reach = Reach::none;
-    std::array<uint8_t, 2> unused{};
+    uint8_t takes_lead = 0;  // the chunk starts with the send's lead, so only the rest is asked for
+    uint8_t unused = 0;
     uint32_t remote_key = 0;
     RecordId send{};
     RecordId chunk{};
@@ -91,7 +92,7 @@ struct Grant {
     uint64_t address = 0;
 };
 
-// The next bytes of a chunk.
+// The next bytes of a chunk. If it names none, they are the lead of the latest offer.
 struct Data {
     Kind kind = Kind::data;
     std::array<uint8_t, 7> unused{};

@@ -110,6 +110,8 @@ struct Operation : Slot {
         uint64_t unreleased = 0;  // a send: bytes still needed; a receive: bytes pulled and not yet reported
         uint32_t chunks = 0;      // the operation cannot end before they have
         uint32_t stashed = 0;     // pieces kept for a stream until the caller is back; likewise
+        uint32_t lead = 0;        // a send: bytes that followed its offer unasked
+        bool takes_lead = false;  // a receive: its offer has only just arrived
         bool pulling = false;
         bool synchronous = false;
         bool notifies = false;

@@ -7,12 +7,12 @@ void Outbox::schedule(Peer& peer) noexcept {
         return;
     }
     peer.backlogged = true;
-    (backlog_++ == 0 ? first_ : last_->next_backlogged) = &peer;
+    (backlog_++ == 0 ? first_ : last_->next_backlogged) = peer.rank;
     last_ = &peer;
 }
 
 Peer& Outbox::next_turn() noexcept {
-    Peer& peer = *first_;
+    Peer& peer = *peers_.find(first_);
     first_ = peer.next_backlogged;
     peer.backlogged = false;
     --backlog_;

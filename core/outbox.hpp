@@ -50,9 +50,11 @@ public:
 
     template <typename Visit>
     void for_each_backlogged(Visit visit) const {
-        Peer* peer = first_;
-        for (size_t left = backlog_; left != 0; --left, peer = peer->next_backlogged) {
-            visit(*peer);
+        Rank next = first_;
+        for (size_t left = backlog_; left != 0; --left) {
+            Peer& peer = *peers_.find(next);
+            visit(peer);
+            next = peer.next_backlogged;
         }
     }
 
@@ -75,7 +77,7 @@ private:
 
     size_t backlog_ = 0;
     bool closed_ = false;
-    Peer* first_ = nullptr;
+    Rank first_{};
     Peer* last_ = nullptr;
     size_t queued_replies_ = 0;
     Slab<Reply> replies_;

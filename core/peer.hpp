@@ -30,11 +30,13 @@ struct Peer {
     bool backlogged : 1 = false;   // in the outbox's list of peers with something queued
     bool holds_grant : 1 = false;  // in flow control's list of those
     bool written_to : 1 = false;   // by RDMA, since the last flush
+    bool drops_leads : 1 = false;  // the last offer that it answered had found no receive posted
 
     Queue controls;  // replies, which nothing may hold up
     Queue headers;   // sends, in matching order
     Queue chunks;    // bulk data
-    Peer* next_backlogged = nullptr;
+    Rank next_backlogged{};
+    Index lead_chunk = kNone;  // takes the lead of its latest offer
 
     uint32_t allowance = 0;  // bytes of the peer's unexpected budget that this side may use
     uint32_t granted = 0;    // bytes of this side's budget that the peer may use

@@ -122,7 +122,7 @@ void Receiver::accept(Operation& receive, Message& message) noexcept {
         return;
     } else {
         start_rendezvous(receive, message.length,
-                         {.id = message.partner, .address = message.address, .reach = message.reach});
+                         {.id = message.partner, .address = message.address, .reach = message.reach}, false);
     }
     store_.discard(message);
     fetch_starved();
@@ -151,9 +151,10 @@ void Receiver::fill_slowly(Operation& receive, Bytes payload) noexcept {
     }
 }
 
-void Receiver::start_rendezvous(Operation& receive, uint64_t length, const Remote& send) noexcept {
+void Receiver::start_rendezvous(Operation& receive, uint64_t length, const Remote& send,
+                                bool on_arrival) noexcept {
     fit(receive, length);
-    receive.progress = {};
+    receive.progress = {.takes_lead = on_arrival};
     receive.remote = send;
     if (const uint64_t unwanted = length - receive.reported_length; unwanted != 0 || length == 0) {
         outbox_.reply(*receive.peer, frame::Release{.send = send.id, .bytes = unwanted});
@@ -182,6 +183,7 @@ bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) no
         return false;
     }
     const Envelope envelope{peer.rank, offer.context, offer.tag};
+    peer.lead_chunk = kNone;
     bool released = false;
     if (Operation* receive = posted_.find(envelope)) {
         posted_.remove(*receive);
@@ -192,7 +194,7 @@ bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) no
             fill(*receive, payload);
         } else {
             start_rendezvous(*receive, offer.length,
-                             {.id = offer.send, .address = offer.address, .reach = offer.reach});
+                             {.id = offer.send, .address = offer.address, .reach = offer.reach}, true);
         }
     } else if (whole && flow_.has_room(charge_for(payload.size()))) {
         released = offer.synchronous == 0;

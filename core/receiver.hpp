@@ -175,7 +175,7 @@ private:
 
     Status post_after_search(Operation* receive) noexcept;
     void fill_slowly(Operation& receive, Bytes payload) noexcept;
-    void start_rendezvous(Operation& receive, uint64_t length, const Remote& send) noexcept;
+    void start_rendezvous(Operation& receive, uint64_t length, const Remote& send, bool on_arrival) noexcept;
     void keep(Peer& peer, Message* message) noexcept;
     void keep_eager(Peer& peer, Envelope envelope, Bytes payload) noexcept;
 

@@ -21,6 +21,8 @@ void Chunker::cut_receive(Operation& receive) noexcept {
     if (receive.buffer.stream != nullptr || total < traits.direct_from || receive.remote.reach != own_reach) {
         receive.remote.reach = Reach::none;
     }
+    // A lead must fit the first chunk.
+    progress.takes_lead = progress.takes_lead && traits.lead != 0 && receive.status == Status::ok;
     const bool shares = receive.remote.reach == Reach::cpu;
     const uint64_t half = (total / 2 + kSplitAlignment) / kSplitAlignment * kSplitAlignment;
     const uint64_t size = shares ? std::min<uint64_t>(traits.chunk, half) : traits.chunk;
@@ -57,15 +59,40 @@ void Chunker::grant(Chunk& chunk) noexcept {
         chunk.pin = network_->pin(chunk.peer, {place, chunk.length}, PinUse::chunk);
         reach = chunk.pin ? reach : Reach::none;
     }
+    const bool takes_lead =
+        std::exchange(chunk.operation->progress.takes_lead, false) && reach == Reach::none;
+    if (takes_lead) {
+        chunk.peer->lead_chunk = chunk.index;
+    }
     chunk.role = Role::granted;
     chunk.stage = Chunk::Stage::asked;
     outbox_.reply(*chunk.peer, frame::Grant{.reach = reach,
+                                            .takes_lead = static_cast<uint8_t>(takes_lead),
                                             .remote_key = chunk.pin ? chunk.pin->remote_key : 0,
                                             .send = chunk.remote.id,
                                             .chunk = chunk.id(),
                                             .offset = chunk.offset,
                                             .length = chunk.length,
                                             .address = reinterpret_cast<uintptr_t>(place)});
+}
+
+void Chunker::send_lead(Operation& send) const noexcept {
+    Peer& peer = *send.peer;
+    const LinkTraits& traits = peer.link->traits();
+    const Buffer& buffer = send.buffer;
+    const bool goes_in_frames = buffer.stream != nullptr || buffer.length < traits.direct_from;
+    if (peer.drops_leads || !goes_in_frames || !may_use(buffer)) {
+        return;
+    }
+    const uint64_t end = std::min<uint64_t>(buffer.length, traits.lead);
+    for (uint32_t& sent = send.progress.lead; sent < end;) {
+        const uint64_t length = std::min<uint64_t>(end - sent, traits.fragment);
+        if (!frame::emit(peer, frame::Data{}, length,
+                         [&](std::byte* into) { buffer.read(peer, sent, into, length); })) {
+            return;
+        }
+        sent += static_cast<uint32_t>(length);
+    }
 }
 
 Operation* Chunker::find_open_send(const Peer& peer, RecordId id) const noexcept {
@@ -79,8 +106,18 @@ bool Chunker::on_grant(Peer& peer, const frame::Grant& grant) noexcept {
         grant.offset > send->buffer.length - grant.length) {
         return false;
     }
-    if (Chunk* chunk = make(Role::supply, send, peer, grant.offset, grant.length)) {
-        send->progress.unreleased -= grant.length;
+    const uint64_t lead = grant.takes_lead != 0 ? send->progress.lead : 0;
+    if (lead != 0 && (grant.offset != 0 || grant.length < lead || grant.reach != Reach::none)) {
+        return false;
+    }
+    if (grant.offset == 0 && grant.reach == Reach::none) {
+        peer.drops_leads = grant.takes_lead == 0;
+    }
+    send->progress.unreleased -= grant.length;
+    if (lead == grant.length) {
+        advance(*send);
+    } else if (Chunk* chunk = make(Role::supply, send, peer, grant.offset, grant.length)) {
+        chunk->moved = lead;
         chunk->partner = grant.chunk;
         chunk->remote = {.address = grant.address,
                          .key = grant.remote_key,

@@ -93,6 +93,9 @@ bool Sender::emit_header(Operation& send) noexcept {
     }
     send.stage = Stage::open;
     send.progress.unreleased = buffer.length;
+    if (!whole) {
+        chunker_.send_lead(send);
+    }
     return true;
 }
 

@@ -13,8 +13,12 @@ namespace {
 
 using Stage = Neighbour::Stage;
 
-constexpr LinkTraits kTraits{
-    .fragment = kMaxPayload, .chunk = 1 * kMiB, .window = 2, .direct_from = 1 * kMiB, .cpu_copies = true};
+constexpr LinkTraits kTraits{.fragment = kMaxPayload,
+                             .chunk = 1 * kMiB,
+                             .window = 2,
+                             .direct_from = 1 * kMiB,
+                             .lead = 4 * kMaxPayload,
+                             .cpu_copies = true};
 
 // A sender looks for a free ring after this many frames through the queue.
 constexpr uint8_t kCellsBeforeRing = 8;

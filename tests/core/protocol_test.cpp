@@ -14,6 +14,8 @@ constexpr RecordId kTheirs{42};
 constexpr size_t kChunk = ScriptedLink::kChunk;
 
 struct Protocol : testing::Test, ScriptedPeer {
+    explicit Protocol(size_t lead = 0) : ScriptedPeer({}, lead) {}
+
     std::array<std::byte, 3 * kChunk> memory{};
 
     Buffer buffer(size_t length) { return {.data = memory.data(), .length = length}; }
@@ -102,6 +104,99 @@ TEST_F(Protocol, AnEagerMessageWithoutAllowanceLosesThePeer) {
     feed(frame::Eager{}, 8);
     EXPECT_EQ(peer->failure, Status::protocol);
     EXPECT_EQ(engine.counters().unexpected_bytes.peak, 0U);
+}
+
+struct Leads : Protocol {
+    static constexpr size_t kLead = ScriptedLink::kFragment;
+
+    Leads() : Protocol(kLead) {}
+
+    // The payloads of the data frames that have been sent, joined.
+    std::vector<std::byte> take_data() {
+        std::vector<std::byte> data;
+        for (; !link->sent.empty(); take<frame::Data>()) {
+            data.insert(data.end(), link->sent.front().begin() + sizeof(frame::Data),
+                        link->sent.front().end());
+        }
+        return data;
+    }
+
+    void post(size_t length) {
+        EXPECT_EQ(engine.receiver().post(kPeer, buffer(length), Wrid{1}), Status::ok);
+    }
+};
+
+TEST_F(Leads, OnlyTheRestFollowsALeadThatWasTaken) {
+    memory[kLead] = std::byte{9};
+    const RecordId send = open_send(kLead + 1);
+    EXPECT_EQ(take_data().size(), kLead);
+    feed(frame::Grant{.takes_lead = 1, .send = send, .chunk = kTheirs, .length = kLead + 1});
+    EXPECT_EQ(take_data(), std::vector{std::byte{9}});
+    EXPECT_EQ(outcome(), Status::ok);
+}
+
+TEST_F(Leads, ASendThatIsAllLeadEndsWithItsGrant) {
+    const RecordId send = open_send(kLead);
+    EXPECT_EQ(take_data().size(), kLead);
+    EXPECT_FALSE(completion());
+    feed(frame::Grant{.takes_lead = 1, .send = send, .chunk = kTheirs, .length = kLead});
+    EXPECT_TRUE(link->sent.empty());
+    EXPECT_EQ(outcome(), Status::ok);
+}
+
+TEST_F(Leads, ADroppedOneIsSentAgainAndTheNextWaitsForAReceiveInTime) {
+    const auto exchange = [this](uint8_t in_time) {
+        const RecordId send = open_send(kChunk);
+        const size_t lead = take_data().size();
+        feed(frame::Grant{.takes_lead = in_time, .send = send, .chunk = kTheirs, .length = kChunk});
+        EXPECT_EQ(outcome(), Status::ok);
+        return std::pair(lead, take_data().size());
+    };
+    EXPECT_EQ(exchange(0), std::pair(kLead, kChunk));
+    EXPECT_EQ(exchange(1), std::pair(size_t{0}, kChunk));
+    EXPECT_EQ(exchange(1), std::pair(kLead, kChunk - kLead));
+}
+
+TEST_F(Leads, APostedReceiveTakesItsOwnAndNotTheNextOffers) {
+    post(kChunk);
+    feed(frame::Offer{.send = kTheirs, .length = kChunk});
+    const auto grant = take<frame::Grant>();
+    EXPECT_EQ(grant.takes_lead, 1);
+    feed(frame::Data{}, kLead);
+    feed(frame::Offer{.send = RecordId{43}, .length = kChunk});
+    feed(frame::Data{}, kLead);
+    EXPECT_FALSE(completion());
+    feed(frame::Data{.chunk = grant.chunk}, kChunk - kLead);
+    EXPECT_EQ(outcome(), Status::ok);
+    EXPECT_EQ(std::count(memory.begin(), memory.end(), std::byte{7}), kChunk);
+}
+
+TEST_F(Leads, AReceivePostedBetweenOfferAndLeadAsksForEverything) {
+    feed(frame::Offer{.send = kTheirs, .length = kLead});
+    post(kLead);
+    const auto grant = take<frame::Grant>();
+    EXPECT_EQ(grant.takes_lead, 0);
+    feed(frame::Data{}, kLead);
+    EXPECT_FALSE(completion());
+    feed(frame::Data{.chunk = grant.chunk}, kLead);
+    EXPECT_EQ(outcome(), Status::ok);
+}
+
+TEST_F(Leads, AReceiveThatIsTooShortTakesNone) {
+    post(8);
+    feed(frame::Offer{.send = kTheirs, .length = kLead});
+    take<frame::Release>();
+    const auto grant = take<frame::Grant>();
+    EXPECT_EQ(grant.takes_lead, 0);
+    feed(frame::Data{}, kLead);
+    feed(frame::Data{.chunk = grant.chunk}, 8);
+    EXPECT_EQ(outcome(), Status::truncated);
+    EXPECT_EQ(memory[8], std::byte{0});
+}
+
+TEST_F(Leads, AGrantShorterThanTheLeadThatItTakesLosesThePeer) {
+    feed(frame::Grant{.takes_lead = 1, .send = open_send(kChunk), .chunk = kTheirs, .length = kLead - 1});
+    EXPECT_EQ(outcome(), Status::protocol);
 }
 
 TEST(Allowances, AnIdleHolderIsAskedForItsOwnAndALostOnesComesBack) {

@@ -11,8 +11,14 @@ class ScriptedLink final : public Link {
 public:
     static constexpr uint32_t kEagerLimit = 256;
     static constexpr size_t kChunk = 1024;
+    static constexpr size_t kFragment = 512;
 
-    ScriptedLink() : Link({.fragment = 512, .chunk = kChunk, .window = 2}) {}
+    explicit ScriptedLink(size_t lead)
+        : Link({.fragment = kFragment,
+                .chunk = kChunk,
+                .window = 2,
+                .direct_from = lead == 0 ? 0 : 4 * kChunk,
+                .lead = lead}) {}
 
     bool reach(Peer& peer, std::string& /*why_not*/) override {
         peer.link_kind = LinkKind::rc;
@@ -45,9 +51,9 @@ public:
     static constexpr Rank kRank{1};
     static constexpr uint32_t kJobSize = 64;
 
-    explicit ScriptedPeer(const std::vector<SettingValue>& settings = {})
+    explicit ScriptedPeer(const std::vector<SettingValue>& settings = {}, size_t lead = 0)
         : engine(parse_settings(settings), {.job_size = kJobSize}, []() noexcept { return time; }) {
-        auto made = std::make_unique<ScriptedLink>();
+        auto made = std::make_unique<ScriptedLink>(lead);
         link = made.get();
         engine.attach({}, {std::move(made), {}}, {}, {});
         peer = &add(kRank);
