@@ -39,7 +39,15 @@ Descriptor open_events() {
     if (::ioctl(events.get(), UFFDIO_API, &api) != 0) {
         throw_errno("asking userfaultfd for events");
     }
+    if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
+        errno = EOPNOTSUPP;
+        throw_errno("asking userfaultfd for its write-protect mode");
+    }
     return events;
+}
+
+AddressRange extent_of(const std::vector<MemoryArea>& areas) noexcept {
+    return areas.empty() ? AddressRange{} : AddressRange{areas.front().range.begin, areas.back().range.end};
 }
 
 bool any_contains(const std::vector<AddressRange>& ranges, AddressRange range) {
@@ -82,12 +90,15 @@ bool MemoryMonitor::watch(AddressRange range) {
         return false;
     }
     const std::vector<MemoryArea> areas = memory_areas(range);
-    const AddressRange all =
-        areas.empty() ? range : AddressRange{areas.front().range.begin, areas.back().range.end};
-    const bool watching = !areas.empty() && all.contains(range) &&
-                          std::ranges::all_of(areas, &MemoryArea::private_anonymous) && enrol(all);
-    remember(watching ? watched_ : refused_, watching || areas.size() == 1 ? all : range);
-    return watching;
+    const AddressRange all = extent_of(areas);
+    if (!all.contains(range) || !std::ranges::all_of(areas, &MemoryArea::private_anonymous) || !enrol(all)) {
+        remember(refused_, areas.size() == 1 ? all : range);
+        return false;
+    }
+    // Another thread may have unmapped a part before it was enrolled, and what fills that hole is not
+    // watched. It cannot merge with a mapping that is, so the list now tells them apart.
+    remember(watched_, extent_of(memory_areas(range)));
+    return true;
 }
 
 std::optional<std::span<const AddressRange>> MemoryMonitor::take_changes() noexcept {

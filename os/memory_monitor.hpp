@@ -20,7 +20,8 @@ namespace tl::os {
 
 class MemoryMonitor {
 public:
-    // Throws std::system_error where userfaultfd is not allowed, or is older than Linux 5.11.
+    // Throws std::system_error where userfaultfd is not allowed, is older than Linux 5.11, or lacks the
+    // write-protect mode.
     MemoryMonitor();
     MemoryMonitor(const MemoryMonitor&) = delete;
     MemoryMonitor& operator=(const MemoryMonitor&) = delete;

@@ -1,14 +1,34 @@
 #include "os/memory_monitor.hpp"
 
 #include <gtest/gtest.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdarg>
 #include <thread>
 
 #include "os/mapping.hpp"
 #include "tests/verbs/replaceable_memory.hpp"
+
+namespace {
+// Stands for another thread, which unmaps this just before the next range is enrolled.
+thread_local std::span<std::byte> to_unmap_meanwhile;
+}  // namespace
+
+int ioctl(int fd, unsigned long request, ...) noexcept {
+    va_list arguments;
+    va_start(arguments, request);
+    void* argument = va_arg(arguments, void*);
+    va_end(arguments);
+    if (request == UFFDIO_REGISTER && !to_unmap_meanwhile.empty()) {
+        ::munmap(to_unmap_meanwhile.data(), to_unmap_meanwhile.size());
+        to_unmap_meanwhile = {};
+    }
+    return static_cast<int>(::syscall(SYS_ioctl, fd, request, argument));
+}
 
 namespace tl::os {
 namespace {
@@ -68,6 +88,20 @@ TEST_F(Monitor, WatchingAPartLeavesTheWholeMovable) {
     EXPECT_EQ(areas.size(), 1);
     memory.replace();
     EXPECT_FALSE(still_trusts(part));
+}
+
+TEST_F(Monitor, DoesNotTakeAHoleThatOpenedMeanwhileForWatched) {
+    const Replaceable memory(Way::munmap, 2 * kSize);
+    const AddressRange hole{memory.range().begin + kSize, memory.range().end};
+    std::byte* const address = &memory.bytes()[kSize];
+    to_unmap_meanwhile = {address, kSize};
+    ASSERT_TRUE(monitor_->watch({memory.range().begin, hole.begin}));
+    ASSERT_EQ(::mmap(address, kSize, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+              address);
+    ASSERT_TRUE(monitor_->watch(hole));
+    ASSERT_EQ(::madvise(address, kSize, MADV_DONTNEED), 0);
+    EXPECT_FALSE(still_trusts(hole));
 }
 
 TEST_F(Monitor, LosesNoChangeInAFlood) {
