@@ -6,7 +6,7 @@ enum {
     kWord = sizeof(uint64_t),
     kAccessGrowth = 64,
     /* osc/rdma starts a put for each piece of a datatype, and waits only when the BTL is out of resources. */
-    kTransfersMax = 256
+    kWindowTransfersMax = 256
 };
 
 /* What Open MPI wants back when a transfer ends. */
@@ -22,24 +22,33 @@ struct notice {
 struct transfer {
     opal_free_list_item_t item;
     struct tl_mpi_operation operation;
+    opal_free_list_t* home;
     atomic_int completions_due;
     struct notice notice;
 };
 
-static opal_free_list_t free_transfers;
+/* ob1 is never refused: nothing that a window does would make it try again. */
+static opal_free_list_t window_transfers;
+static opal_free_list_t message_transfers;
 
 /* Stands for all memory that no peer will reach. */
 static btl_region local_only;
 
+static bool open_list(opal_free_list_t* list, int most) {
+    return opal_free_list_init(list, sizeof(struct transfer), opal_cache_line_size,
+                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, most, kAccessGrowth, NULL, 0, NULL,
+                               NULL, NULL) == OPAL_SUCCESS;
+}
+
 bool btl_open_transfers(void) {
-    OBJ_CONSTRUCT(&free_transfers, opal_free_list_t);
-    return opal_free_list_init(&free_transfers, sizeof(struct transfer), opal_cache_line_size,
-                               OBJ_CLASS(opal_free_list_item_t), 0, 0, 0, kTransfersMax, kAccessGrowth, NULL,
-                               0, NULL, NULL, NULL) == OPAL_SUCCESS;
+    OBJ_CONSTRUCT(&window_transfers, opal_free_list_t);
+    OBJ_CONSTRUCT(&message_transfers, opal_free_list_t);
+    return open_list(&window_transfers, kWindowTransfersMax) && open_list(&message_transfers, -1);
 }
 
 void btl_close_transfers(void) {
-    OBJ_DESTRUCT(&free_transfers);
+    OBJ_DESTRUCT(&message_transfers);
+    OBJ_DESTRUCT(&window_transfers);
 }
 
 /* osc/rdma would repeat a refused transfer for ever. */
@@ -60,7 +69,8 @@ btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* b
     require_host_memory(base);
     uintptr_t begin = (uintptr_t)base;
     uintptr_t end = begin + size;
-    if ((access & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) {
+    const bool is_window = (access & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0;
+    if (is_window) {
         /* osc/rdma changes a shorter value by compare-and-swap on the whole word around it. */
         begin = begin / kWord * kWord;
         end = (end + kWord - 1) / kWord * kWord;
@@ -70,6 +80,7 @@ btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* b
         return NULL;
     }
     region->base = begin;
+    region->is_window = is_window;
     const unsigned flags = (access & changing) == 0 ? TL_EXPOSE_READ_ONLY : 0;
     const tl_status status = tl_expose(tl_mpi.endpoint, (void*)begin, end - begin, flags, &region->key);
     if (status != TL_OK) {
@@ -98,7 +109,7 @@ static void complete_transfer(struct tl_mpi_operation* operation, const tl_compl
         return;
     }
     const struct notice notice = transfer->notice;
-    opal_free_list_return(&free_transfers, &transfer->item);
+    opal_free_list_return(transfer->home, &transfer->item);
     if (notice.callback != NULL) {
         notice.callback(&btl_module, notice.peer, notice.local, notice.local_region, notice.context,
                         notice.data, OPAL_SUCCESS);
@@ -106,11 +117,13 @@ static void complete_transfer(struct tl_mpi_operation* operation, const tl_compl
 }
 
 /* Returns the WRID, or 0 if the caller must make progress and try again. */
-static tl_wrid begin_transfer(struct notice notice, int completions) {
-    struct transfer* transfer = (struct transfer*)opal_free_list_get(&free_transfers);
+static tl_wrid begin_transfer(const btl_region* region, struct notice notice, int completions) {
+    opal_free_list_t* home = region->is_window != 0 ? &window_transfers : &message_transfers;
+    struct transfer* transfer = (struct transfer*)opal_free_list_get(home);
     if (transfer == NULL) {
         return 0;
     }
+    transfer->home = home;
     transfer->operation.complete = complete_transfer;
     atomic_store_explicit(&transfer->completions_due, completions, memory_order_relaxed);
     transfer->notice = notice;
@@ -130,7 +143,7 @@ int btl_put(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
     (void)btl, (void)flags, (void)order;
     require_host_memory(local);
     const tl_wrid wrid =
-        begin_transfer((struct notice){callback, peer, local, local_region, context, data}, 2);
+        begin_transfer(remote_region, (struct notice){callback, peer, local, local_region, context, data}, 2);
     if (wrid == 0) {
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
@@ -145,7 +158,7 @@ int btl_get(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
     (void)btl, (void)flags, (void)order;
     require_host_memory(local);
     const tl_wrid wrid =
-        begin_transfer((struct notice){callback, peer, local, local_region, context, data}, 1);
+        begin_transfer(remote_region, (struct notice){callback, peer, local, local_region, context, data}, 1);
     if (wrid == 0) {
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
@@ -159,7 +172,7 @@ static int start_atomic(struct notice notice, uint64_t remote, const btl_region*
     if ((flags & (MCA_BTL_ATOMIC_FLAG_32BIT | MCA_BTL_ATOMIC_FLAG_FLOAT)) != 0 || remote % kWord != 0) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    const tl_wrid wrid = begin_transfer(notice, 1);
+    const tl_wrid wrid = begin_transfer(region, notice, 1);
     if (wrid == 0) {
         return OPAL_ERR_OUT_OF_RESOURCE;
     }

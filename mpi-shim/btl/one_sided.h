@@ -12,6 +12,7 @@
 struct __attribute__((packed)) mca_btl_base_registration_handle_t {
     tl_key key;
     uint64_t base;
+    uint64_t is_window;
 };
 typedef struct mca_btl_base_registration_handle_t btl_region;
 

@@ -51,9 +51,11 @@ void check_files(void);
 void check_put_and_get(void);
 void check_shared_counter(void);
 void check_short_atomics(void);
+void check_message_beside_busy_window(void);
 void check_dynamic_windows(void);
 
 void check_threads_keep_order(void);
 void check_threads_share_probes(void);
+void check_threads_share_window(void);
 
 #endif

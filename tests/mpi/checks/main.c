@@ -41,9 +41,11 @@ static const struct {
     CHECK(windows, put_and_get),
     CHECK(windows, shared_counter),
     CHECK(windows, short_atomics),
+    CHECK(windows, message_beside_busy_window),
     CHECK(dynamic, dynamic_windows),
     CHECK(threads, threads_keep_order),
     CHECK(threads, threads_share_probes),
+    CHECK(threads, threads_share_window),
 };
 
 void require(bool holds, const char* condition, const char* file, int line) {

@@ -1,6 +1,7 @@
 /* MPI_THREAD_MULTIPLE. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #include "tests/mpi/checks/check.h"
@@ -70,4 +71,29 @@ void check_threads_share_probes(void) {
     for (int value = 0; value < kThreads * kMessages && !is_sender; ++value) {
         REQUIRE(times_received[value] == 1);
     }
+}
+
+enum { kAddsPerThread = 10 };
+static MPI_Win shared_window;
+
+static void* add_to_partner(void* unused) {
+    const int64_t one = 1;
+    for (int add = 0; add < kAddsPerThread; ++add) {
+        int64_t previous = -1;
+        MPI_Fetch_and_op(&one, &previous, MPI_INT64_T, partner, 0, MPI_SUM, shared_window);
+        MPI_Win_flush(partner, shared_window);
+        REQUIRE(previous >= add);
+    }
+    (void)unused;
+    return NULL;
+}
+
+void check_threads_share_window(void) {
+    int64_t counter = 0;
+    MPI_Win_create(&counter, sizeof counter, sizeof counter, MPI_INFO_NULL, MPI_COMM_WORLD, &shared_window);
+    MPI_Win_lock_all(0, shared_window);
+    in_threads(add_to_partner);
+    MPI_Win_unlock_all(shared_window);
+    MPI_Win_free(&shared_window);
+    REQUIRE(counter == (int64_t)kThreads * kAddsPerThread);
 }

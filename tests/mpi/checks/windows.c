@@ -1,6 +1,7 @@
 /* One-sided MPI, which osc/rdma runs over the BTL. */
 #include <stdint.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/mpi/checks/check.h"
 
@@ -92,6 +93,42 @@ void check_short_atomics(void) {
     MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     REQUIRE(winners == 1 && values[0] == -1 && values[3] == -1);
     REQUIRE(rank != 0 || (values[1] == bits && values[2] != unclaimed));
+}
+
+/* The message is announced while the gets hold every transfer that the BTL allows a window. */
+void check_message_beside_busy_window(void) {
+    enum { kGets = 1000, kPause = 20000 };
+    unsigned char* own = make_pattern(kGets, rank);
+    unsigned char* got = calloc(kGets, 1);
+    unsigned char* message = make_pattern(kLong, rank);
+    MPI_Win window;
+    MPI_Win_create(own, kGets, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    if (is_sender) {
+        MPI_Recv(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        usleep(kPause);
+        MPI_Send(message, kLong, MPI_BYTE, partner, 0, MPI_COMM_WORLD);
+    } else {
+        MPI_Request request;
+        MPI_Get(got, 1, MPI_BYTE, partner, 0, 1, MPI_BYTE, window);
+        MPI_Win_flush(partner, window);
+        MPI_Irecv(message, kLong, MPI_BYTE, partner, 0, MPI_COMM_WORLD, &request);
+        MPI_Send(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD);
+        int unused = 0;
+        MPI_Iprobe(partner, 1, MPI_COMM_WORLD, &unused, MPI_STATUS_IGNORE);
+        usleep(3 * kPause);
+        for (int index = 1; index < kGets; ++index) {
+            MPI_Get(got + index, 1, MPI_BYTE, partner, index, 1, MPI_BYTE, window);
+        }
+        MPI_Win_flush(partner, window);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        REQUIRE(is_pattern(got, kGets, partner) && is_pattern(message, kLong, partner));
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    free(message);
+    free(got);
+    free(own);
 }
 
 void check_dynamic_windows(void) {
