@@ -20,10 +20,12 @@ constexpr size_t kReadPiece = 32 * kKiB;
 
 constexpr int kLaneShift = 32;
 
-// Trying the same transfer again would end the same way.
-bool is_refusal(ibv_wc_status status) noexcept {
-    return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_OP_ERR || status == IBV_WC_LOC_PROT_ERR ||
-           status == IBV_WC_LOC_LEN_ERR;
+// Trying the same transfer again would end the same way, so it goes in frames. After any error but the first,
+// an atomic may have run, and must not go again.
+bool is_refusal(ibv_wc_status status, bool of_atomic) noexcept {
+    return status == IBV_WC_REM_ACCESS_ERR ||
+           (!of_atomic &&
+            (status == IBV_WC_REM_OP_ERR || status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_LEN_ERR));
 }
 
 }  // namespace
@@ -299,7 +301,7 @@ void SharedSendQueue::complete_in_error(Lane& lane, uint32_t number, ibv_wc_stat
         return;
     }
     Route* culprit = lane.at(number).route;
-    if (is_refusal(status) && lane.at(number).kind >= Kind::piece) {
+    if (is_refusal(status, lane.at(number).kind == Kind::atomic) && lane.at(number).kind >= Kind::piece) {
         uint32_t last = number;
         while (lane.at(last).kind == Kind::piece) {
             ++last;
