@@ -63,7 +63,8 @@ struct LinkTraits {
 // Memory that peers' transfers may reach.
 struct Pin {
     uint32_t remote_key = 0;
-    uint32_t handle = 0;  // the link's own
+    uint32_t handle = 0;   // the link's own
+    uint64_t address = 0;  // of its first byte, for peers' transfers
 };
 
 enum class PinUse : uint8_t {

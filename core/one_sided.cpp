@@ -12,11 +12,15 @@ constexpr uint64_t kWord = sizeof(uint64_t);
 
 Remote remote_of(const Key& key, uint64_t offset, bool direct) noexcept {
     return {.id = key.region,
-            .address = key.address + offset,
+            .address = key.remote_address + offset,
             .offset = offset,
             .key = key.remote_key,
             .secret = key.secret,
             .reach = direct ? frame::Reach::adapter : frame::Reach::none};
+}
+
+Rank scope_of(const Operation& access) noexcept {
+    return access.progress.flushes_all ? kAnyRank : access.envelope.peer;
 }
 
 uint64_t run_on_cpu(uint64_t& word, const frame::Access& request) noexcept {
@@ -138,7 +142,7 @@ Status OneSided::flush(Rank peer, Wrid wrid) noexcept {
         return error_.out_of_memory("flush");
     }
     flush->reported_length = 0;
-    flush->progress = {};
+    flush->progress = {.flushes_all = peer == kAnyRank};
     flush->remote = {};
     flush->stage = Operation::Stage::behind;
     pending_.append(operations_.slab(), *flush);
@@ -148,9 +152,9 @@ Status OneSided::flush(Rank peer, Wrid wrid) noexcept {
 
 void OneSided::wait_or_flush(Operation& flush, Index newest_earlier) noexcept {
     Slab<Operation>& slab = operations_.slab();
-    const Rank rank = flush.envelope.peer;
+    const Rank rank = scope_of(flush);
     for (Index index = newest_earlier; index != kNone; index = slab[index].older_access) {
-        const Rank other = slab[index].envelope.peer;
+        const Rank other = scope_of(slab[index]);
         if (rank == kAnyRank || other == kAnyRank || other == rank) {
             slab[index].progress.flushes.push(slab, flush);
             return;

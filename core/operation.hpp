@@ -115,6 +115,7 @@ struct Operation : Slot {
         bool pulling = false;
         bool synchronous = false;
         bool notifies = false;
+        bool flushes_all = false;     // its envelope may come to name a peer that has failed it
         bool wrote_directly = false;  // by RDMA, whose acknowledgement can come before the data is visible
         Queue flushes;                // that wait for this operation
     } progress;

@@ -42,7 +42,8 @@ Status Regions::expose(std::span<std::byte> memory, unsigned flags, Key& key) no
            .address = reinterpret_cast<uintptr_t>(memory.data()),
            .length = memory.size(),
            .secret = static_cast<uint32_t>(mix(own_.incarnation, static_cast<uint64_t>(region->id()))),
-           .remote_key = region->pin ? region->pin->remote_key : 0};
+           .remote_key = region->pin ? region->pin->remote_key : 0,
+           .remote_address = region->pin ? region->pin->address : 0};
     key.checksum = key.right_checksum();
     region->key = key;
     return Status::ok;

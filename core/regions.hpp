@@ -22,7 +22,7 @@ struct Key {
     uint64_t length = 0;
     uint32_t secret = 0;
     uint32_t remote_key = 0;
-    uint64_t unused = 0;
+    uint64_t remote_address = 0;  // what RDMA calls `address`
     uint64_t checksum = 0;
 
     bool has(Flag flag) const noexcept { return (flags & flag) != 0; }

@@ -176,7 +176,7 @@ std::optional<Pin> Adapter::pin(std::span<std::byte> memory, PinUse use) noexcep
     if (!registration) {
         return std::nullopt;
     }
-    return Pin{registration->remote_key, registration->handle};
+    return Pin{registration->remote_key, registration->handle, registration->remote_address};
 }
 
 void Adapter::unpin(Pin pin) noexcept {

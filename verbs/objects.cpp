@@ -77,7 +77,12 @@ std::optional<uint32_t> xrc_srq_number(ibv_srq* srq) noexcept {
 }
 
 Mr register_memory(ibv_pd* pd, const void* address, size_t length, unsigned access) noexcept {
-    return Mr(ibv_reg_mr(pd, const_cast<void*>(address), length, access));
+    return register_memory(pd, address, length, access, reinterpret_cast<uintptr_t>(address));
+}
+
+Mr register_memory(ibv_pd* pd, const void* address, size_t length, unsigned access,
+                   uint64_t remote_address) noexcept {
+    return Mr(ibv_reg_mr_iova2(pd, const_cast<void*>(address), length, remote_address, access));
 }
 
 bool drain_channel(ibv_comp_channel* channel) noexcept {

@@ -42,6 +42,10 @@ std::optional<uint32_t> xrc_srq_number(ibv_srq* srq) noexcept;
 // For memory that the library owns; the caller's goes through Registrations. `access` is IBV_ACCESS_*.
 Mr register_memory(ibv_pd* pd, const void* address, size_t length, unsigned access) noexcept;
 
+// Requests name its first byte `remote_address`, which must lie as far into a page as `address` does.
+Mr register_memory(ibv_pd* pd, const void* address, size_t length, unsigned access,
+                   uint64_t remote_address) noexcept;
+
 // Makes the channel's descriptor unreadable, and returns whether a completion queue had fired.
 bool drain_channel(ibv_comp_channel* channel) noexcept;
 

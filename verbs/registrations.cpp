@@ -1,5 +1,7 @@
 #include "verbs/registrations.hpp"
 
+#include <bit>
+
 #include "os/memory_monitor.hpp"
 
 namespace tl::verbs {
@@ -7,6 +9,11 @@ namespace {
 
 // Each one takes room in the adapter's own tables, however short it is.
 constexpr size_t kMostCached = 16384;
+
+// Regions' addresses start above all virtual ones. At 100 GB of new regions a second, they last a year.
+constexpr uint64_t kFirstFreshAddress = uint64_t{1} << 58;
+constexpr uint64_t kFreshAddresses = uint64_t{1} << 62;
+constexpr uint64_t kLargestPage = 1024 * kMiB;
 
 // What the kernel charges to the memlock limit.
 uint64_t cost_of(os::AddressRange range) noexcept {
@@ -48,8 +55,10 @@ std::optional<Registration> Registrations::acquire(Bytes memory, MemoryUse use) 
     const os::AddressRange range{begin, begin + memory.size()};
     const unsigned access = access_for(use);
     Entry* entry = nullptr;
+    uint64_t remote_address = begin;
     if (use == MemoryUse::region || use == MemoryUse::read_only_region) {
-        entry = make(range, access);
+        remote_address = fresh_address(range);
+        entry = make(range, access, remote_address);
     } else {
         // Whole pages serve more later transfers, but a peer gets only the bytes that it is to write.
         entry = acquire_chunk(use == MemoryUse::remote_chunk ? range : os::whole_pages(range), access);
@@ -58,7 +67,7 @@ std::optional<Registration> Registrations::acquire(Bytes memory, MemoryUse use) 
         return std::nullopt;
     }
     ++entry->users;
-    return Registration{entry->index, entry->mr->lkey, entry->mr->rkey};
+    return Registration{entry->index, entry->mr->lkey, entry->mr->rkey, remote_address};
 }
 
 void Registrations::release(uint32_t handle) noexcept {
@@ -83,7 +92,7 @@ bool Registrations::shed() noexcept {
 
 Registrations::Entry* Registrations::acquire_chunk(os::AddressRange range, unsigned access) noexcept {
     if (!catch_up()) {
-        return make(range, access);
+        return make(range, access, range.begin);
     }
     if (Entry* cached = find(range, access)) {
         if (cached->users == 0) {
@@ -93,16 +102,31 @@ Registrations::Entry* Registrations::acquire_chunk(os::AddressRange range, unsig
     }
     const bool watched = watch(range);
     if (!watched && !port_.capabilities().on_demand_paging) {
-        return make(range, access);
+        return make(range, access, range.begin);
     }
-    Entry* entry = make(range, watched ? access : access | IBV_ACCESS_ON_DEMAND);
+    Entry* entry = make(range, watched ? access : access | IBV_ACCESS_ON_DEMAND, range.begin);
     if (entry != nullptr) {
         cache(*entry);
     }
     return entry;
 }
 
-Registrations::Entry* Registrations::make(os::AddressRange range, unsigned access) noexcept {
+// Adapters give a dead key to a later registration, mlx5 to the very next. So no two regions share an
+// address, and a request with a revoked key is out of bounds. The low bits stay, so that huge pages still
+// count as such.
+uint64_t Registrations::fresh_address(os::AddressRange region) noexcept {
+    // siw finds pages by the virtual address, whatever the registration says.
+    if (port_.address().fabric == Fabric::iwarp) {
+        return region.begin;
+    }
+    const uint64_t alignment = std::bit_ceil(std::min(cost_of(region), kLargestPage));
+    const uint64_t offset = addresses_used_ + (region.begin - addresses_used_) % alignment;
+    addresses_used_ = (offset + region.size()) % kFreshAddresses;
+    return kFirstFreshAddress + offset;
+}
+
+Registrations::Entry* Registrations::make(os::AddressRange range, unsigned access,
+                                          uint64_t remote_address) noexcept {
     const uint64_t cost = cost_of(range);
     const uint64_t budget = counters_.registration_budget;
     if (counters_.registered_bytes.now + cost > budget) {
@@ -115,9 +139,9 @@ Registrations::Entry* Registrations::make(os::AddressRange range, unsigned acces
         }
     }
     const auto* address = reinterpret_cast<const void*>(range.begin);
-    Mr mr = register_memory(port_.pd(), address, range.size(), access);
+    Mr mr = register_memory(port_.pd(), address, range.size(), access, remote_address);
     if (mr.error() == ENOMEM && shed()) {
-        mr = register_memory(port_.pd(), address, range.size(), access);
+        mr = register_memory(port_.pd(), address, range.size(), access, remote_address);
     }
     Entry* entry = mr ? entries_.acquire() : nullptr;
     if (entry == nullptr) {

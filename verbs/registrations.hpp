@@ -30,6 +30,7 @@ struct Registration {
     uint32_t handle = 0;  // never 0
     uint32_t local_key = 0;
     uint32_t remote_key = 0;
+    uint64_t remote_address = 0;  // the virtual one, except for a region
 };
 
 class Registrations {
@@ -40,7 +41,7 @@ public:
     Registrations& operator=(const Registrations&) = delete;
     ~Registrations();
 
-    // Peers address the memory by its virtual address. Empty at the budget, or if the device refuses.
+    // Empty at the budget, or if the device refuses.
     std::optional<Registration> acquire(Bytes memory, MemoryUse use) noexcept;
 
     // Once for each acquire, when the device has finished with the memory.
@@ -65,7 +66,8 @@ private:
 
     unsigned access_for(MemoryUse use) const noexcept;
     Entry* acquire_chunk(os::AddressRange range, unsigned access) noexcept;
-    Entry* make(os::AddressRange range, unsigned access) noexcept;
+    uint64_t fresh_address(os::AddressRange region) noexcept;
+    Entry* make(os::AddressRange range, unsigned access, uint64_t remote_address) noexcept;
     void destroy(Entry& entry) noexcept;
 
     bool catch_up() noexcept;
@@ -82,6 +84,7 @@ private:
     Counters& counters_;
     const Log& log_;
     bool relaxed_ordering_;
+    uint64_t addresses_used_ = 0;
 
     Slab<Entry> entries_;
     Cache cache_;

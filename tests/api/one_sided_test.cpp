@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/regions.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 
@@ -146,6 +147,24 @@ TEST_P(OneSided, ARevokedKeyIsAnErrorAndNeverAWrite) {
     EXPECT_EQ(tl_revoke(job[1]->handle(), &key), TL_ERR_KEY);
     EXPECT_EQ(job.finish(0, put(job[0], successor.key(), 0, local)).status, Status::ok);
     job.exchange(0, 1);
+}
+
+// Adapters hand out their own keys again: the software adapter after 128 registrations, and some at once.
+TEST_P(OneSided, ARevokedKeyStaysDeadWhenTheAdaptersKeyComesRoundAgain) {
+    Job job(over(GetParam()));
+    Data memory(64);
+    const Key stale = job[1]->expose(memory).key();
+    const auto adapters_key = [](const Key& key) { return std::bit_cast<tl::Key>(key).remote_key; };
+    for (int round = 0; round < 1024; ++round) {
+        const Region successor = job[1]->expose(memory);
+        if (adapters_key(successor.key()) == adapters_key(stale)) {
+            EXPECT_EQ(job.finish(0, put(job[0], stale, 0, pattern(memory.size(), 1))).status,
+                      Status::bad_key);
+            EXPECT_TRUE(memory == Data(memory.size()));
+            return;
+        }
+    }
+    GTEST_SKIP() << "the adapter's key did not come round again";
 }
 
 TEST_P(OneSided, EachAtomicReturnsTheEarlierValue) {

@@ -1,5 +1,6 @@
 // The thread-safe endpoint.
 #include <atomic>
+#include <set>
 #include <thread>
 
 #include "tests/support/job.hpp"
@@ -55,6 +56,32 @@ TEST_P(Threads, EachOfEightThreadsKeepsItsOrder) {
             }
         });
     }
+}
+
+TEST_P(Threads, EightThreadsAddToOneWord) {
+    constexpr size_t kThreads = 8;
+    constexpr size_t kAdds = 50;
+    Layout layout = over(GetParam());
+    layout.thread_safe = true;
+    Job job(layout);
+    uint64_t word = 0;
+    const Region region = job[1]->expose(std::as_writable_bytes(std::span(&word, 1)));
+    job.exchange(0, 1);
+    std::vector<uint64_t> fetched(kThreads * kAdds);
+    std::vector<std::jthread> threads;
+    for (size_t thread = 0; thread < kThreads; ++thread) {
+        threads.emplace_back([&, thread] {
+            Endpoint& endpoint = job[thread % 2].endpoint();
+            for (uint64_t& previous : std::span(fetched).subspan(thread * kAdds, kAdds)) {
+                std::atomic<bool> done = false;
+                ASSERT_EQ(endpoint.fetch_add(region.key(), 0, 1, &previous, wrid_of(done)), Status::ok);
+                wait_for(endpoint, done);
+            }
+        });
+    }
+    threads.clear();
+    EXPECT_EQ(std::set(fetched.begin(), fetched.end()).size(), fetched.size());
+    EXPECT_EQ(std::atomic_ref(word).load(), fetched.size());
 }
 
 TEST_P(Threads, AnotherThreadsCallWakesASleeper) {

@@ -94,6 +94,28 @@ TEST_F(Protocol, ALostPeersSendEndsOnlyWhenTheLinkHasLetGoOfItsBuffer) {
     EXPECT_FALSE(completion());
 }
 
+TEST_F(Protocol, AFlushWaitsBehindAFlushOfAllThatAnotherPeerHasFailed) {
+    link->has_rdma = true;
+    Peer& doomed = add(Rank{2});
+    for (const Peer* owner : {peer, &doomed}) {
+        Key key{.flags = Key::registered,
+                .owner = owner->rank,
+                .incarnation = owner->address.incarnation,
+                .length = 8};
+        key.checksum = key.right_checksum();
+        EXPECT_EQ(engine.one_sided().put(key, 0, buffer(8), nullptr, Wrid{}), Status::ok);
+        engine.transfer_ended(link->transfers.back().id, TransferEnd::done);
+        EXPECT_EQ(outcome(), Status::ok);
+    }
+    engine.peer_lost(doomed, Status::peer_gone, "has exited");
+    EXPECT_EQ(engine.one_sided().flush(kAnyRank, Wrid{1}), Status::ok);
+    EXPECT_EQ(engine.one_sided().flush(kRank, Wrid{2}), Status::ok);
+    EXPECT_FALSE(completion());
+    feed(frame::Result{.chunk = take<frame::Access>(Kind::flush).chunk});
+    EXPECT_EQ(outcome(), Status::peer_gone);
+    EXPECT_EQ(outcome(), Status::ok);
+}
+
 TEST_F(Protocol, AGrantOutsideTheSendLosesThePeer) {
     feed(frame::Grant{.send = open_send(kChunk), .offset = UINT64_MAX, .length = 2});
     EXPECT_EQ(outcome(), Status::protocol);

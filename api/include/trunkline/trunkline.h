@@ -214,7 +214,8 @@ enum {
 
 TL_API tl_status tl_expose(tl_endpoint* endpoint, void* memory, size_t length, unsigned flags, tl_key* key);
 
-/* Once this returns, no operation touches the region, and each use of the key ends in TL_ERR_KEY. */
+/* Once this returns, no operation touches the region, and each use of the key ends in TL_ERR_KEY. A put or
+ * get of no bytes does not ask the owner, and so succeeds. */
 TL_API tl_status tl_revoke(tl_endpoint* endpoint, const tl_key* key);
 
 /* One-sided operations are not ordered among themselves, and need no call by the region's owner. A put
