@@ -166,7 +166,8 @@ class Limits(Jobs):
         self.addCleanup(watch, server, timeout=0)
         deadline = time.monotonic() + SECONDS_ALLOWED
         while not (address.exists() and address.read_text().endswith("\n")):
-            self.assertTrue(server.poll() is None and time.monotonic() < deadline, "ompi-server did not start")
+            self.assertIsNone(server.poll(), "ompi-server has ended")
+            self.assertLess(time.monotonic(), deadline, "ompi-server did not start")
             time.sleep(0.05)
         return ["--ompi-server", f"file:{address}"]
 
