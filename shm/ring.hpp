@@ -8,7 +8,7 @@
 // Invariant: the line at the writer's position is the writer's own, and holds no stamp of the current lap.
 #pragma once
 
-#include "shm/segment.hpp"
+#include "shm/prefetch.hpp"
 
 namespace tl::shm {
 
@@ -23,6 +23,14 @@ static_assert(kEagerHeaderSize + kShortPayload <= kOneLineFrame);
 inline constexpr Stamp kEnd = kRingSize - 1;
 
 static_assert(std::has_single_bit(kRingSize) && kRingSize >= 4 * kMaxPayload);
+
+// How far ahead a writer of one-line frames prefetches. Further ahead, the reader's processor takes the lines
+// back before they are written.
+inline constexpr size_t kPrefetchDistance = 4 * kLine;
+
+// Longer frames are not prefetched: memcpy overwrites their lines without fetching them.
+inline constexpr size_t kLongestPrefetched = kEagerHeaderSize + 2 * kKiB;
+static_assert(2 * (kLongestPrefetched + 2 * kLine) <= kMaxFrame, "prefetches stay within the ring's slack");
 
 // Never 0, so a cleared line belongs to no lap.
 constexpr Stamp lap_of(uint64_t position) noexcept {
@@ -85,7 +93,10 @@ public:
         limit_ = ring_->consumed.load(std::memory_order_acquire) + kRingSize;
     }
 
-    std::byte* frame(size_t length) const noexcept { return ring::frame_at(*ring_, position_, length); }
+    std::byte* frame(size_t length) const noexcept {
+        prefetch_frame(length);
+        return ring::frame_at(*ring_, position_, length);
+    }
 
     void commit(size_t length) noexcept {
         uint64_t next = position_ + kLine;
@@ -94,6 +105,8 @@ public:
             stale_until_ = next + kRingSize;
         }
         publish(*ring_, position_, next, length);
+        // The next frame is often as long as this one.
+        prefetch_frame(length);
     }
 
     // A frame of one line, which `write` puts at the address that it is given.
@@ -101,11 +114,20 @@ public:
     void send_line(size_t length, Write write) noexcept {
         Ring& ring = *ring_;
         const uint64_t position = position_;
-        write(ring::line_at(ring, position) + kLine - length);
+        std::byte* line = ring::line_at(ring, position);
+        write(line + kLine - length);
         publish(ring, position, position + kLine, length);
+        prefetch_for_writing(line + ring::kPrefetchDistance, kLine);
     }
 
 private:
+    // The lines that a frame here would write, but for the first, which the reader is polling.
+    void prefetch_frame(size_t length) const noexcept {
+        if (length <= ring::kLongestPrefetched) {
+            prefetch_for_writing(ring::line_at(*ring_, position_) + kLine, ring::footprint(length));
+        }
+    }
+
     void publish(Ring& ring, uint64_t position, uint64_t next, size_t length) noexcept {
         // Payload of the last lap could pass for a stamp. After a lap of one-line frames there is none, and
         // the next line is left alone.
