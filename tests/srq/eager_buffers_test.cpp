@@ -71,12 +71,16 @@ TEST_P(EagerBuffers, KeepOrderAndDataThroughBreaksAndLostSignals) {
         layout.adapter =
             "break_qp=0.003,ud_loss=0.1,ud_reorder=0.1,ud_duplicate=0.1,seed=" + std::to_string(seed);
         Job job(layout);
-        for (int round = 0; round < 40; ++round) {
+        // Which signals are lost depends on timing, and a lost request puts a buffer off by 20 rounds.
+        const auto has_lapped = [&](uint32_t rank) {
+            return job[rank].counter("eager_buffer_bytes") > 4 * kBufferSize;
+        };
+        for (int round = 0; round < 40 || !has_lapped(0) || !has_lapped(1) || !has_lapped(2); ++round) {
+            ASSERT_LT(round, 400);
             std::vector<size_t> lengths(1 + random() % 30);
             std::ranges::generate(lengths, [&] { return random() % (size_t{80} << random() % 11); });
             run_flows(job, ring(3, 1), lengths);
         }
-        EXPECT_GT(sum_of(job, "eager_buffer_bytes"), 4 * kBufferSize);
         EXPECT_GT(sum_of(job, "reconnects"), 0);
         EXPECT_EQ(sum_of(job, "peers_lost"), 0);
     }
