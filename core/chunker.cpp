@@ -9,11 +9,12 @@ using Role = Chunk::Role;
 }  // namespace
 
 Chunker::Chunker(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
-                 std::function<void(Operation&)> access_ended)
+                 LinkHost& host, std::function<void(Operation&)> access_ended)
     : operations_(operations),
       peers_(peers),
       outbox_(outbox),
       regions_(regions),
+      host_(host),
       access_ended_(std::move(access_ended)) {}
 
 Chunk* Chunker::make(Role role, Operation* operation, Peer& peer, uint64_t offset, uint64_t length) noexcept {
@@ -126,6 +127,9 @@ void Chunker::finish(Operation& operation) noexcept {
     if (operation.kind != Kind::send && operation.kind != Kind::receive) {
         access_ended_(operation);
         return;
+    }
+    if (const auto size = std::exchange(operation.progress.timed_as, std::nullopt)) {
+        copy_choice_.end(*size, operation.reported_length, host_.now());
     }
     if (const uint64_t pulled = operation.progress.unreleased;
         operation.kind == Kind::receive && pulled != 0) {

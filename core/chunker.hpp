@@ -17,6 +17,7 @@
 #include <functional>
 
 #include "core/chunk.hpp"
+#include "core/copy_choice.hpp"
 #include "core/outbox.hpp"
 #include "core/regions.hpp"
 
@@ -25,7 +26,7 @@ namespace tl {
 class Chunker {
 public:
     // `access_ended` gets each put, get, atomic and flush whose last chunk has ended.
-    Chunker(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
+    Chunker(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions, LinkHost& host,
             std::function<void(Operation&)> access_ended);
 
     void set_network(Link* network) noexcept { network_ = network; }
@@ -104,6 +105,7 @@ private:
     static frame::Access access_frame(frame::Kind kind, const Chunk& chunk) noexcept;
 
     // rendezvous.cpp
+    void choose_reach(Operation& receive) noexcept;
     void cut_receive(Operation& receive) noexcept;
     void grant(Chunk& chunk) noexcept;
     Operation* find_open_send(const Peer& peer, RecordId id) const noexcept;
@@ -114,11 +116,13 @@ private:
     Slab<Chunk> chunks_;
     Queue set_aside_;  // chunks of streams that met the service thread
     std::vector<Stashed> stash_;
+    CopyChoice copy_choice_;
     Link* network_ = nullptr;
     Operations& operations_;
     PeerTable& peers_;
     Outbox& outbox_;
     const Regions& regions_;
+    LinkHost& host_;
     std::function<void(Operation&)> access_ended_;
 };
 

@@ -49,7 +49,7 @@ Engine::Engine(Settings settings, Membership membership, Clock clock)
       outbox_(peers_),
       flow_(*this, outbox_),
       regions_(address_, error_),
-      chunker_(operations_, peers_, outbox_, regions_,
+      chunker_(operations_, peers_, outbox_, regions_, *this,
                [this](Operation& access) { one_sided_.on_ended(access); }),
       sender_(operations_, peers_, outbox_, chunker_, counters_, error_),
       receiver_(operations_, peers_, outbox_, flow_, chunker_, *this, error_),

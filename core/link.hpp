@@ -56,6 +56,9 @@ struct LinkTraits {
     // of a large message, and one-sided operations go in frames, where the owner checks the key.
     bool cpu_copies = false;
 
+    // Frames may be faster than transfers even from `direct_from`, so a CopyChoice decides.
+    bool frames_compete = false;
+
     // The adapter has atomics, and start can run them on this endpoint's own memory too.
     bool atomics = false;
 };

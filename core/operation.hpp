@@ -112,6 +112,7 @@ struct Operation : Slot {
         uint32_t stashed = 0;     // pieces kept for a stream until the caller is back; likewise
         uint32_t lead = 0;        // a send: bytes that followed its offer unasked
         bool takes_lead = false;  // a receive: its offer has only just arrived
+        std::optional<uint8_t> timed_as;  // a receive: its size class in the CopyChoice
         bool pulling = false;
         bool synchronous = false;
         bool notifies = false;

@@ -27,10 +27,11 @@ struct Peer {
     // ---- For the protocols.
     uint8_t links_tried = 0;
     uint8_t check_round = 0;
-    bool backlogged : 1 = false;   // in the outbox's list of peers with something queued
-    bool holds_grant : 1 = false;  // in flow control's list of those
-    bool written_to : 1 = false;   // by RDMA, since the last flush
-    bool drops_leads : 1 = false;  // the last offer that it answered had found no receive posted
+    bool backlogged : 1 = false;        // in the outbox's list of peers with something queued
+    bool holds_grant : 1 = false;       // in flow control's list of those
+    bool written_to : 1 = false;        // by RDMA, since the last flush
+    bool drops_leads : 1 = false;       // the last offer that it answered had found no receive posted
+    bool takes_long_leads : 1 = false;  // it wanted frames at once for the last that might have gone directly
 
     Queue controls;  // replies, which nothing may hold up
     Queue headers;   // sends, in matching order

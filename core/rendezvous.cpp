@@ -10,17 +10,31 @@ using Role = Chunk::Role;
 
 constexpr uint64_t kSplitAlignment = 4 * kKiB;
 
+bool may_go_directly(const Buffer& buffer, uint64_t length, const LinkTraits& traits) noexcept {
+    return buffer.stream == nullptr && length >= traits.direct_from;
+}
+
 }  // namespace
+
+void Chunker::choose_reach(Operation& receive) noexcept {
+    const LinkTraits& traits = receive.peer->link->traits();
+    Reach& reach = receive.remote.reach;
+    if (!may_go_directly(receive.buffer, receive.reported_length, traits) ||
+        reach != (traits.cpu_copies ? Reach::cpu : Reach::adapter)) {
+        reach = Reach::none;
+    } else if (traits.frames_compete && !receive.progress.timed_as) {
+        const CopyChoice::SizeClass size = CopyChoice::class_of(receive.reported_length);
+        receive.progress.timed_as = size;
+        reach = copy_choice_.begin(size, host_.now()) ? reach : Reach::none;
+    }
+}
 
 void Chunker::cut_receive(Operation& receive) noexcept {
     Peer& peer = *receive.peer;
     const LinkTraits& traits = peer.link->traits();
     Operation::Progress& progress = receive.progress;
     const uint64_t total = receive.reported_length;
-    const Reach own_reach = traits.cpu_copies ? Reach::cpu : Reach::adapter;
-    if (receive.buffer.stream != nullptr || total < traits.direct_from || receive.remote.reach != own_reach) {
-        receive.remote.reach = Reach::none;
-    }
+    choose_reach(receive);
     // A lead must fit the first chunk.
     progress.takes_lead = progress.takes_lead && traits.lead != 0 && receive.status == Status::ok;
     const bool shares = receive.remote.reach == Reach::cpu;
@@ -80,8 +94,9 @@ void Chunker::send_lead(Operation& send) const noexcept {
     Peer& peer = *send.peer;
     const LinkTraits& traits = peer.link->traits();
     const Buffer& buffer = send.buffer;
-    const bool goes_in_frames = buffer.stream != nullptr || buffer.length < traits.direct_from;
-    if (peer.drops_leads || !goes_in_frames || !may_use(buffer)) {
+    const bool is_wanted =
+        may_go_directly(buffer, buffer.length, traits) ? peer.takes_long_leads : !peer.drops_leads;
+    if (!is_wanted || !may_use(buffer)) {
         return;
     }
     const uint64_t end = std::min<uint64_t>(buffer.length, traits.lead);
@@ -110,7 +125,9 @@ bool Chunker::on_grant(Peer& peer, const frame::Grant& grant) noexcept {
     if (lead != 0 && (grant.offset != 0 || grant.length < lead || grant.reach != Reach::none)) {
         return false;
     }
-    if (grant.offset == 0 && grant.reach == Reach::none) {
+    if (grant.offset == 0 && may_go_directly(send->buffer, send->buffer.length, peer.link->traits())) {
+        peer.takes_long_leads = grant.takes_lead != 0;
+    } else if (grant.offset == 0) {
         peer.drops_leads = grant.takes_lead == 0;
     }
     send->progress.unreleased -= grant.length;

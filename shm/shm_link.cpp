@@ -16,9 +16,10 @@ using Stage = Neighbour::Stage;
 constexpr LinkTraits kTraits{.fragment = kMaxPayload,
                              .chunk = 1 * kMiB,
                              .window = 2,
-                             .direct_from = 1 * kMiB,
+                             .direct_from = 128 * kKiB,
                              .lead = 4 * kMaxPayload,
-                             .cpu_copies = true};
+                             .cpu_copies = true,
+                             .frames_compete = true};
 
 // A sender looks for a free ring after this many frames through the queue.
 constexpr uint8_t kCellsBeforeRing = 8;

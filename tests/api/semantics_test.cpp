@@ -41,6 +41,18 @@ TEST_P(Semantics, EverySizeAroundEachLimitArrivesWhole) {
     EXPECT_EQ(job[0].counter("operations." + GetParam()), sizes.size());
 }
 
+// Enough of them that, on one host, each size is tried both in frames and by a direct copy.
+TEST_P(Semantics, RepeatedLongMessagesArriveWhole) {
+    Job job(over(GetParam()));
+    for (int round = 0; round < 9; ++round) {
+        for (const size_t size : {128 * kKiB, 300 * kKiB + 1, kMiB + 7}) {
+            job.exchange(0, 1, size);
+        }
+    }
+    job.poll();
+    EXPECT_EQ(job[0].uncollected() + job[1].uncollected(), 0U);
+}
+
 TEST_P(Semantics, AShortBufferIsTruncatedAndItsGuardsAreIntact) {
     constexpr size_t kGuard = 64;
     constexpr std::byte kMark{0xa5};

@@ -14,7 +14,7 @@ constexpr RecordId kTheirs{42};
 constexpr size_t kChunk = ScriptedLink::kChunk;
 
 struct Protocol : testing::Test, ScriptedPeer {
-    explicit Protocol(size_t lead = 0) : ScriptedPeer({}, lead) {}
+    explicit Protocol(const LinkTraits& traits = ScriptedLink::kLikeANetwork) : ScriptedPeer({}, traits) {}
 
     std::array<std::byte, 3 * kChunk> memory{};
 
@@ -129,9 +129,9 @@ TEST_F(Protocol, AnEagerMessageWithoutAllowanceLosesThePeer) {
 }
 
 struct Leads : Protocol {
-    static constexpr size_t kLead = ScriptedLink::kFragment;
+    static constexpr size_t kLead = ScriptedLink::kLikeSharedMemory.lead;
 
-    Leads() : Protocol(kLead) {}
+    Leads() : Protocol(ScriptedLink::kLikeSharedMemory) {}
 
     // The payloads of the data frames that have been sent, joined.
     std::vector<std::byte> take_data() {
@@ -177,6 +177,42 @@ TEST_F(Leads, ADroppedOneIsSentAgainAndTheNextWaitsForAReceiveInTime) {
     EXPECT_EQ(exchange(0), std::pair(kLead, kChunk));
     EXPECT_EQ(exchange(1), std::pair(size_t{0}, kChunk));
     EXPECT_EQ(exchange(1), std::pair(kLead, kChunk - kLead));
+}
+
+TEST_F(Leads, ALongMessageHasOneOnlyWhileItsReceiverPrefersFrames) {
+    const auto lead_of = [this](size_t length, Reach answer) {
+        const RecordId send = open_send(length);
+        const size_t lead = take_data().size();
+        feed(frame::Grant{.reach = answer,
+                          .takes_lead = static_cast<uint8_t>(answer == Reach::none),
+                          .send = send,
+                          .chunk = kTheirs,
+                          .length = length});
+        EXPECT_EQ(outcome(), Status::ok);
+        take_data();
+        return lead;
+    };
+    EXPECT_EQ(lead_of(2 * kChunk, Reach::none), 0U);
+    EXPECT_EQ(lead_of(2 * kChunk, Reach::cpu), kLead);
+    EXPECT_EQ(lead_of(kChunk, Reach::none), kLead);
+    EXPECT_EQ(lead_of(2 * kChunk, Reach::cpu), 0U);
+}
+
+TEST_F(Leads, AReceiverWhoseDirectCopiesAreFasterComesToAskForThem) {
+    std::string ways;
+    for (int message = 0; message < 10; ++message) {
+        post(2 * kChunk);
+        feed(frame::Offer{.reach = Reach::cpu, .send = kTheirs, .length = 2 * kChunk});
+        const auto first = take<frame::Grant>();
+        const bool direct = first.reach == Reach::cpu;
+        EXPECT_EQ(first.takes_lead == 0, direct);
+        ways += direct ? 'd' : 'f';
+        time += std::chrono::microseconds(direct ? 1 : 2);
+        feed(frame::Data{.chunk = first.chunk}, kChunk);
+        feed(frame::Data{.chunk = take<frame::Grant>().chunk}, kChunk);
+        EXPECT_EQ(outcome(), Status::ok);
+    }
+    EXPECT_EQ(ways, "ffffdddddd");
 }
 
 TEST_F(Leads, APostedReceiveTakesItsOwnAndNotTheNextOffers) {

@@ -13,12 +13,16 @@ public:
     static constexpr size_t kChunk = 1024;
     static constexpr size_t kFragment = 512;
 
-    explicit ScriptedLink(size_t lead)
-        : Link({.fragment = kFragment,
-                .chunk = kChunk,
-                .window = 2,
-                .direct_from = lead == 0 ? 0 : 4 * kChunk,
-                .lead = lead}) {}
+    static constexpr LinkTraits kLikeANetwork{.fragment = kFragment, .chunk = kChunk, .window = 2};
+    static constexpr LinkTraits kLikeSharedMemory{.fragment = kFragment,
+                                                  .chunk = kChunk,
+                                                  .window = 2,
+                                                  .direct_from = 2 * kChunk,
+                                                  .lead = kFragment,
+                                                  .cpu_copies = true,
+                                                  .frames_compete = true};
+
+    explicit ScriptedLink(const LinkTraits& traits) : Link(traits) {}
 
     bool reach(Peer& peer, std::string& /*why_not*/) override {
         peer.link_kind = LinkKind::rc;
@@ -51,9 +55,10 @@ public:
     static constexpr Rank kRank{1};
     static constexpr uint32_t kJobSize = 64;
 
-    explicit ScriptedPeer(const std::vector<SettingValue>& settings = {}, size_t lead = 0)
+    explicit ScriptedPeer(const std::vector<SettingValue>& settings = {},
+                          const LinkTraits& traits = ScriptedLink::kLikeANetwork)
         : engine(parse_settings(settings), {.job_size = kJobSize}, []() noexcept { return time; }) {
-        auto made = std::make_unique<ScriptedLink>(lead);
+        auto made = std::make_unique<ScriptedLink>(traits);
         link = made.get();
         engine.attach({}, {std::move(made), {}}, {}, {});
         peer = &add(kRank);

@@ -45,7 +45,8 @@ void start_operations(test::ScriptedPeer& script, std::deque<std::vector<std::by
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::deque<std::vector<std::byte>> buffers;
-    test::ScriptedPeer script({SettingValue{"unexpected_budget", "4k"}}, test::ScriptedLink::kFragment);
+    test::ScriptedPeer script({SettingValue{"unexpected_budget", "4k"}},
+                              test::ScriptedLink::kLikeSharedMemory);
     Engine& engine = script.engine;
     start_operations(script, buffers);
     // Each frame follows a byte with its length.
