@@ -111,6 +111,11 @@ void idle_poll(benchmark::State& state, const char* link) try {
         receive(job[0], buffer, kWindow);
     }
     Completion none;
+    // The timers that the traffic has started run out first.
+    const auto settled = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    while (std::chrono::steady_clock::now() < settled) {
+        job[0].poll({&none, 1});
+    }
     for ([[maybe_unused]] auto iteration : state) {
         benchmark::DoNotOptimize(job[0].poll({&none, 1}));
     }
@@ -119,7 +124,12 @@ void idle_poll(benchmark::State& state, const char* link) try {
 }
 
 BENCHMARK_CAPTURE(idle_poll, shm, "shm")->ArgName("peers")->Arg(2)->Arg(16)->Arg(64);
-BENCHMARK_CAPTURE(idle_poll, xrc, "xrc")->ArgName("peers")->Arg(2)->Arg(64)->Arg(2048)->Iterations(1'000'000);
+BENCHMARK_CAPTURE(idle_poll, xrc, "xrc")
+    ->ArgName("peers")
+    ->Arg(2)
+    ->Arg(64)
+    ->Arg(2048)
+    ->Iterations(100'000'000);
 
 // Bursts of 8-byte messages over xrc. Only the sender's part is timed, or only the receiver's.
 void bursts(benchmark::State& state, bool times_sender) try {
