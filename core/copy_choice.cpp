@@ -1,21 +1,23 @@
 #include "core/copy_choice.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace tl {
 namespace {
 
-// In bursts. Trials of a way that takes twice as long then cost 1%.
-constexpr int kLongestPeriod = 256;
+// In bursts. Trials of a way that takes twice as long then cost 1%. With its trial a period is prime, so that
+// trials do not keep step with a program's loop.
+constexpr int kLongestPeriod = 254;
 
-// A burst may never end, as when one sender is stopped. That must not keep the rest on trial.
-constexpr uint64_t kMostMessagesOnTrial = 256;
+// A stream that never drains is timed in stretches of this many messages.
+constexpr uint32_t kLongestBurst = 256;
 
 // A direct copy leaves half the data in the sender's cache. What the program pays to read it is not timed.
-constexpr double kHandicapOfDirect = 1.15;
+constexpr float kHandicapOfDirect = 1.1F;
 
-// Keeps a tie from changing the way back and forth.
-constexpr double kMarginToChange = 1.1;
+// Above the handicap, so that a tie changes nothing.
+constexpr float kMarginToChange = 1.15F;
 
 }  // namespace
 
@@ -23,30 +25,36 @@ CopyChoice::SizeClass CopyChoice::class_of(uint64_t length) noexcept {
     return length < 256 * kKiB ? 0 : length < 1 * kMiB ? 1 : length < 4 * kMiB ? 2 : 3;
 }
 
-bool CopyChoice::begin(SizeClass size, Instant now) noexcept {
-    Contest& contest = contests_[size];
-    if (contest.moving++ == 0) {
-        contest.messages = 0;
-        contest.bytes = 0;
-        contest.began = now;
+CopyChoice::CopyChoice() noexcept {
+    for (size_t size = class_of(kMiB); size < kSizeClasses; ++size) {
+        contests_[size].fill({.direct = true});
     }
-    const bool tries = ++contest.messages <= kMostMessagesOnTrial && contest.on_trial;
-    return contest.direct != tries;
+}
+
+bool CopyChoice::begin(SizeClass size, Rank sender, Instant now) noexcept {
+    Burst& burst = bursts_[size];
+    if (burst.moving == 0) {
+        burst = {.contest = number(sender) % kContests, .began = now};
+    }
+    ++burst.moving;
+    return contests_[size][burst.contest].goes_directly();
 }
 
 void CopyChoice::end(SizeClass size, uint64_t bytes, Instant now) noexcept {
-    Contest& contest = contests_[size];
-    contest.bytes += bytes;
-    if (--contest.moving == 0) {
-        const auto time = static_cast<double>((now - contest.began).count());
-        contest.record(contest.bytes == 0 ? kUntimed : time / static_cast<double>(contest.bytes));
+    Burst& burst = bursts_[size];
+    burst.bytes += bytes;
+    if (--burst.moving != 0 && ++burst.ended < kLongestBurst) {
+        return;
     }
+    const auto time = static_cast<float>((now - burst.began).count());
+    contests_[size][burst.contest].record(burst.bytes == 0 ? std::numeric_limits<float>::infinity()
+                                                           : time / static_cast<float>(burst.bytes));
+    burst = {.contest = burst.contest, .moving = burst.moving, .began = now};
 }
 
-void CopyChoice::Contest::record(double cost) noexcept {
+void CopyChoice::Contest::record(float cost) noexcept {
     if (--bursts_left < kTimedBursts) {
-        double& least = on_trial ? trial_cost : usual_cost;
-        least = std::min(least, direct != on_trial ? cost * kHandicapOfDirect : cost);
+        (on_trial ? tried : usual)[bursts_left] = goes_directly() ? cost * kHandicapOfDirect : cost;
     }
     if (bursts_left != 0) {
         return;
@@ -57,12 +65,18 @@ void CopyChoice::Contest::record(double cost) noexcept {
         return;
     }
     // A change is soon checked, in case the usual way was only unlucky.
-    const bool changes = trial_cost * kMarginToChange < usual_cost;
+    const bool changes = trial_wins();
     direct = direct != changes;
-    period = changes ? kShortestPeriod : static_cast<uint16_t>(std::min(4 * period, kLongestPeriod));
+    period = changes ? kShortestPeriod : static_cast<uint8_t>(std::min(4 * period, kLongestPeriod));
     bursts_left = period;
-    usual_cost = kUntimed;
-    trial_cost = kUntimed;
+}
+
+// Late senders can spoil the medians, and one buffer that was in the cache the minima, so both must agree.
+bool CopyChoice::Contest::trial_wins() noexcept {
+    std::ranges::sort(usual);
+    std::ranges::sort(tried);
+    const auto wins = [this](size_t place) { return tried[place] * kMarginToChange < usual[place]; };
+    return wins(0) && wins(kTimedBursts / 2);
 }
 
 }  // namespace tl

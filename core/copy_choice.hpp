@@ -2,12 +2,11 @@
 //
 // Either can take half the time of the other, depending on the processor, the kernel and where the two ranks
 // run. So the receiver times the way that it uses, and now and then tries the other. It times bursts, which
-// last while any message of a size class is moving, so that overlapping messages count once. A late sender
-// can only lengthen a burst, and therefore the quickest of a few stands for its way.
+// last while any message of a size class is moving, so that overlapping messages count once. A burst is
+// compared only with others that the same sender began, since some neighbours are nearer than others.
 #pragma once
 
 #include <array>
-#include <limits>
 
 #include "core/types.hpp"
 
@@ -19,35 +18,47 @@ public:
     using SizeClass = uint8_t;
     static SizeClass class_of(uint64_t length) noexcept;
 
+    CopyChoice() noexcept;
+
     // A message starts to move. Returns whether it is to be copied directly.
-    bool begin(SizeClass size, Instant now) noexcept;
+    bool begin(SizeClass size, Rank sender, Instant now) noexcept;
 
     // Once for every `begin`, with the bytes that arrived.
     void end(SizeClass size, uint64_t bytes, Instant now) noexcept;
 
 private:
-    static constexpr uint16_t kTimedBursts = 3;
-    static constexpr uint16_t kShortestPeriod = 16;
-    static constexpr double kUntimed = std::numeric_limits<double>::infinity();
+    static constexpr size_t kSizeClasses = 4;
+    static constexpr uint8_t kTimedBursts = 3;
+    static constexpr uint8_t kShortestPeriod = 16;
+
+    // Senders share this many contests. It is prime, so that a grid's strides spread over them.
+    static constexpr size_t kContests = 31;
 
     struct Contest {
+        using Costs = std::array<float, kTimedBursts>;  // time per byte
+
         bool direct = false;
         bool on_trial = false;
-        uint16_t bursts_left = kTimedBursts + 1;  // of the trial, or until it
-        uint16_t period = kShortestPeriod;
-        double usual_cost = kUntimed;  // time per byte
-        double trial_cost = kUntimed;
+        uint8_t bursts_left = kTimedBursts + 1;  // of the trial, or until it
+        uint8_t period = kShortestPeriod;
+        Costs usual{};
+        Costs tried{};
 
-        // ---- The burst.
-        uint32_t moving = 0;
-        uint64_t messages = 0;
-        uint64_t bytes = 0;
-        Instant began{};
-
-        void record(double cost) noexcept;
+        bool goes_directly() const noexcept { return direct != on_trial; }
+        void record(float cost) noexcept;
+        bool trial_wins() noexcept;
     };
 
-    std::array<Contest, 4> contests_{{{}, {}, {.direct = true}, {.direct = true}}};
+    struct Burst {
+        size_t contest = 0;
+        uint32_t moving = 0;
+        uint32_t ended = 0;
+        uint64_t bytes = 0;
+        Instant began{};
+    };
+
+    std::array<Burst, kSizeClasses> bursts_;
+    std::array<std::array<Contest, kContests>, kSizeClasses> contests_;
 };
 
 }  // namespace tl

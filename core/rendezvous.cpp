@@ -25,7 +25,7 @@ void Chunker::choose_reach(Operation& receive) noexcept {
     } else if (traits.frames_compete && !receive.progress.timed_as) {
         const CopyChoice::SizeClass size = CopyChoice::class_of(receive.reported_length);
         receive.progress.timed_as = size;
-        reach = copy_choice_.begin(size, host_.now()) ? reach : Reach::none;
+        reach = copy_choice_.begin(size, receive.peer->rank, host_.now()) ? reach : Reach::none;
     }
 }
 

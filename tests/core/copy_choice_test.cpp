@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <utility>
+
 namespace tl::test {
 namespace {
 
@@ -11,15 +13,16 @@ using std::chrono::microseconds;
 struct Choosing : testing::Test {
     CopyChoice choice;
     Instant now{};
+    Rank sender{};
     Duration direct_time = microseconds(100);
     Duration frames_time = microseconds(100);
 
     // Returns whether the first message went directly.
     bool burst(uint64_t length, int messages = 1, Duration lateness = {}) {
         const CopyChoice::SizeClass size = CopyChoice::class_of(length);
-        const bool direct = choice.begin(size, now);
+        const bool direct = choice.begin(size, sender, now);
         for (int more = 1; more < messages; ++more) {
-            EXPECT_EQ(choice.begin(size, now), direct);
+            EXPECT_EQ(choice.begin(size, sender, now), direct);
         }
         now += lateness;
         for (int each = 0; each < messages; ++each) {
@@ -40,7 +43,6 @@ struct Choosing : testing::Test {
 };
 
 TEST_F(Choosing, ATieKeepsFramesUnderAMebibyteAndDirectCopiesFromThere) {
-    frames_time = microseconds(110);
     EXPECT_LT(direct_among(1000, kMiB - 1), 20);
     EXPECT_GT(direct_among(1000, kMiB), 980);
 }
@@ -72,18 +74,48 @@ TEST_F(Choosing, NeitherLateSendersNorLongBurstsMisleadIt) {
     EXPECT_GT(direct, 980);
 }
 
-TEST_F(Choosing, AMessageThatIsStuckDoesNotKeepTheRestOnTrial) {
-    direct_among(4, kMiB);
-    ASSERT_FALSE(choice.begin(CopyChoice::class_of(kMiB), now));
-    direct_among(255, kMiB);
-    EXPECT_EQ(direct_among(1000, kMiB), 1000);
+TEST_F(Choosing, EachSenderGetsItsOwnFasterWay) {
+    int wrong = 0;
+    for (uint32_t each = 0; each < 7000; ++each) {
+        sender = Rank{each % 7 * 16};
+        const bool is_near = sender == Rank{32};
+        frames_time = microseconds(is_near ? 25 : 150);
+        wrong += burst(kMiB) == is_near ? 1 : 0;
+    }
+    EXPECT_LT(wrong, 140);
+}
+
+TEST_F(Choosing, ACheapBufferInALoopDoesNotMisleadIt) {
+    for (int loop = 2; loop <= 16; ++loop) {
+        choice = {};
+        int direct = 0;
+        for (int each = 0; each < 10'000; ++each) {
+            direct_time = microseconds(each % loop == 0 ? 50 : 100);
+            frames_time = direct_time * 3 / 2;
+            direct += burst(kMiB) ? 1 : 0;
+        }
+        EXPECT_GT(direct, 9000) << loop;
+    }
+}
+
+TEST_F(Choosing, AStreamThatNeverDrainsFindsItsFasterWay) {
+    const CopyChoice::SizeClass size = CopyChoice::class_of(kMiB);
+    bool older = choice.begin(size, sender, now);
+    int direct = 0;
+    for (int each = 0; each < 100'000; ++each) {
+        const bool newer = choice.begin(size, sender, now);
+        now += microseconds(std::exchange(older, newer) ? 100 : 50);
+        choice.end(size, kMiB, now);
+        direct += newer ? 1 : 0;
+    }
+    EXPECT_LT(direct, 4000);
 }
 
 TEST_F(Choosing, AWayWhoseMessagesFailDoesNotLookFast) {
     direct_among(4, kMiB);
     const CopyChoice::SizeClass size = CopyChoice::class_of(kMiB);
     for (int each = 0; each < 3; ++each) {
-        ASSERT_FALSE(choice.begin(size, now));
+        ASSERT_FALSE(choice.begin(size, sender, now));
         choice.end(size, 0, now);
     }
     EXPECT_TRUE(burst(kMiB));
