@@ -9,3 +9,19 @@ if(TARGET mpi_turns AND TARGET mca_pml_trunkline)
             LABELS release-only TIMEOUT 600 SKIP_RETURN_CODE 77 PROCESSORS 2)
     endforeach()
 endif()
+
+# These judge no time. They show that the benchmarks still run.
+if(TARGET trunkline_bench AND TARGET trunkline_tool)
+    add_test(NAME bench.cases
+             COMMAND trunkline_tool softdev -- $<TARGET_FILE:trunkline_bench> --benchmark_min_time=0.001
+                     "--benchmark_filter=-262144|poll/xrc|burst:16")
+    set_tests_properties(bench.cases PROPERTIES
+        LABELS "full;release-only" TIMEOUT 600 ENVIRONMENT TRUNKLINE_SOFTDEV=late=0
+        PASS_REGULAR_EXPRESSION "registration_cache_hit/cached:512" FAIL_REGULAR_EXPRESSION "ERROR OCCURRED")
+endif()
+if(TARGET mca_pml_trunkline)
+    add_test(NAME bench.compare
+             COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/compare headline vector --rounds 1
+                     --ours "$<TARGET_FILE:trunkline_tool> mpirun")
+    set_tests_properties(bench.compare PROPERTIES LABELS "full;release-only" TIMEOUT 600 PROCESSORS 2)
+endif()

@@ -69,7 +69,8 @@ TEST_P(Fabric, TheChosenPathIsOnEveryQueuePairAndAddressHandle) {
             job.exchange(from, (from + 1) % 3, kMiB);
         }
         std::set<int> kinds;
-        std::set<uint32_t> flow_labels;
+        std::set<uint32_t> handles_labels;
+        uint64_t repeated_labels = 0;
         for (const auto& [path, uses] : paths()) {
             if (uses == before[path]) {
                 continue;
@@ -80,14 +81,21 @@ TEST_P(Fabric, TheChosenPathIsOnEveryQueuePairAndAddressHandle) {
             if (kind != SOFTDEV_UD_QPS) {
                 EXPECT_EQ(level, 5) << "kind " << kind;
                 EXPECT_EQ(traffic_class, 106) << "kind " << kind;
-                flow_labels.insert(flow_label);
+                EXPECT_NE(flow_label, 0) << "kind " << kind;
+            }
+            if (kind == SOFTDEV_AHS) {
+                handles_labels.insert(flow_label);
+            } else if (kind != SOFTDEV_UD_QPS) {
+                repeated_labels += uses - before[path] - 1;
             }
         }
         std::map<std::string, std::set<int>> expected{{"xrc", {SOFTDEV_XRC_SEND_QPS, SOFTDEV_XRC_RECV_QPS}},
                                                       {"rc", {SOFTDEV_RC_QPS}}};
         expected[GetParam()].insert({SOFTDEV_AHS, SOFTDEV_UD_QPS});
         EXPECT_EQ(kinds, expected[GetParam()]);
-        EXPECT_GE(flow_labels.size(), 3);
+        EXPECT_GE(handles_labels.size(), 3);
+        EXPECT_LE(repeated_labels, 1)
+            << "labels are hashes, so two queue pairs may share one, but hardly more";
     }
 }
 
