@@ -10,7 +10,10 @@ function(add_api_test name filter labels)
 endfunction()
 
 add_api_test(without_links "-Over/*:Long*" "")
-add_api_test(long "Long*" "full;release-only")
+add_api_test(long "Long*:-LongSoak.*" "full;release-only")
+# Each seed has a watchdog of its own.
+add_api_test(long_soak "LongSoak.*" "full;release-only")
+set_tests_properties(api.long_soak PROPERTIES TIMEOUT 3600)
 foreach(link shm xrc rc ud)
     add_api_test(semantics.${link} "Over/Semantics.*/${link}" "")
     add_api_test(flow.${link} "Over/Flow.*/${link}" "")
