@@ -16,7 +16,8 @@ inline constexpr size_t kLine = 64;
 // Processors fetch lines in pairs, so words with different writers stand two lines apart.
 inline constexpr size_t kApart = 2 * kLine;
 
-inline constexpr size_t kMaxPayload = 16 * kKiB;
+// Beyond this, overlapping the two sides' copies gains more than a rendezvous costs.
+inline constexpr size_t kMaxPayload = 12 * kKiB;
 inline constexpr size_t kMaxFrame = kMaxHeaderSize + kMaxPayload;
 
 // A neighbour's number in this segment. Seats start at 1, and are never used again.

@@ -13,11 +13,15 @@ namespace {
 
 using Stage = Neighbour::Stage;
 
-constexpr LinkTraits kTraits{.fragment = kMaxPayload,
+// The receiver starts to copy one fragment after the sender. Shorter ones gain nothing more.
+constexpr size_t kFragment = 8 * kKiB;
+static_assert(kFragment >= kBulkCopyFrom && kFragment <= kMaxPayload);
+
+constexpr LinkTraits kTraits{.fragment = kFragment,
                              .chunk = 1 * kMiB,
                              .window = 2,
                              .direct_from = 128 * kKiB,
-                             .lead = 4 * kMaxPayload,
+                             .lead = 64 * kKiB,
                              .cpu_copies = true,
                              .frames_compete = true};
 
