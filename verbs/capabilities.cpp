@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "verbs/queue_pair.hpp"
+#include "os/mapping.hpp"
+#include "verbs/xrc_target.hpp"
 
 namespace tl::verbs {
 namespace {
@@ -58,7 +59,8 @@ public:
         if ((device.device_cap_flags & IBV_DEVICE_XRC) == 0) {
             return "the device has no XRC";
         }
-        const XrcDomain domain = open_xrc_domain(port_.context(), -1);
+        const os::Descriptor file = os::make_memory_file("trunkline-trial", 0);
+        const XrcDomain domain = open_xrc_domain(port_.context(), file.get());
         if (!domain) {
             return refused("an XRC domain", domain.error());
         }
@@ -66,7 +68,7 @@ public:
             return refused("an XRC receive queue", srq.error());
         }
         if (const Qp target = make_xrc_target(port_, domain.get())) {
-            found_.open_qp = static_cast<bool>(open_xrc_target(port_, domain.get(), target->qp_num));
+            found_.open_qp = static_cast<bool>(XrcTarget::open(domain.get(), file.get(), target->qp_num));
         } else {
             return refused("an XRC target", target.error());
         }

@@ -44,7 +44,7 @@ Cq make_cq(ibv_context* context, uint32_t depth, ibv_comp_channel* channel) noex
 XrcDomain open_xrc_domain(ibv_context* context, int file) noexcept {
     ibv_xrcd_init_attr attributes{};
     attributes.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
-    attributes.fd = file < 0 ? -1 : file;
+    attributes.fd = file;
     attributes.oflags = O_CREAT;
     return XrcDomain(ibv_open_xrcd(context, &attributes));
 }

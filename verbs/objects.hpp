@@ -31,7 +31,7 @@ Channel make_channel(ibv_context* context) noexcept;
 // `channel` may be null.
 Cq make_cq(ibv_context* context, uint32_t depth, ibv_comp_channel* channel) noexcept;
 
-// Joins the domain that the file's inode names, or starts it. A negative `file` makes a private one.
+// Joins the domain that the file's inode names, or starts it.
 XrcDomain open_xrc_domain(ibv_context* context, int file) noexcept;
 
 // Each receive request has one buffer. `cookie` comes back in events.

@@ -102,17 +102,6 @@ Qp make_xrc_target(const Port& port, ibv_xrcd* domain, void* cookie) noexcept {
     return initialised(port, std::move(target), remote_access(port));
 }
 
-Qp open_xrc_target(const Port& port, ibv_xrcd* domain, uint32_t number, void* cookie) noexcept {
-    ibv_qp_open_attr attributes{};
-    attributes.comp_mask =
-        IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_CONTEXT | IBV_QP_OPEN_ATTR_TYPE;
-    attributes.qp_num = number;
-    attributes.xrcd = domain;
-    attributes.qp_context = cookie;
-    attributes.qp_type = IBV_QPT_XRC_RECV;
-    return Qp(ibv_open_qp(port.context(), &attributes));
-}
-
 Qp make_ud_qp(const Port& port, const SendQueue& send, const ReceiveQueue& receive, uint32_t qkey,
               void* cookie) noexcept {
     Qp qp = create(port, IBV_QPT_UD, send, receive, cookie);
@@ -123,19 +112,6 @@ Qp make_ud_qp(const Port& port, const SendQueue& send, const ReceiveQueue& recei
 int restart_ud_qp(const Port& port, ibv_qp* qp, uint32_t qkey) noexcept {
     const int error = change(qp, {.qp_state = IBV_QPS_RESET}, 0);
     return error != 0 ? error : start_ud_qp(port, qp, qkey);
-}
-
-bool leads_elsewhere(const Port& port, ibv_qp* qp, const FarEnd& far) noexcept {
-    ibv_qp_attr found{};
-    ibv_qp_init_attr made_with{};
-    if (ibv_query_qp(qp, &found, IBV_QP_AV | IBV_QP_DEST_QPN, &made_with) != 0) {
-        return false;
-    }
-    const ibv_ah_attr path = port.path_to(far.port, qp->qp_num, far.qp_number);
-    const bool same_port = path.is_global != 0
-                               ? std::ranges::equal(path.grh.dgid.raw, found.ah_attr.grh.dgid.raw)
-                               : path.dlid == found.ah_attr.dlid;
-    return !same_port || found.dest_qp_num != far.qp_number;
 }
 
 int connect(const Port& port, ibv_qp* qp, const FarEnd& far, uint32_t own_first_psn) noexcept {

@@ -29,9 +29,6 @@ Qp make_rc_qp(const Port& port, const SendQueue& send, ibv_cq* receive_cq, ibv_s
 Qp make_xrc_sender(const Port& port, const SendQueue& send, void* cookie = nullptr) noexcept;
 Qp make_xrc_target(const Port& port, ibv_xrcd* domain, void* cookie = nullptr) noexcept;
 
-// One more reference to a target. EINVAL means that its last holder has closed it.
-Qp open_xrc_target(const Port& port, ibv_xrcd* domain, uint32_t number, void* cookie = nullptr) noexcept;
-
 // Ready to send and receive. The key's top bit must be clear: such keys are the kernel's.
 Qp make_ud_qp(const Port& port, const SendQueue& send, const ReceiveQueue& receive, uint32_t qkey,
               void* cookie = nullptr) noexcept;
@@ -41,9 +38,6 @@ struct FarEnd {
     uint32_t qp_number = 0;
     uint32_t first_psn = 0;  // the packet sequence number that it starts sending with; 24 bits count
 };
-
-// Whether the device says that the queue pair is connected to another end than this.
-bool leads_elsewhere(const Port& port, ibv_qp* qp, const FarEnd& far) noexcept;
 
 // Each of these returns 0 or errno.
 

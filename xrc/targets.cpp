@@ -10,6 +10,7 @@ using network::SignalKind;
 Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_file)
     : adapter_(adapter),
       counters_(adapter.host().counters()),
+      domain_file_(domain_file),
       domain_(
           verbs::or_throw(verbs::open_xrc_domain(adapter.port().context(), domain_file), "an XRC domain")) {
     for (const srq::PoolSize& size : adapter.sizes().xrc_pools) {
@@ -44,7 +45,7 @@ void Targets::on_release(Route& from, bool cut_off) noexcept {
 void Targets::close(Rank sender, bool cut_off) noexcept {
     auto target = open_.extract(sender);
     if (target && cut_off) {
-        verbs::break_qp(target.mapped().handle.get());
+        target.mapped().handle.move_to_error();
         target.mapped().ticks_left = srq::kFlushTicks;
     }
     closed_.insert(std::move(target));
@@ -127,6 +128,23 @@ Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
     return Served::answered;
 }
 
+// Opens the trunk's target, or makes it if the sender knows of none.
+verbs::XrcTarget Targets::hold_target(const Request& request) noexcept {
+    const auto failure = [](int error) { return verbs::XrcTarget(verbs::Qp::failure(error)); };
+    const verbs::Port& port = adapter_.port();
+    const network::QueuePairEnd& trunk = request.signal.own;
+    const verbs::FarEnd far{srq::NetworkAddress::of(request.sender->address()).port, trunk.number,
+                            trunk.first_packet};
+    if (const network::QueuePairEnd& existing = request.signal.other) {
+        verbs::XrcTarget opened = verbs::XrcTarget::open(domain_.get(), domain_file_, existing.number);
+        // If so, the target has gone, and another trunk's has its number.
+        return opened && opened.leads_elsewhere(port, far) ? failure(EINVAL) : std::move(opened);
+    }
+    verbs::Qp made = verbs::make_xrc_target(port, domain_.get());
+    const int error = made ? verbs::connect(port, made.get(), far, 0) : made.error();
+    return error != 0 ? failure(error) : verbs::XrcTarget(std::move(made));
+}
+
 // Returns 0 or errno.
 int Targets::open(const Request& request) noexcept {
     for (srq::FramePool& pool : pools_) {
@@ -134,28 +152,15 @@ int Targets::open(const Request& request) noexcept {
             return error == EINVAL ? EIO : error;
         }
     }
-    const verbs::Port& port = adapter_.port();
-    const network::QueuePairEnd& trunk = request.signal.own;
-    const network::QueuePairEnd& existing = request.signal.other;
-    verbs::Qp handle = existing ? verbs::open_xrc_target(port, domain_.get(), existing.number)
-                                : verbs::make_xrc_target(port, domain_.get());
+    verbs::XrcTarget handle = hold_target(request);
     if (!handle) {
         return handle.error();
     }
-    const verbs::FarEnd far{srq::NetworkAddress::of(request.sender->address()).port, trunk.number,
-                            trunk.first_packet};
-    if (!existing) {
-        if (const int error = verbs::connect(port, handle.get(), far, 0); error != 0) {
-            return error;
-        }
-    } else if (verbs::leads_elsewhere(port, handle.get(), far)) {
-        return EINVAL;  // the target has gone, and another trunk's has its number
-    }
-    const network::QueuePairEnd own{handle->qp_num, 0};
+    const network::QueuePairEnd own{handle.number(), 0};
     const auto unswept = static_cast<uint32_t>(request.sender->next_in) - 1;
     try {
         open_.emplace(request.sender->peer->rank,
-                      Target{request.sender, std::move(handle), own, trunk, unswept});
+                      Target{request.sender, std::move(handle), own, request.signal.own, unswept});
     } catch (const std::bad_alloc&) {
         return ENOMEM;
     }

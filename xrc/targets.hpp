@@ -8,12 +8,13 @@
 #include <map>
 
 #include "srq/connected_link.hpp"
+#include "verbs/xrc_target.hpp"
 
 namespace tl::xrc {
 
 class Targets final : public srq::TrunkReceiver {
 public:
-    // `domain_file` names the node's domain. Throws Error.
+    // `domain_file` names the node's domain, and must stay open. Throws Error.
     Targets(srq::Adapter& adapter, network::Network& network, int domain_file);
     ~Targets() override;
 
@@ -26,7 +27,7 @@ public:
 private:
     struct Target {
         network::Route* sender = nullptr;
-        verbs::Qp handle;
+        verbs::XrcTarget handle;
         network::QueuePairEnd own;
         network::QueuePairEnd trunk;
         uint32_t swept_uses = 0;
@@ -41,6 +42,7 @@ private:
     bool has_room() const noexcept { return open_.size() + closed_.size() < counters_.incoming_budget; }
     Served serve(const Request& request) noexcept;
     Served serve_at_budget(const Request& request) noexcept;
+    verbs::XrcTarget hold_target(const Request& request) noexcept;
     int open(const Request& request) noexcept;
     void answer(const Request& request, network::SignalKind kind,
                 const network::QueuePairEnd& own = {}) noexcept;
@@ -51,6 +53,7 @@ private:
 
     srq::Adapter& adapter_;
     Counters& counters_;
+    int domain_file_;
     verbs::XrcDomain domain_;
     std::deque<srq::FramePool> pools_;
     std::map<Rank, Target> open_;

@@ -193,7 +193,7 @@ TEST_F(Xrc, OpenThatRacesTheLastCloseGetsALiveTargetOrNothing) {
         HostSide side("far");
         ibv_xrcd* domain = side.open_domain(file_.descriptor());
         for (int round = 0; round < kRounds; ++round) {
-            ibv_qp* handle = side.try_open_target(domain, line.receive<uint32_t>());
+            const auto* handle = side.try_open_target(domain, line.receive<uint32_t>());
             line.await();
             require_equal(fabric_census().live[SOFTDEV_TARGETS], handle != nullptr ? 1 : 0,
                           "the count of targets");

@@ -148,7 +148,11 @@ ibv_xrcd* Side::try_open_domain(int descriptor, int flags) {
     }
     ibv_xrcd_init_attr attributes{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, descriptor, flags};
     ibv_xrcd* domain = ibv_open_xrcd(context, &attributes);
-    return domain == nullptr ? nullptr : own(domain, ibv_close_xrcd, "ibv_open_xrcd");
+    if (domain == nullptr) {
+        return nullptr;
+    }
+    domain_files_[domain] = descriptor;
+    return own(domain, ibv_close_xrcd, "ibv_open_xrcd");
 }
 
 ibv_xrcd* Side::open_domain(int descriptor) {
@@ -172,18 +176,25 @@ ibv_qp* Side::make_target(ibv_xrcd* domain) {
     return own(ibv_create_qp_ex(context, &attributes), ibv_destroy_qp, "creating a target");
 }
 
-ibv_qp* Side::try_open_target(ibv_xrcd* domain, uint32_t number) {
-    ibv_qp_open_attr attributes{IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE, number,
-                                domain, nullptr, IBV_QPT_XRC_RECV};
-    ibv_qp* qp = ibv_open_qp(context, &attributes);
-    if (qp == nullptr && errno == EOPNOTSUPP) {
+tl::verbs::XrcTarget* Side::try_open_target(ibv_xrcd* domain, uint32_t number) {
+    using tl::verbs::XrcTarget;
+    XrcTarget opened = XrcTarget::open(domain, domain_files_.at(domain), number);
+    if (opened.error() == EOPNOTSUPP) {
         throw Unsupported("the device has no ibv_open_qp");
     }
-    return qp == nullptr ? nullptr : own(qp, ibv_destroy_qp, "ibv_open_qp");
+    if (!opened) {
+        errno = opened.error();
+        return nullptr;
+    }
+    const auto release = [](XrcTarget* target) {
+        delete target;
+        return 0;
+    };
+    return own<XrcTarget>(new XrcTarget(std::move(opened)), release, "ibv_open_qp");
 }
 
-ibv_qp* Side::open_target(ibv_xrcd* domain, uint32_t number) {
-    ibv_qp* qp = try_open_target(domain, number);
+tl::verbs::XrcTarget* Side::open_target(ibv_xrcd* domain, uint32_t number) {
+    tl::verbs::XrcTarget* qp = try_open_target(domain, number);
     require_success(qp == nullptr ? -1 : 0, "ibv_open_qp");
     return qp;
 }

@@ -6,11 +6,13 @@
 
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
 
 #include "tools/conformance/conformance.hpp"
+#include "verbs/xrc_target.hpp"
 
 namespace trunkline::conformance {
 
@@ -136,8 +138,10 @@ public:
     ibv_xrcd* open_domain(int descriptor);
     ibv_srq* make_xrc_srq(ibv_xrcd* domain, ibv_pd* protection = nullptr);
     ibv_qp* make_target(ibv_xrcd* domain);
-    ibv_qp* try_open_target(ibv_xrcd* domain, uint32_t number);
-    ibv_qp* open_target(ibv_xrcd* domain, uint32_t number);
+
+    // In the library's way, since libmlx5 cannot release what ibv_open_qp returns.
+    tl::verbs::XrcTarget* try_open_target(ibv_xrcd* domain, uint32_t number);
+    tl::verbs::XrcTarget* open_target(ibv_xrcd* domain, uint32_t number);
 
     Address address_of(const ibv_qp* qp) const { return {gid, port.lid, qp->qp_num}; }
     ibv_ah_attr route_to(const Address& peer, bool global = false) const;
@@ -190,6 +194,7 @@ private:
 
     std::unique_ptr<uint64_t[]> words_;
     std::vector<Owned> owned_;
+    std::map<const ibv_xrcd*, int> domain_files_;
 };
 
 // Two contexts on one port, and an RC connection from `sender` on `a` to `receiver` on `b`.

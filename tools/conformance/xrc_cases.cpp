@@ -24,7 +24,7 @@ struct Trunk {
         origin.connect(qp, first.address_of(first.handle), tuning);
     }
 
-    void open_second() { second.handle = second.open_target(second.domain, first.handle->qp_num); }
+    void open_second() { second.open_target(second.domain, first.handle->qp_num); }
 
     ibv_wc deliver_to(const Receiver& receiver) const {
         origin.fill(0, 100);
@@ -184,8 +184,9 @@ void events_reach_every_handle(const Target& target) {
     require_success(trunk.second.destroy(trunk.second.srq), "ibv_destroy_srq");
     trunk.expect_invalid_srq(number);
     for (const Receiver* receiver : {&trunk.first, &trunk.second}) {
-        require(receiver->expect_event(IBV_EVENT_QP_ACCESS_ERR).element.qp == receiver->handle,
-                "the event names another handle");
+        require(
+            receiver->expect_event(IBV_EVENT_QP_ACCESS_ERR).element.qp->qp_num == trunk.first.handle->qp_num,
+            "the event names another target");
     }
 }
 
