@@ -13,16 +13,13 @@ add_library(trunkline_softdev_common OBJECT settings.cpp fabric/memory_file.cpp)
 target_include_directories(trunkline_softdev_common PUBLIC ${PROJECT_SOURCE_DIR} include
                            ${SOFTDEV_IBVERBS_INCLUDE_DIRS})
 
-add_library(trunkline_softdev SHARED
-    fabric/access.cpp fabric/fabric.cpp fabric/reaper.cpp fabric/records.cpp fabric/rings.cpp
-    adapter/address_handle.cpp adapter/batch.cpp adapter/census.cpp adapter/channel.cpp
-    adapter/completion_queue.cpp adapter/connected.cpp adapter/context.cpp adapter/control.cpp
-    adapter/create_qp.cpp adapter/datagram.cpp adapter/device.cpp adapter/engine.cpp adapter/extended_cq.cpp
-    adapter/hostname.cpp adapter/memory.cpp adapter/modify_qp.cpp adapter/payload.cpp adapter/post_send.cpp
-    adapter/process.cpp adapter/query.cpp adapter/queue_pair.cpp adapter/receive_queue.cpp
-    adapter/send_queue.cpp adapter/topology.cpp adapter/unsupported.cpp adapter/xrc_domain.cpp)
+file(GLOB sources CONFIGURE_DEPENDS adapter/*.cpp fabric/*.cpp mlx5/*.cpp)
+list(FILTER sources EXCLUDE REGEX memory_file)
+add_library(trunkline_softdev SHARED exports.cpp ${sources})
+# It defines functions that the C library's headers declare for the other files.
+set_source_files_properties(mlx5/libc.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(trunkline_softdev INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(trunkline_softdev PRIVATE trunkline_softdev_common Threads::Threads
+target_link_libraries(trunkline_softdev PRIVATE trunkline_softdev_common Threads::Threads ${CMAKE_DL_LIBS}
                       INTERFACE PkgConfig::SOFTDEV_IBVERBS)
 # nodelete: the engine thread outlives any dlclose.
 target_link_options(trunkline_softdev PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map

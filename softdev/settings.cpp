@@ -17,21 +17,31 @@ struct Number {
 
 struct Key {
     std::string_view name;
-    std::variant<Number, bool Settings::*, double Settings::*, std::string Settings::*> value;
+    std::variant<Number, bool Settings::*, double Settings::*, std::string Settings::*, Driver Settings::*>
+        value;
     bool is_fault;
     std::string_view help;
 };
 
 using S = Settings;
 constexpr uint64_t kMinuteInMicroseconds = 60'000'000;
+constexpr uint64_t kMinuteInMilliseconds = 60'000;
 
 constexpr Key kKeys[] = {
+    {"driver", &S::driver, false, "own, or mlx5: a ConnectX below the system's libibverbs and libmlx5"},
+    {"ioctl", &S::ioctl, false, "under mlx5, the kernel has ioctl methods; 0 leaves only write"},
     {"adapters", Number{&S::adapters, 0, 2}, false, "adapters on each host"},
     {"ports", Number{&S::ports, 1, 2}, false, "ports on each adapter"},
     {"down_port", Number{&S::down_port, 0, 2}, false, "the port that is down; 0 for none"},
     {"roce", &S::roce, false, "Ethernet ports, with GIDs and no LID"},
     {"gid_index", Number{&S::gid_index, 0, kGidTableLength - 1}, false, "where RoCE's routable GID is"},
     {"partitions", &S::partitions, false, "several partitions, at indexes that differ between hosts"},
+    {"limited_first", &S::limited_first, false, "index 0 holds a limited membership, and a full one follows"},
+    {"split_fabrics", &S::split_fabrics, false, "each adapter of a host is on a fabric of its own"},
+    {"traffic_class", Number{&S::traffic_class, 0, kUnlimited}, false,
+     "under mlx5, the port's class in sysfs"},
+    {"copy_on_fork", &S::copy_on_fork, false, "the kernel copies pinned pages at a fork"},
+    {"odp", &S::odp, false, "the device has on-demand paging"},
     {"xrc", &S::xrc, false, "the device has XRC"},
     {"open_qp", &S::open_qp, false, "the device has ibv_open_qp"},
     {"open_first", &S::open_first, false, "polling a receive from an unopened target fails"},
@@ -39,6 +49,8 @@ constexpr Key kKeys[] = {
     {"mtu", Number{&S::mtu, 256, 4096}, false, "the ports' active MTU, a power of two"},
     {"max_message", Number{&S::max_message, 1, uint64_t{1} << 31}, false, "the largest message"},
     {"max_inline", Number{&S::max_inline, 0, 4096}, false, "most inline bytes"},
+    {"granted_inline", Number{&S::granted_inline, 0, kUnlimited}, false,
+     "a larger inline size is silently cut to this"},
     {"max_sge", Number{&S::max_sge, 1, kMaxSge}, false, "most entries in a scatter or gather list"},
     {"max_qp_wr", Number{&S::max_qp_wr, 1, 32768}, false, "the deepest send or receive queue"},
     {"max_srq_wr", Number{&S::max_srq_wr, 1, 32767}, false, "the deepest SRQ"},
@@ -54,6 +66,10 @@ constexpr Key kKeys[] = {
     {"ud_loss", &S::ud_loss, true, "chance that a datagram is lost"},
     {"ud_reorder", &S::ud_reorder, true, "chance that later datagrams overtake one"},
     {"ud_duplicate", &S::ud_duplicate, true, "chance that a datagram arrives twice"},
+    {"ud_error", &S::ud_error, true, "chance that a datagram's send fails, and leaves its queue pair in SQE"},
+    {"no_neighbour", &S::no_neighbour, true, "on RoCE, chance that resolving a neighbour fails"},
+    {"neighbour_ms", Number{&S::neighbour_ms, 0, kMinuteInMilliseconds}, true,
+     "how long such a failure blocks"},
     {"break_qp", &S::break_qp, true, "chance that a request breaks its RC or XRC queue pair"},
     {"corrupt", &S::corrupt, true, "chance that one bit of a payload flips, unreported"},
     {"verbose", &S::verbose, true, "explain each refusal and failure on standard error"},
@@ -73,6 +89,11 @@ constexpr Profile kProfiles[] = {
     {"infiniband", "roce=0,partitions=1"},
     {"port-down", "ports=2,down_port=1"},
     {"two-adapters", "adapters=2"},
+    {"two-fabrics", "adapters=2,split_fabrics=1"},
+    {"limited-first", "roce=0,partitions=1,limited_first=1"},
+    {"lost-neighbours", "roce=1,mtu=1024,no_neighbour=0.2"},
+    {"no-inline", "granted_inline=0"},
+    {"clamped-inline", "granted_inline=32"},
     {"small", "max_qp_wr=16,max_srq_wr=63,max_cqe=255,max_inline=32,max_sge=2,mtu=1024,max_message=1M"},
 };
 
@@ -153,6 +174,12 @@ std::string assign(std::string Settings::*field, std::string_view text, Settings
     return text.empty() ? "a path" : "";
 }
 
+std::string assign(Driver Settings::*field, std::string_view text, Settings& settings) {
+    const std::string name = lower(text);
+    settings.*field = name == "mlx5" ? Driver::kMlx5 : Driver::kOwn;
+    return name == "mlx5" || name == "own" ? "" : "own or mlx5";
+}
+
 std::string apply_profile(std::string_view text, Settings& settings) {
     std::string name = lower(text);
     std::replace(name.begin(), name.end(), '_', '-');
@@ -191,7 +218,7 @@ std::string apply_item(std::string_view item, Keys allowed, Settings& settings) 
 }
 
 std::string help_line(std::string_view name, std::string_view text) {
-    constexpr size_t kTextColumn = 16;
+    constexpr size_t kTextColumn = 19;
     std::string line = "  " + std::string(name);
     line.resize(kTextColumn, ' ');
     return line + std::string(text) + "\n";

@@ -12,14 +12,24 @@ inline constexpr uint64_t kUnlimited = UINT64_MAX;
 inline constexpr uint64_t kMaxSge = 16;
 inline constexpr uint64_t kGidTableLength = 16;
 
+// Whose code a program's verbs run: the adapter's own, or the system's libibverbs and libmlx5.
+enum class Driver : uint8_t { kOwn, kMlx5 };
+
 struct Settings {
     // What the device is.
+    Driver driver = Driver::kOwn;
+    bool ioctl = true;
     uint64_t adapters = 1;
     uint64_t ports = 1;
     uint64_t down_port = 0;
     bool roce = false;
     uint64_t gid_index = 3;
     bool partitions = false;
+    bool limited_first = false;
+    bool split_fabrics = false;
+    uint64_t traffic_class = kUnlimited;
+    bool copy_on_fork = true;
+    bool odp = false;
     bool xrc = true;
     bool open_qp = true;
     bool open_first = false;
@@ -27,6 +37,7 @@ struct Settings {
     uint64_t mtu = 4096;
     uint64_t max_message = uint64_t{1} << 30;
     uint64_t max_inline = 512;
+    uint64_t granted_inline = kUnlimited;
     uint64_t max_sge = kMaxSge;
     uint64_t max_qp_wr = 32768;
     uint64_t max_srq_wr = 32767;
@@ -44,6 +55,9 @@ struct Settings {
     double ud_loss = 0;
     double ud_reorder = 0;
     double ud_duplicate = 0;
+    double ud_error = 0;
+    double no_neighbour = 0;
+    uint64_t neighbour_ms = 0;
     double break_qp = 0;
     double corrupt = 0;
     bool verbose = false;

@@ -2,21 +2,26 @@
 
 namespace softdev {
 
-Ah::Ah(Context& owner, Pd& domain, const ibv_ah_attr& address)
-    : Object(owner, SOFTDEV_AHS), ibv_ah{&owner.context, &domain, 0}, protection(&domain) {
-    const Port port = owner.port(address.port_num);
+std::shared_ptr<Path> make_path(Context& home, const ibv_ah_attr& address) {
+    const Port port = home.port(address.port_num);
     const bool is_global = address.is_global != 0;
     const ibv_grh header = is_global ? port.header_for(address) : ibv_grh{};
-    path = std::make_shared<Path>(
+    home.process.census.note_path(SOFTDEV_AHS, 0, address);
+    return std::make_shared<Path>(
         Path{port.route_to(address), header, address.port_num, address.sl, is_global, false});
-    owner.process.census.note_path(SOFTDEV_AHS, 0, address);
 }
+
+Ah::Ah(Context& owner, Pd& domain, const ibv_ah_attr& address)
+    : Object(owner, SOFTDEV_AHS),
+      ibv_ah{&owner.context, &domain, 0},
+      protection(&domain),
+      path(make_path(owner, address)) {}
 
 }  // namespace softdev
 
 using namespace softdev;
 
-SOFTDEV_EXPORT ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* address) {
+ibv_ah* own::ibv_create_ah(ibv_pd* pd, ibv_ah_attr* address) {
     constexpr const char* kCall = "ibv_create_ah";
     const Lock lock;
     Context& home = context_of(pd->context);
@@ -32,12 +37,12 @@ SOFTDEV_EXPORT ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* address) {
     return home.create<Ah>(*static_cast<Pd*>(pd), *address);
 }
 
-SOFTDEV_EXPORT int ibv_destroy_ah(ibv_ah* ah) {
+int own::ibv_destroy_ah(ibv_ah* ah) {
     return context_of(ah->context).destroy(*static_cast<Ah*>(ah), "ibv_destroy_ah");
 }
 
-SOFTDEV_EXPORT int ibv_init_ah_from_wc(ibv_context* context, uint8_t port, ibv_wc* wc, ibv_grh* header,
-                                       ibv_ah_attr* address) {
+int own::ibv_init_ah_from_wc(ibv_context* context, uint8_t port, ibv_wc* wc, ibv_grh* header,
+                             ibv_ah_attr* address) {
     const Context& home = context_of(context);
     *address = {};
     address->dlid = wc->slid;
@@ -53,8 +58,9 @@ SOFTDEV_EXPORT int ibv_init_ah_from_wc(ibv_context* context, uint8_t port, ibv_w
     return 0;
 }
 
-SOFTDEV_EXPORT ibv_ah* ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* header, uint8_t port) {
+ibv_ah* own::ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* header, uint8_t port) {
     ibv_ah_attr address{};
-    return ibv_init_ah_from_wc(pd->context, port, wc, header, &address) == 0 ? ibv_create_ah(pd, &address)
-                                                                             : nullptr;
+    return own::ibv_init_ah_from_wc(pd->context, port, wc, header, &address) == 0
+               ? own::ibv_create_ah(pd, &address)
+               : nullptr;
 }

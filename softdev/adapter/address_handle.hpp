@@ -14,6 +14,9 @@ struct Path {
     bool destroyed;
 };
 
+// The port must have no objection to the address.
+std::shared_ptr<Path> make_path(Context& home, const ibv_ah_attr& address);
+
 struct Ah : Object, ibv_ah {
     Ah(Context& owner, Pd& domain, const ibv_ah_attr& address);
     ~Ah() override { path->destroyed = true; }

@@ -99,7 +99,7 @@ void install_batch_verbs(Qp& target) {
 
 }  // namespace softdev
 
-SOFTDEV_EXPORT ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* verbs) {
+ibv_qp_ex* softdev::own::ibv_qp_to_qp_ex(ibv_qp* verbs) {
     softdev::Qp& qp = softdev::qp_of(verbs);
     return qp.batch ? &qp : nullptr;
 }

@@ -3,7 +3,7 @@
 
 using namespace softdev;
 
-SOFTDEV_EXPORT ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
+ibv_comp_channel* own::ibv_create_comp_channel(ibv_context* context) {
     constexpr const char* kCall = "ibv_create_comp_channel";
     Lock lock;
     Context& home = context_of(context);
@@ -19,11 +19,11 @@ SOFTDEV_EXPORT ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
     return channel;
 }
 
-SOFTDEV_EXPORT int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+int own::ibv_destroy_comp_channel(ibv_comp_channel* channel) {
     return context_of(channel->context).destroy(*static_cast<Channel*>(channel), "ibv_destroy_comp_channel");
 }
 
-SOFTDEV_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** user_context) {
+int own::ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** user_context) {
     Context& home = context_of(channel->context);
     Lock lock;
     if (home.is_inherited()) {
@@ -41,7 +41,7 @@ SOFTDEV_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void
     return 0;
 }
 
-SOFTDEV_EXPORT void ibv_ack_cq_events(ibv_cq* cq, unsigned count) {
+void own::ibv_ack_cq_events(ibv_cq* cq, unsigned count) {
     const Lock lock;
     Context& home = context_of(cq->context);
     if (!home.is_inherited()) {

@@ -79,7 +79,7 @@ void Cq::publish_count() {
     has_news_.store(!held_.empty() || ruined_, std::memory_order_relaxed);
 }
 
-void Cq::hold(const Completion& completion, bool solicited) {
+void Cq::hold(const Completion& completion) {
     held_.push(completion);
     // Only the completions of one work queue keep their order.
     const size_t last = held_.size() - 1;
@@ -91,19 +91,51 @@ void Cq::hold(const Completion& completion, bool solicited) {
     }
     publish_count();
 
-    const bool urgent = solicited || completion.wc.status != IBV_WC_SUCCESS;
-    if (arming_ == Arming::kAny || (arming_ == Arming::kSolicited && urgent)) {
+    if (arming_ == Arming::kAny || (arming_ == Arming::kSolicited && completion.is_urgent())) {
         arming_ = Arming::kNone;
         ring_.armed() = false;
+        notify();
+    }
+}
+
+void Cq::notify() {
+    if (channel_.get() != nullptr) {
         channel_->events.push(this);
     }
 }
 
+void Cq::deliver() {
+    collect();
+    while (!held_.empty() && !ring_.overrun()) {
+        const Completion completion = held_.pop();
+        free_slots(completion);
+        ring_.vacate(1);
+        writer_->write(completion);
+    }
+}
+
+void Cq::deliver_if_prompt() {
+    if (prompt_ && writer_ != nullptr) {
+        deliver();
+    }
+}
+
+void Cq::set_prompt(bool prompt) {
+    prompt_ = prompt;
+    ring_.armed() = prompt;
+}
+
+void Cq::overrun() {
+    ring_.set_overrun();
+    call_attention(process_record(home().process.id), kCompletions);
+}
+
 void Cq::add(const Completion& completion) {
     if (ring_.occupy()) {
-        hold(completion, false);
+        hold(completion);
+        deliver_if_prompt();
     } else {
-        call_attention(process_record(home().process.id), kCompletions);
+        overrun();
     }
 }
 
@@ -121,14 +153,14 @@ void Cq::collect() {
         const Arrival& arrival = receive->arrival;
         const bool unopened =
             owner.settings.open_first && !owner.may_see_closed_targets && !owner.qps.contains(arrival.qp_num);
-        const Completion completion{completion_of(receive->wr_id, arrival), nullptr, entry->second, 0,
-                                    unopened};
+        const Completion completion{
+            completion_of(receive->wr_id, arrival), nullptr, entry->second, 0, unopened, arrival.solicited};
         const auto qp = owner.qps.find(arrival.qp_num);
         if (arrival.status == IBV_WC_WR_FLUSH_ERR && qp != owner.qps.end() &&
             qp->second->record.load().state != IBV_QPS_ERR) {
             unfinished_.push_back(completion);
         } else {
-            hold(completion, arrival.solicited);
+            hold(completion);
         }
     }
 }
@@ -137,10 +169,11 @@ void Cq::flush_unfinished(uint32_t qp_num) {
     collect();
     std::erase_if(unfinished_, [&](const Completion& completion) {
         if (completion.wc.qp_num == qp_num) {
-            hold(completion, false);
+            hold(completion);
         }
         return completion.wc.qp_num == qp_num;
     });
+    deliver_if_prompt();
 }
 
 void Cq::attend() {
@@ -160,9 +193,14 @@ void Cq::attend() {
     if (arming_ != Arming::kNone) {
         collect();
     }
+    deliver_if_prompt();
 }
 
 void Cq::discard(uint32_t qp_num, const ReceiveQueue* receive_queue) {
+    // A card has written its completions by now, and it is the driver that takes them out again.
+    if (writer_ != nullptr) {
+        deliver();
+    }
     collect();
     const auto drop = [&](const Completion& completion) {
         const bool unwanted = receive_queue != nullptr ? completion.receive_queue == receive_queue
@@ -243,7 +281,9 @@ Cq* create_cq(Context& home, int depth, void* user_context, ibv_comp_channel* ch
     if (!home.may_create(kCall)) {
         return nullptr;
     }
-    if (depth < 1 || static_cast<uint64_t>(depth) > home.settings.max_cqe) {
+    // A card's ring has one entry more than it advertises.
+    const uint64_t most = home.settings.max_cqe + (home.settings.driver == Driver::kMlx5 ? 1 : 0);
+    if (depth < 1 || static_cast<uint64_t>(depth) > most) {
         return home.refuse_creation(EINVAL, kCall, "the depth is not between 1 and max_cqe");
     }
     if (vector != 0 || (channel != nullptr && channel->context != &home.context)) {
@@ -269,11 +309,11 @@ void install_completion_verbs(Context& context) {
 
 using namespace softdev;
 
-SOFTDEV_EXPORT ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* user_context,
-                                     ibv_comp_channel* channel, int vector) {
-    return ibv_cq_ex_to_cq(create_cq(context_of(context), depth, user_context, channel, vector));
+ibv_cq* own::ibv_create_cq(ibv_context* context, int depth, void* user_context, ibv_comp_channel* channel,
+                           int vector) {
+    return ibv_cq_ex_to_cq(softdev::create_cq(context_of(context), depth, user_context, channel, vector));
 }
 
-SOFTDEV_EXPORT int ibv_destroy_cq(ibv_cq* cq) {
+int own::ibv_destroy_cq(ibv_cq* cq) {
     return context_of(cq->context).destroy(cq_of(cq), "ibv_destroy_cq");
 }

@@ -16,6 +16,18 @@ struct Completion {
     ReceiveQueue* receive_queue;
     uint32_t sends_through;  // polling it frees the send queue up to this count
     bool unopened_target;
+    bool solicited;
+
+    bool is_urgent() const { return solicited || wc.status != IBV_WC_SUCCESS; }
+};
+
+// Takes a queue's completions in place of ibv_poll_cq.
+class CompletionWriter {
+public:
+    virtual void write(const Completion& completion) = 0;
+
+protected:
+    ~CompletionWriter() = default;
 };
 
 struct Channel : Object, ibv_comp_channel {
@@ -46,12 +58,23 @@ struct Cq : Object, ibv_cq_ex {
     // Drops the unpolled completions of a queue pair or an SRQ that is going, as mlx5 does.
     void discard(uint32_t qp_num, const ReceiveQueue* receive_queue);
 
+    // From now on completions go to the writer: on deliver(), and unasked while the queue is prompt. Null
+    // takes it away again.
+    void hand_over_to(CompletionWriter* writer) { writer_ = writer; }
+    void deliver();
+    void set_prompt(bool prompt);
+
+    // For the writer: a completion event is due; its ring has no room.
+    void notify();
+    void overrun();
+
     ibv_wc current{};  // of ibv_start_poll and ibv_next_poll
 
 private:
     enum class Arming { kNone, kSolicited, kAny };
 
-    void hold(const Completion& completion, bool solicited);
+    void hold(const Completion& completion);
+    void deliver_if_prompt();
     int take(int capacity, ibv_wc* completions);
     void publish_count();
 
@@ -62,6 +85,8 @@ private:
     std::atomic<bool> has_news_{false};
     Fifo<Completion> held_;
     std::vector<Completion> unfinished_;
+    CompletionWriter* writer_ = nullptr;
+    bool prompt_ = false;
     Arming arming_ = Arming::kNone;
     bool ruined_ = false;
 };

@@ -136,7 +136,7 @@ void Context::attend(uint32_t reasons) {
 
 using namespace softdev;
 
-SOFTDEV_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+int own::ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
     Context& home = context_of(context);
     Lock lock;
     if (home.is_inherited()) {
@@ -153,7 +153,7 @@ SOFTDEV_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* ev
     return 0;
 }
 
-SOFTDEV_EXPORT void ibv_ack_async_event(ibv_async_event* event) {
+void own::ibv_ack_async_event(ibv_async_event* event) {
     Object* object = nullptr;
     switch (event->event_type) {
         case IBV_EVENT_CQ_ERR:

@@ -7,6 +7,7 @@
 
 #include "softdev/adapter/event_queue.hpp"
 #include "softdev/adapter/topology.hpp"
+#include "softdev/adapter/verbs.hpp"
 
 namespace softdev {
 

@@ -222,7 +222,7 @@ void install_qp_verbs(Context& context) {
 
 using namespace softdev;
 
-SOFTDEV_EXPORT ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* given) {
+ibv_qp* own::ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* given) {
     ibv_qp_init_attr_ex extended{given->qp_context, given->send_cq,      given->recv_cq,
                                  given->srq,        given->cap,          given->qp_type,
                                  given->sq_sig_all, IBV_QP_INIT_ATTR_PD, pd};
@@ -231,6 +231,6 @@ SOFTDEV_EXPORT ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* given) {
     return qp;
 }
 
-SOFTDEV_EXPORT int ibv_destroy_qp(ibv_qp* qp) {
+int own::ibv_destroy_qp(ibv_qp* qp) {
     return context_of(qp->context).destroy(qp_of(qp), "ibv_destroy_qp");
 }

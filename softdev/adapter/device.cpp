@@ -1,7 +1,8 @@
 // Listing, opening and closing devices.
+#include "softdev/adapter/device.hpp"
+
 #include <cstdio>
 
-#include "softdev/adapter/context.hpp"
 #include "softdev/adapter/hostname.hpp"
 #include "softdev/fabric/reaper.hpp"
 
@@ -30,67 +31,69 @@ Device& find_device(uint32_t host, uint32_t adapter) {
     return device;
 }
 
-// errno alone could not say what to put right.
-std::nullptr_t fail(int error, const std::string& problem) {
-    std::fprintf(stderr, "softdev: %s\n", problem.c_str());
-    errno = error;
-    return nullptr;
-}
-
 }  // namespace
 
-SOFTDEV_EXPORT ibv_device** ibv_get_device_list(int* count) {
-    const Lock lock;
-    if (count != nullptr) {
-        *count = 0;
-    }
-    Settings settings;
-    if (const std::string problem = current_settings(settings); !problem.empty()) {
-        return fail(EINVAL, problem);
+std::optional<Host> softdev::current_host() {
+    Host host;
+    if (const std::string problem = current_settings(host.settings); !problem.empty()) {
+        fail_aloud(EINVAL, problem);
+        return std::nullopt;
     }
     if (const std::string problem = attach(); !problem.empty()) {
-        return fail(ENODEV, problem);
+        fail_aloud(ENODEV, problem);
+        return std::nullopt;
     }
-    const uint32_t host = find_or_add_host(host_name());
-    if (host == kMaxHosts) {
-        return fail(ENOSPC, "the fabric already has " + std::to_string(kMaxHosts) + " hosts");
+    const uint32_t number = find_or_add_host(host_name());
+    if (number == kMaxHosts) {
+        fail_aloud(ENOSPC, "the fabric already has " + std::to_string(kMaxHosts) + " hosts");
+        return std::nullopt;
     }
-    auto** list = new ibv_device*[settings.adapters + 1]();
-    for (uint32_t adapter = 0; adapter < settings.adapters; ++adapter) {
-        list[adapter] = &find_device(host, adapter);
+    for (uint32_t adapter = 0; adapter < host.settings.adapters; ++adapter) {
+        host.devices.push_back(&find_device(number, adapter));
     }
+    return host;
+}
+
+ibv_device** own::ibv_get_device_list(int* count) {
+    const Lock lock;
+    const std::optional<Host> host = current_host();
+    if (!host) {
+        return nullptr;
+    }
+    auto** list = new ibv_device*[host->devices.size() + 1]();
+    std::ranges::copy(host->devices, list);
     if (count != nullptr) {
-        *count = static_cast<int>(settings.adapters);
+        *count = static_cast<int>(host->devices.size());
     }
     return list;
 }
 
-SOFTDEV_EXPORT void ibv_free_device_list(ibv_device** list) {
+void own::ibv_free_device_list(ibv_device** list) {
     delete[] list;
 }
 
-SOFTDEV_EXPORT const char* ibv_get_device_name(ibv_device* device) {
+const char* own::ibv_get_device_name(ibv_device* device) {
     return device->name;
 }
 
-SOFTDEV_EXPORT int ibv_get_device_index(ibv_device* device) {
+int own::ibv_get_device_index(ibv_device* device) {
     return static_cast<int>(static_cast<Device*>(device)->adapter);
 }
 
-SOFTDEV_EXPORT __be64 ibv_get_device_guid(ibv_device* listed) {
+__be64 own::ibv_get_device_guid(ibv_device* listed) {
     const auto* device = static_cast<Device*>(listed);
     return guid_of(port_id(device->host, device->adapter, 1));
 }
 
-SOFTDEV_EXPORT ibv_context* ibv_open_device(ibv_device* listed) {
+ibv_context* own::ibv_open_device(ibv_device* listed) {
     Device& device = *static_cast<Device*>(listed);
     const Lock lock;
     Settings settings;
     if (const std::string problem = current_settings(settings); !problem.empty()) {
-        return fail(EINVAL, problem);
+        return fail_aloud(EINVAL, problem);
     }
     if (const std::string problem = start_process(); !problem.empty()) {
-        return fail(ENOMEM, problem);
+        return fail_aloud(ENOMEM, problem);
     }
     Process& process = this_process();
     reap_the_dead(process.id);
@@ -111,7 +114,7 @@ SOFTDEV_EXPORT ibv_context* ibv_open_device(ibv_device* listed) {
     return &context.release()->context;
 }
 
-SOFTDEV_EXPORT int ibv_close_device(ibv_context* context) {
+int own::ibv_close_device(ibv_context* context) {
     const Lock lock;
     Context* home = &context_of(context);
     if (home->is_inherited()) {
@@ -127,10 +130,10 @@ SOFTDEV_EXPORT int ibv_close_device(ibv_context* context) {
 }
 
 // Copies go by virtual address, so a fork cannot move registered memory from under them.
-SOFTDEV_EXPORT int ibv_fork_init() {
+int own::ibv_fork_init() {
     return 0;
 }
 
-SOFTDEV_EXPORT ibv_fork_status ibv_is_fork_initialized() {
+ibv_fork_status own::ibv_is_fork_initialized() {
     return IBV_FORK_UNNEEDED;
 }

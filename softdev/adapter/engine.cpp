@@ -26,6 +26,17 @@ struct Launch {
 
 }  // namespace
 
+int start_thread(void* (*body)(void*), void* argument) {
+    sigset_t all;
+    sigset_t original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &original);
+    pthread_t thread;
+    const int error = pthread_create(&thread, nullptr, body, argument);
+    pthread_sigmask(SIG_SETMASK, &original, nullptr);
+    return error != 0 ? error : pthread_detach(thread);
+}
+
 ProcessId Engine::start() {
     const auto body = [](void* argument) -> void* {
         auto* launch = static_cast<Launch*>(argument);
@@ -41,19 +52,9 @@ ProcessId Engine::start() {
     };
     Launch launch{this, {}, 0};
     sem_init(&launch.enrolled, 0, 0);
-    // The program's signals must go to the program's threads.
-    sigset_t all;
-    sigset_t original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &original);
-    pthread_t thread;
-    const int error = pthread_create(&thread, nullptr, body, &launch);
-    if (error == 0) {
-        pthread_detach(thread);
-        while (sem_wait(&launch.enrolled) != 0) {
-        }
+    const int error = start_thread(body, &launch);
+    while (error == 0 && sem_wait(&launch.enrolled) != 0) {
     }
-    pthread_sigmask(SIG_SETMASK, &original, nullptr);
     sem_destroy(&launch.enrolled);
     if (launch.id == 0) {
         errno = error != 0 ? error : EUSERS;

@@ -13,6 +13,9 @@
 
 namespace softdev {
 
+// Starts a thread that is never joined, and that leaves the program's signals to the program. 0 or errno.
+int start_thread(void* (*body)(void*), void* argument);
+
 // Something with work to do, now or later.
 class Task {
 public:

@@ -5,9 +5,6 @@
 
 #include "softdev/fabric/records.hpp"
 
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
-
 namespace softdev {
 namespace {
 
@@ -94,7 +91,8 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
     }
     const Pages pages = pages_around(address, length);
     const auto over_limit = [&] {
-        return home.process.census.live(SOFTDEV_REGISTERED_BYTES) + pages.bytes > home.settings.memlock;
+        return home.process.census.live(SOFTDEV_REGISTERED_BYTES) + home.process.queue_bytes + pages.bytes >
+               home.settings.memlock;
     };
     if (!over_limit()) {
         // This can take long, and may wait for a userfaultfd thread of the program.
@@ -127,30 +125,29 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
 
 using namespace softdev;
 
-SOFTDEV_EXPORT ibv_pd* ibv_alloc_pd(ibv_context* context) {
+ibv_pd* own::ibv_alloc_pd(ibv_context* context) {
     const Lock lock;
     Context& home = context_of(context);
     return home.may_create("ibv_alloc_pd") ? home.create<Pd>() : nullptr;
 }
 
-SOFTDEV_EXPORT int ibv_dealloc_pd(ibv_pd* pd) {
+int own::ibv_dealloc_pd(ibv_pd* pd) {
     return context_of(pd->context).destroy(*static_cast<Pd*>(pd), "ibv_dealloc_pd");
 }
 
-SOFTDEV_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova,
-                                        unsigned access) {
+ibv_mr* own::ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access) {
     return register_memory(*static_cast<Pd*>(pd), address, length, iova, access);
 }
 
-SOFTDEV_EXPORT ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
+ibv_mr* own::ibv_reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
     return register_memory(*static_cast<Pd*>(pd), address, length, iova, access);
 }
 
-SOFTDEV_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* pd, void* address, size_t length, int access) {
+ibv_mr* own::ibv_reg_mr(ibv_pd* pd, void* address, size_t length, int access) {
     return register_memory(*static_cast<Pd*>(pd), address, length, reinterpret_cast<uintptr_t>(address),
                            access);
 }
 
-SOFTDEV_EXPORT int ibv_dereg_mr(ibv_mr* mr) {
+int own::ibv_dereg_mr(ibv_mr* mr) {
     return context_of(mr->context).destroy(*static_cast<Mr*>(mr), "ibv_dereg_mr");
 }

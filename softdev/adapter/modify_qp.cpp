@@ -203,7 +203,7 @@ int modify(Qp& qp, const ibv_qp_attr& given, int mask) {
 
 using namespace softdev;
 
-SOFTDEV_EXPORT int ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask) {
+int own::ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask) {
     const Lock lock;
     Qp& qp = qp_of(verbs);
     if (qp.home().is_inherited()) {
@@ -214,8 +214,7 @@ SOFTDEV_EXPORT int ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mas
     return modify(qp, *attributes, mask);
 }
 
-SOFTDEV_EXPORT int ibv_query_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask,
-                                ibv_qp_init_attr* creation) {
+int own::ibv_query_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr* creation) {
     const Lock lock;
     const Qp& qp = qp_of(verbs);
     const QpWord word = qp.record.load();
@@ -234,6 +233,6 @@ SOFTDEV_EXPORT int ibv_query_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask
 }
 
 // The bytes of a write land in any order.
-SOFTDEV_EXPORT int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*opcode*/, uint32_t /*flags*/) {
+int own::ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*opcode*/, uint32_t /*flags*/) {
     return 0;
 }

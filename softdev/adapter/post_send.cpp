@@ -96,26 +96,33 @@ int SendQueue::check(const ibv_send_wr& request, uint32_t ahead) const {
     return 0;
 }
 
-void SendQueue::accept(const ibv_send_wr& given) {
-    Context& home = qp_.home();
-    std::vector<Request*>& spares = home.process.spare_requests;
+Request& SendQueue::blank_request() {
+    std::vector<Request*>& spares = qp_.home().process.spare_requests;
     if (spares.empty()) {
         spares.push_back(new Request{});
     }
     Request& request = *spares.back();
     spares.pop_back();
+    // The lists keep their memory.
+    request = {.opcode = IBV_WR_SEND,
+               .sges = std::move(request.sges),
+               .inline_data = std::move(request.inline_data)};
+    request.sges.clear();
+    request.inline_data.clear();
+    return request;
+}
+
+void SendQueue::accept(const ibv_send_wr& given) {
+    Request& request = blank_request();
     request.wr_id = given.wr_id;
     request.opcode = given.opcode;
     request.signalled = signal_all_ || (given.send_flags & IBV_SEND_SIGNALED) != 0;
     request.solicited = (given.send_flags & IBV_SEND_SOLICITED) != 0;
     request.is_inline = (given.send_flags & IBV_SEND_INLINE) != 0;
-    // The fence is documented for RC only.
-    request.fenced = (given.send_flags & IBV_SEND_FENCE) != 0 && qp_.type() == IBV_QPT_RC;
+    request.fenced = (given.send_flags & IBV_SEND_FENCE) != 0;
     request.imm_data = request.has_immediate() ? given.imm_data : 0;
     request.length = length_of(given);
     copy_destination(given, qp_.type(), request);
-    request.sges.clear();
-    request.inline_data.clear();
     for (const ibv_sge& sge : std::span(given.sg_list, given.num_sge)) {
         const auto* bytes = reinterpret_cast<const char*>(sge.addr);
         if (request.is_inline) {
@@ -124,10 +131,15 @@ void SendQueue::accept(const ibv_send_wr& given) {
             request.sges.push_back(sge);
         }
     }
+    append(request);
+}
+
+void SendQueue::append(Request& request) {
+    Context& home = qp_.home();
+    // The fence is documented for RC only.
+    request.fenced = request.fenced && qp_.type() == IBV_QPT_RC;
     const auto delay = static_cast<Nanoseconds>(home.settings.delay_us) * kMicrosecond;
     request.not_before = delay == 0 ? 0 : now() + delay;
-    request.moved = 0;
-    request.has_run = false;
     request.breaks = qp_.type() != IBV_QPT_UD && home.faults.chance(home.settings.break_qp);
 
     pending_.push(&request);

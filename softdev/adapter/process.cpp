@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -103,6 +104,18 @@ std::string current_settings(Settings& settings) {
     const char* text = std::getenv(kSettingsVariable);
     const std::string problem = apply_settings(text == nullptr ? "" : text, Keys::kAll, settings);
     return problem.empty() ? problem : std::string(kSettingsVariable) + ": " + problem;
+}
+
+Settings settings_now() {
+    const Lock lock;
+    Settings settings;
+    return current_settings(settings).empty() ? settings : Settings{};
+}
+
+std::nullptr_t fail_aloud(int error, const std::string& problem) {
+    std::fprintf(stderr, "softdev: %s\n", problem.c_str());
+    errno = error;
+    return nullptr;
 }
 
 std::string replace_settings(const char* text) {

@@ -33,7 +33,8 @@ struct Process {
     std::vector<Context*> contexts;
     std::unordered_multimap<uint32_t, Qp*> qps;  // by news_bucket()
     std::vector<Request*> spare_requests;
-    Task* detour = nullptr;  // see datagram.cpp
+    uint64_t queue_bytes = 0;  // what Linux would pin for its work and completion queues
+    Task* detour = nullptr;    // see datagram.cpp
     std::condition_variable acknowledged;
 
     std::string census_folder;
@@ -49,6 +50,12 @@ struct Process {
 [[nodiscard]] std::string current_settings(Settings& settings);
 [[nodiscard]] std::string replace_settings(const char* text);
 [[nodiscard]] std::string start_process();
+
+// Takes the lock. The defaults if the settings are wrong, which listing the devices reports.
+Settings settings_now();
+
+// For a failure that errno alone could not explain: prints the problem, and sets errno.
+std::nullptr_t fail_aloud(int error, const std::string& problem);
 
 // Counts a creation call, and says whether it is the one that fail_create names.
 bool is_doomed_creation(const Settings& settings);

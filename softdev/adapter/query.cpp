@@ -6,8 +6,6 @@
 
 #include "softdev/adapter/queue_pair.hpp"
 
-#undef ibv_query_port
-
 namespace softdev {
 namespace {
 
@@ -118,17 +116,17 @@ void install_queries(Context& context) {
 
 using namespace softdev;
 
-SOFTDEV_EXPORT int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
+int own::ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
     *attributes = describe_device(context_of(context));
     return 0;
 }
 
-SOFTDEV_EXPORT int ibv_query_port(ibv_context* context, uint8_t port, _compat_ibv_port_attr* attributes) {
+int own::ibv_query_port(ibv_context* context, uint8_t port, _compat_ibv_port_attr* attributes) {
     return query_port(context, port, reinterpret_cast<ibv_port_attr*>(attributes),
                       offsetof(ibv_port_attr, port_cap_flags2));
 }
 
-SOFTDEV_EXPORT int ibv_query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) {
+int own::ibv_query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) {
     ibv_gid_entry entry{};
     if (find_gid(context, port, index, entry) == EINVAL) {
         return -1;
@@ -137,13 +135,13 @@ SOFTDEV_EXPORT int ibv_query_gid(ibv_context* context, uint8_t port, int index, 
     return 0;
 }
 
-SOFTDEV_EXPORT int _ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index,
-                                     ibv_gid_entry* entry, uint32_t flags, size_t entry_size) {
+int own::_ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index, ibv_gid_entry* entry,
+                           uint32_t flags, size_t entry_size) {
     return flags != 0 || entry_size < sizeof(*entry) ? EINVAL : find_gid(context, port, index, *entry);
 }
 
-SOFTDEV_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t capacity,
-                                            uint32_t flags, size_t entry_size) {
+ssize_t own::_ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t capacity,
+                                  uint32_t flags, size_t entry_size) {
     if (flags != 0 || entry_size != sizeof(*entries)) {
         return -EINVAL;
     }
@@ -165,7 +163,7 @@ SOFTDEV_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry*
 }
 
 // Private to rdma-core, whose own tools import it. The type is 1 for RoCE v2, and otherwise 0.
-SOFTDEV_EXPORT int ibv_query_gid_type(ibv_context* context, uint8_t port, unsigned index, int* type) {
+int own::ibv_query_gid_type(ibv_context* context, uint8_t port, unsigned index, int* type) {
     ibv_gid_entry entry{};
     if (find_gid(context, port, index, entry) == EINVAL) {
         return -1;
@@ -174,7 +172,7 @@ SOFTDEV_EXPORT int ibv_query_gid_type(ibv_context* context, uint8_t port, unsign
     return 0;
 }
 
-SOFTDEV_EXPORT int ibv_query_pkey(ibv_context* context, uint8_t port, int index, __be16* pkey) {
+int own::ibv_query_pkey(ibv_context* context, uint8_t port, int index, __be16* pkey) {
     const Context& home = context_of(context);
     if (!home.has_port(port) || index < 0 || index >= home.port(port).pkey_table_length()) {
         home.refuse(EINVAL, "ibv_query_pkey", "no such port or index");
@@ -184,9 +182,9 @@ SOFTDEV_EXPORT int ibv_query_pkey(ibv_context* context, uint8_t port, int index,
     return 0;
 }
 
-SOFTDEV_EXPORT int ibv_get_pkey_index(ibv_context* context, uint8_t port, __be16 wanted) {
+int own::ibv_get_pkey_index(ibv_context* context, uint8_t port, __be16 wanted) {
     __be16 pkey = 0;
-    for (int index = 0; ibv_query_pkey(context, port, index, &pkey) == 0; ++index) {
+    for (int index = 0; own::ibv_query_pkey(context, port, index, &pkey) == 0; ++index) {
         if (pkey == wanted) {
             return index;
         }

@@ -182,13 +182,13 @@ void install_receive_verbs(Context& context) {
 
 using namespace softdev;
 
-SOFTDEV_EXPORT ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* attributes) {
+ibv_srq* own::ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* attributes) {
     return create_srq(context_of(pd->context),
                       {.srq_context = attributes->srq_context, .attr = attributes->attr, .pd = pd},
                       attributes->attr);
 }
 
-SOFTDEV_EXPORT int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* attributes, int mask) {
+int own::ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* attributes, int mask) {
     constexpr const char* kCall = "ibv_modify_srq";
     const Lock lock;
     const Context& home = context_of(srq->context);
@@ -214,13 +214,13 @@ SOFTDEV_EXPORT int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* attributes, int ma
     return 0;
 }
 
-SOFTDEV_EXPORT int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* attributes) {
+int own::ibv_query_srq(ibv_srq* srq, ibv_srq_attr* attributes) {
     ReceiveQueue& queue = static_cast<Srq*>(srq)->queue;
     const uint32_t limit = queue.ring().limit();
     *attributes = {queue.depth(), queue.max_sge(), limit == ReceiveRing::kLimitReached ? 0 : limit};
     return 0;
 }
 
-SOFTDEV_EXPORT int ibv_destroy_srq(ibv_srq* srq) {
+int own::ibv_destroy_srq(ibv_srq* srq) {
     return context_of(srq->context).destroy(*static_cast<Srq*>(srq), "ibv_destroy_srq");
 }

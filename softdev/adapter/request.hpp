@@ -26,9 +26,10 @@ struct Request {
     std::vector<char> inline_data;
 
     Nanoseconds not_before;
-    uint64_t moved;  // bytes of a write or read that have landed, counted from its end
-    bool breaks;     // break_qp has picked it
-    bool has_run;    // ahead of the read in front of it
+    uint64_t moved;      // bytes of a write or read that have landed, counted from its end
+    bool breaks;         // break_qp has picked it
+    bool has_run;        // ahead of the read in front of it; or there is nothing to run
+    const char* defect;  // if set, it fails with this reason when its turn comes
 
     bool is_send() const { return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM; }
     bool is_write() const { return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM; }

@@ -96,7 +96,8 @@ void SendQueue::finish_read() {
     Request& read = *pending_[0];
     Request* next = pending_.size() > 1 ? pending_[1] : nullptr;
     const bool may_overtake = next != nullptr && (next->is_send() || next->is_write()) && !next->fenced &&
-                              !next->has_run && !next->breaks && next->not_before == 0;
+                              !next->has_run && !next->breaks && next->defect == nullptr &&
+                              next->not_before == 0;
     const Outcome outcome =
         may_overtake && qp_.home().dice.one_in(4) ? transmit(qp_, *next) : Outcome{Outcome::kMore};
     if (outcome.kind == Outcome::kDone) {
@@ -121,9 +122,10 @@ void SendQueue::break_connection() {
     }
     const size_t unacknowledged = moment == 2 ? 1 + dice.below(kMostUnacknowledged) : 0;
     for (size_t index = 0; index < std::min(unacknowledged, pending_.size()); ++index) {
-        Outcome outcome{Outcome::kMore};
+        Request& request = *pending_[index];
+        Outcome outcome{request.has_run || request.defect != nullptr ? Outcome::kFailed : Outcome::kMore};
         while (outcome.kind == Outcome::kMore) {
-            outcome = transmit(qp_, *pending_[index]);
+            outcome = transmit(qp_, request);
         }
         if (outcome.kind != Outcome::kDone) {
             break;
@@ -172,6 +174,10 @@ Nanoseconds SendQueue::run_one() {
     }
     if (timeouts_ > qp_.record.attributes.retry_cnt) {
         fail(IBV_WC_RETRY_EXC_ERR, "its retries got no answer");
+        return kNever;
+    }
+    if (request.defect != nullptr) {
+        fail(IBV_WC_LOC_QP_OP_ERR, request.defect);
         return kNever;
     }
     if (request.has_run) {
@@ -224,9 +230,6 @@ Nanoseconds SendQueue::run() {
 }
 
 int SendQueue::post(ibv_send_wr* request, ibv_send_wr** rejected) {
-    Context& home = qp_.home();
-    Engine& engine = home.process.engine;
-    const size_t backlog = pending_.size();
     int error = 0;
     while (request != nullptr && (error = check(*request, 0)) == 0) {
         accept(*request);
@@ -235,9 +238,18 @@ int SendQueue::post(ibv_send_wr* request, ibv_send_wr** rejected) {
     if (error != 0) {
         *rejected = request;
     }
-    if (pending_.size() == backlog) {
-        return error;
+    start();
+    return error;
+}
+
+void SendQueue::start() {
+    const uint32_t added = posted_ - std::exchange(started_, posted_);
+    if (added == 0) {
+        return;
     }
+    Context& home = qp_.home();
+    Engine& engine = home.process.engine;
+    const size_t backlog = pending_.size() - added;
     home.process.census.add(SOFTDEV_POST_SEND_CALLS);
     if (qp_.has_failed()) {
         flush();
@@ -259,7 +271,6 @@ int SendQueue::post(ibv_send_wr* request, ibv_send_wr** rejected) {
         }
         engine.after_post();
     }
-    return error;
 }
 
 }  // namespace softdev

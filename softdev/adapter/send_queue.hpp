@@ -20,6 +20,12 @@ public:
     // 0, or why one more request would be refused after `ahead` others.
     int check(const ibv_send_wr& request, uint32_t ahead) const;
 
+    // The steps of a post: take a blank request, fill it in and append it; and after the
+    // last one, start.
+    Request& blank_request();
+    void append(Request& request);
+    void start();
+
     void free_through(uint32_t count) { freed_ = count; }
     void flush();
     void reset();
@@ -39,6 +45,7 @@ private:
     Fifo<Request*> pending_;
     uint64_t allowed_operations_;  // as in send_ops_flags
     uint32_t posted_ = 0;
+    uint32_t started_ = 0;
     uint32_t freed_ = 0;
     uint32_t rnr_naks_ = 0;  // of the first pending request, like the next
     uint32_t timeouts_ = 0;

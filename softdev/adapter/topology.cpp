@@ -78,6 +78,11 @@ uint64_t guid_of(uint32_t port) {
     return htobe64(kGuidBase | (port + 1));
 }
 
+std::array<uint8_t, ETHERNET_LL_SIZE> mac_address(const ibv_gid& gid) {
+    const auto guid = std::bit_cast<std::array<uint8_t, sizeof(uint64_t)>>(guid_of(port_with_gid(gid)));
+    return {guid[0], guid[1], guid[4], guid[5], guid[6], guid[7]};
+}
+
 std::optional<ibv_gid_entry> Port::gid(uint32_t index) const {
     ibv_gid_entry entry{link_local_gid(id), index, id % kPortsPerAdapter + 1, IBV_GID_TYPE_IB, 0};
     if (!settings.roce) {

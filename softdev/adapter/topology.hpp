@@ -2,6 +2,7 @@
 // out, so that an address is resolved without a table and hosts need not agree on their settings.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "softdev/fabric/fabric.hpp"
@@ -39,6 +40,9 @@ inline uint32_t port_id(uint32_t host, uint32_t adapter, uint32_t port_number) {
 
 // In network order.
 uint64_t guid_of(uint32_t port);
+
+// What neighbour discovery answers for a RoCE GID.
+std::array<uint8_t, ETHERNET_LL_SIZE> mac_address(const ibv_gid& gid);
 
 // The adapter that a packet would reach; null if a port is missing or a host is silent.
 AdapterRecord* adapter_reached(Route from, Route to);

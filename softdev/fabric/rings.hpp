@@ -116,6 +116,7 @@ public:
     void vacate(uint32_t count);
 
     bool overrun() const { return overrun_; }
+    void set_overrun() { overrun_ = true; }
     std::atomic<bool>& armed() { return armed_; }
 
 private:

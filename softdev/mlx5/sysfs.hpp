@@ -1,0 +1,58 @@
+// The files by which a ConnectX is found: its folders in /sys, and its nodes in /dev/infiniband. They exist
+// only in memory, and show the calling thread's pretend host. They hide the machine's own.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "softdev/mlx5/virtual_file.hpp"
+
+namespace softdev {
+struct Device;
+}
+
+namespace softdev::mlx5 {
+
+// A ConnectX-6.
+inline constexpr uint32_t kVendor = 0x02c9;
+inline constexpr uint32_t kPciVendor = 0x15b3;
+inline constexpr uint32_t kPciDevice = 0x101b;
+inline constexpr uint64_t kFirmware = uint64_t{20} << 32 | 39 << 16 | 1002;
+
+struct Node {
+    enum class Kind { kMissing, kText, kFolder, kDevice };
+
+    Kind kind = Kind::kMissing;
+    std::string path;  // without links
+    std::string text;
+    std::vector<std::string> entries;
+    Device* device = nullptr;
+    uint32_t host = 0;
+
+    void describe(struct stat& status) const;
+
+    // Returns a descriptor, or -1 with errno set.
+    int open(int flags) const;
+};
+
+// Nothing if the path is the machine's to answer, as every path is without driver=mlx5. A relative one
+// starts at the descriptor `folder`.
+std::optional<Node> find_node(int folder, const char* path);
+
+class OpenFolder final : public VirtualFile {
+public:
+    explicit OpenFolder(Node node) : node_(std::move(node)) {}
+
+    const std::string& path() const { return node_.path; }
+
+    // Null at the end.
+    dirent* next_entry();
+
+private:
+    Node node_;
+    size_t position_ = 0;
+    dirent entry_{};
+};
+
+}  // namespace softdev::mlx5
