@@ -20,6 +20,7 @@ def summarise(folder: Path, ranks: int) -> dict[str, str]:
     pinned = [rank["pinned_bytes_peak"] / MIB for rank in counters]
     return {
         "": link,
+        "port": ", ".join(sorted({rank["port"] for rank in counters})),
         "send queue pairs, most in one rank": f"{max(queue_pairs)}",
         "send queue pairs, whole job": f"{sum(queue_pairs)}",
         "pinned MiB, most in one rank": f"{max(pinned):.2f}",
@@ -31,8 +32,10 @@ def summarise(folder: Path, ranks: int) -> dict[str, str]:
 def main(ranks: int, folders: list[Path]) -> None:
     columns = [summarise(folder, ranks) for folder in folders]
     for row in columns[0]:
-        print(f"{row:36}" + "".join(f"{column[row]:>10}" for column in columns))
-    print("\nThese are the ranks' own counters, on the software adapter.")
+        print(f"{row:36}" + "".join(f"{column[row]:>12}" for column in columns))
+    through_mlx5 = all(column["port"].startswith("mlx5") for column in columns)
+    driver = "the system's libibverbs and libmlx5" if through_mlx5 else "its own verbs"
+    print(f"\nThese are the ranks' own counters, on the software adapter, through {driver}.")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ mlx5_ib_alloc_ucontext_resp describe_context(const Settings& settings,
     context.max_rq_desc_sz = kReceiveWqeBytes;
     // A deep queue of long WQEs is refused, as on a card. The `small` profile limits requests, not blocks.
     context.max_send_wqebb = context.max_recv_wr = Settings{}.max_qp_wr;
-    context.max_srq_recv_wr = std::bit_floor(settings.max_srq_wr + 1);
+    context.max_srq_recv_wr = settings.max_srq_wr + 1;
     context.num_ports = settings.ports;
     context.response_length = sizeof(context);
     context.cqe_version = 1;

@@ -14,6 +14,13 @@ namespace {
 // this.
 constexpr off_t kMappablePages = off_t{1} << 12;
 
+// Every ring's size is a power of two, and the driver keeps one entry of an SRQ or a completion queue empty.
+void round_limits_down(Settings& settings) {
+    settings.max_qp_wr = std::bit_floor(settings.max_qp_wr);
+    settings.max_srq_wr = std::bit_floor(settings.max_srq_wr + 1) - 1;
+    settings.max_cqe = std::bit_floor(settings.max_cqe + 1) - 1;
+}
+
 const Object* event_source(const Resource& resource) {
     return std::visit(
         [](auto object) -> const Object* {
@@ -63,6 +70,7 @@ void DeviceFile::open_context() {
         throw Refusal{error, "cannot start the thread that reads doorbells"};
     }
     home_ = &context_of(context);
+    round_limits_down(home_->settings);
 }
 
 Context& DeviceFile::home() const {
@@ -123,7 +131,7 @@ ssize_t DeviceFile::write(std::span<const std::byte> bytes) {
 }
 
 int DeviceFile::ioctl(unsigned long request, void* argument) {
-    if (request != RDMA_VERBS_IOCTL || !settings_.ioctl) {
+    if (request != RDMA_VERBS_IOCTL || !has_ioctl_) {
         return -ENOTTY;
     }
     return run([&] { run_method(*this, *static_cast<ib_uverbs_ioctl_hdr*>(argument)); });

@@ -53,19 +53,19 @@ public:
     // Returns a descriptor, or -1 with errno set.
     static int open(const Node& node);
 
-    explicit DeviceFile(Node node) : node_(std::move(node)), settings_(settings_now()) {}
+    explicit DeviceFile(Node node) : node_(std::move(node)), has_ioctl_(settings_now().ioctl) {}
     ~DeviceFile() override;
 
     ssize_t write(std::span<const std::byte> bytes) override;
     int ioctl(unsigned long request, void* argument) override;
     void describe(struct stat& status) const override { node_.describe(status); }
 
-    const Settings& settings() const { return settings_; }
     Card& card() { return card_; }
 
     // The rest is for commands, and throws Refusal.
     void open_context();
     Context& home() const;
+    const Settings& settings() const { return home().settings; }
     ibv_context* context() const { return &home().context; }
 
     // These take the adapter's lock. An object's events are lost once its handle is removed.
@@ -90,7 +90,7 @@ private:
     int run(Command command);
 
     Node node_;
-    Settings settings_;
+    bool has_ioctl_;
     std::mutex command_mutex_;
     Context* home_ = nullptr;
     Card card_;

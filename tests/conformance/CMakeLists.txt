@@ -19,6 +19,19 @@ foreach(profile open-first infiniband port-down two-adapters)
 endforeach()
 add_softdev_conformance(at_once late=0 0 LABELS full)
 
+# Through libmlx5. docs/software-adapter.md gives the source of each difference.
+function(add_mlx5_conformance name keys)
+    set(differences limit.full_receive_queues event.none_for_old_completions ${ARGN})
+    list(TRANSFORM differences PREPEND "--differs;")
+    add_test(NAME conformance.${name}
+             COMMAND trunkline_softdev_run $<TARGET_FILE:run_conformance> --skips 0 ${differences})
+    set_tests_properties(conformance.${name} PROPERTIES ENVIRONMENT TRUNKLINE_SOFTDEV=driver=mlx5,${keys} TIMEOUT 300)
+endfunction()
+
+add_mlx5_conformance(mlx5 "")
+add_mlx5_conformance(mlx5.roce profile=roce)
+add_mlx5_conformance(mlx5.by_write ioctl=0 xrc.sender_has_no_receive_side)
+
 # The cases must be able to fail.
 add_test(NAME conformance.sees_corruption COMMAND trunkline_softdev_run $<TARGET_FILE:run_conformance> --only rc.sends)
 set_tests_properties(conformance.sees_corruption PROPERTIES

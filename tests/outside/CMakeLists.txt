@@ -112,6 +112,28 @@ foreach(folder coll comm datatype threads/pt2pt)
     add_outside_test(mpich.${name}.xrc ${mpich} ${folder} --against-stock ${over_xrc})
 endforeach()
 
+# Through the system's libibverbs and libmlx5. break_qp leaves datagrams alone, so ud gets their faults too.
+set(over_ud LINK ud NODES 2)
+set(mlx5 --port mlx5_0:1)
+set(breaking driver=mlx5,break_qp=0.001)
+foreach(program netpipe lammps hpcc)
+    foreach(link xrc rc ud)
+        set(pace "")
+        if(program STREQUAL "netpipe" OR "${program} ${link}" STREQUAL "lammps xrc")
+            set(pace QUICK)
+        endif()
+        add_outside_test(mlx5.${program}.${link} ${${program}} ${mlx5} ${over_${link}} SOFTDEV driver=mlx5 ${pace})
+    endforeach()
+    foreach(link xrc rc)
+        add_outside_test(mlx5.${program}.breaking_${link} ${${program}} ${mlx5} --above-zero reconnects ${over_${link}}
+                         SOFTDEV ${breaking})
+    endforeach()
+    add_outside_test(mlx5.${program}.breaking_ud ${${program}} ${mlx5} --above-zero retransmits ${over_ud}
+                     SOFTDEV ${breaking},ud_loss=0.01)
+endforeach()
+add_outside_test(mlx5.queue_pairs ${all_to_all} ${mlx5} --send-qps 3 --census LINK xrc NODES 4 SOFTDEV driver=mlx5 QUICK)
+add_outside_test(mlx5.mpich.pt2pt ${mpich} pt2pt ${over_xrc} SOFTDEV driver=mlx5)
+
 # ob1 and the BTL.
 add_outside_test(hpcc.btl ${hpcc} ${over_xrc} BTL)
 add_outside_test(queue_pairs.btl ${all_to_all} --send-qps 3 --census LINK xrc NODES 4 BTL)

@@ -30,6 +30,13 @@ def check_link(counters: Sequence[Counters], link: str, least_bytes: int) -> str
     return f"{link} carried {carried} bytes in {operations} operations"
 
 
+def check_port(counters: Sequence[Counters], expected: str) -> str:
+    ports = {rank["port"] for rank in counters}
+    if ports != {expected}:
+        raise Failure(f"the ranks used the ports {sorted(ports)}, not {expected}")
+    return f"every rank used {expected}"
+
+
 def check_above_zero(counters: Sequence[Counters], name: str) -> str:
     count = sum(rank[name] for rank in counters)
     if count == 0:

@@ -16,10 +16,13 @@ from job import Failure, Launcher, Outcome
 
 
 def check_counters(outcome: Outcome, ranks: int, least: int, options: argparse.Namespace) -> Iterator[str]:
-    if options.link or options.above_zero or options.kernel_census or options.send_qps is not None:
+    reads_counters = options.link or options.port or options.above_zero or options.kernel_census
+    if reads_counters or options.send_qps is not None:
         evidence.check_every_rank_reported(outcome.counters, ranks)
     if options.link:
         yield evidence.check_link(outcome.counters, options.link, least)
+    if options.port:
+        yield evidence.check_port(outcome.counters, options.port)
     for name in options.above_zero:
         yield evidence.check_above_zero(outcome.counters, name)
     if options.send_qps is not None:
@@ -35,6 +38,7 @@ def main() -> int:
     parser = arguments.make_parser(__doc__, timeout=900)
     parser.add_argument("program", help=f"{', '.join(programs.PACKAGED)}, or the path of an all-to-all")
     parser.add_argument("--ranks", type=int, help="default: 2 for NetPIPE, 16 for the all-to-all, else 4")
+    parser.add_argument("--port", help="every rank must have used this one, such as mlx5_0:1")
     parser.add_argument("--above-zero", action="append", default=[], metavar="COUNTER",
                         help="a counter that some rank must have raised, such as reconnects")
     parser.add_argument("--send-qps", type=int, metavar="N", help="send_qps_peak of every rank")

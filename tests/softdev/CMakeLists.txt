@@ -23,3 +23,15 @@ add_softdev_script(check_launcher valgrind outside full)
 add_softdev_script(check_outside pingpong outside)
 add_softdev_script(check_outside pyverbs outside)
 add_softdev_script(check_outside perftest outside full)
+
+# The same programs through libmlx5, and UCX, which writes its own WQEs.
+function(add_mlx5_script script case)
+    add_test(NAME softdev.mlx5.${case}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:trunkline_softdev_run> ${case})
+    set_tests_properties(softdev.mlx5.${case} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 LABELS "${ARGN}"
+                                                         ENVIRONMENT TRUNKLINE_SOFTDEV=driver=mlx5)
+endfunction()
+
+add_mlx5_script(check_outside pingpong outside)
+add_mlx5_script(check_outside perftest outside full)
+add_mlx5_script(check_outside ucx outside)

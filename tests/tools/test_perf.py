@@ -89,6 +89,11 @@ class OverTheNetwork(PerfTest):
         self.assertIn("# 4 ranks", printed)
         self.assertIn("Over xrc on softdev0:1 (a software device): these are not a network's times", printed)
 
+    def test_a_played_connectx_is_marked_too(self):
+        printed = self.on_soft_nodes(2, 2, "perf", "rate", "--check", "--link", "shm,xrc", "-i", "3",
+                                     TRUNKLINE_SOFTDEV="driver=mlx5").stdout
+        self.assertIn("Over xrc on mlx5_0:1 (a software device): these are not a network's times", printed)
+
 
 if __name__ == "__main__":
     unittest.main()
