@@ -41,6 +41,11 @@ struct Call {
 inline constexpr uint32_t kSendWqeBytes = 1024;
 inline constexpr uint32_t kReceiveWqeBytes = 512;
 
+// An SRQ's WQE spends one segment on its link.
+inline uint32_t max_srq_sge(const Settings& settings) {
+    return std::max<uint32_t>(settings.max_sge - 1, 1);
+}
+
 // The device, in device_commands.cpp.
 void get_context(const Call& call);
 ib_uverbs_ex_query_device_resp query_device(const Call& call, const ib_uverbs_ex_query_device& command);

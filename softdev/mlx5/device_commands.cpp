@@ -79,7 +79,7 @@ ib_uverbs_ex_query_device_resp query_device(const Call& call, const ib_uverbs_ex
     base.max_ah = device.max_ah;
     base.max_srq = device.max_srq;
     base.max_srq_wr = device.max_srq_wr;
-    base.max_srq_sge = device.max_srq_sge;
+    base.max_srq_sge = max_srq_sge(home.settings);
     base.max_pkeys = device.max_pkeys;
     base.phys_port_cnt = device.phys_port_cnt;
     answer.response_length = sizeof(answer);

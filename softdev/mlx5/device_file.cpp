@@ -14,8 +14,10 @@ namespace {
 // this.
 constexpr off_t kMappablePages = off_t{1} << 12;
 
-// Every ring's size is a power of two, and the driver keeps one entry of an SRQ or a completion queue empty.
+// The size of every ring and receive WQE is a power of two, and the driver keeps one entry of an SRQ or a
+// completion queue empty.
 void round_limits_down(Settings& settings) {
+    settings.max_sge = std::bit_floor(settings.max_sge);
     settings.max_qp_wr = std::bit_floor(settings.max_qp_wr);
     settings.max_srq_wr = std::bit_floor(settings.max_srq_wr + 1) - 1;
     settings.max_cqe = std::bit_floor(settings.max_cqe + 1) - 1;

@@ -11,6 +11,7 @@
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "softdev/adapter/process.hpp"
@@ -216,7 +217,8 @@ int hooked_access(const char* path, int mode) {
 char* hooked_realpath(const char* path, char* resolved) {
     const std::optional<Node> node = find_node(AT_FDCWD, path);
     if (!node) {
-        return next_realpath(path, resolved);
+        // Before release 2.36 the C library hands out its oldest realpath here, which cannot allocate.
+        return resolved == nullptr ? canonicalize_file_name(path) : next_realpath(path, resolved);
     }
     if (node->kind == Node::Kind::kMissing) {
         errno = ENOENT;

@@ -12,7 +12,8 @@ constexpr uint32_t kPrivilegedQkey = 1U << 31;
 // The receive ring comes first in the buffer, and then the send ring.
 struct Rings {
     Rings(const mlx5_ib_create_qp& wanted, bool has_receives) : send_blocks(wanted.sq_wqe_count) {
-        const uint32_t count = has_receives ? wanted.rq_wqe_count : 0;
+        const uint32_t count = wanted.rq_wqe_count;
+        require(has_receives || count == 0, EINVAL, "it has a receive ring, and can have none");
         const auto is_size = [](uint32_t size) {
             return size == 0 || (std::has_single_bit(size) && size <= Settings{}.max_qp_wr);
         };

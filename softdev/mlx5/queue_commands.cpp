@@ -79,17 +79,14 @@ ib_uverbs_create_srq_resp create_srq(const Call& call, const ib_uverbs_create_xs
     const auto wanted = call.driver.read<mlx5_ib_create_srq>();
     require(is_xrc || command.srq_type == IB_UVERBS_SRQT_BASIC, EOPNOTSUPP, "the card has no tag matching");
     require(wanted.flags == 0, EOPNOTSUPP, "the card has no WQE signatures");
-    require(
-        command.max_wr <= file.settings().max_srq_wr && command.max_sge <= kReceiveWqeBytes / kSegmentBytes,
-        EINVAL, "max_wr or max_sge is beyond the device's limits");
+    require(command.max_wr <= file.settings().max_srq_wr && command.max_sge <= max_srq_sge(file.settings()),
+            EINVAL, "max_wr or max_sge is beyond the device's limits");
     const uint32_t count = std::bit_ceil(command.max_wr + 1);
     const uint32_t stride = std::max(kShortestSrqWqe, std::bit_ceil((command.max_sge + 1) * kSegmentBytes));
     const ReceiveWqes::Layout layout{pinned_ring(wanted.buf_addr, size_t{count} * stride), count, stride,
                                      pinned_doorbell(wanted.db_addr), true};
 
-    // The driver rounds the scatter list up to fill the WQE.
-    const auto max_sge = static_cast<uint32_t>(std::min<uint64_t>(command.max_sge, file.settings().max_sge));
-    ibv_srq_init_attr plain{.attr = {command.max_wr, max_sge}};
+    ibv_srq_init_attr plain{.attr = {command.max_wr, command.max_sge}};
     ibv_pd* pd = file.find<ibv_pd>(command.pd_handle);
     ibv_srq* made = nullptr;
     if (is_xrc) {

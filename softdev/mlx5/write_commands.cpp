@@ -50,7 +50,7 @@ ib_uverbs_ex_modify_qp_resp modify_extended_qp(const Call& call, const ib_uverbs
 
 struct Command {
     uint32_t number;
-    size_t input_bytes;  // the least, for an extended command
+    size_t input_bytes;  // for an extended command, both are the least
     size_t output_bytes;
     void (*run)(const Call& call, std::span<const std::byte> input, std::span<std::byte> output);
 };
@@ -78,10 +78,17 @@ constexpr Command command(uint32_t number) {
     }
 }
 
+// Its structures have grown over time, and Linux asks only for their first fields.
+template <auto kHandler>
+constexpr Command extended(uint32_t number, size_t input_bytes, size_t output_bytes) {
+    return {number | kExtended, input_bytes, output_bytes, command<kHandler>(number).run};
+}
+
 constexpr Command kCommands[] = {
     command<get_context_and_events>(IB_USER_VERBS_CMD_GET_CONTEXT),
     command<query_plain_device>(IB_USER_VERBS_CMD_QUERY_DEVICE),
-    command<query_device>(IB_USER_VERBS_EX_CMD_QUERY_DEVICE | kExtended),
+    extended<query_device>(IB_USER_VERBS_EX_CMD_QUERY_DEVICE, sizeof(ib_uverbs_ex_query_device),
+                           offsetof(ib_uverbs_ex_query_device_resp, odp_caps)),
     command<query_port>(IB_USER_VERBS_CMD_QUERY_PORT),
     command<alloc_pd>(IB_USER_VERBS_CMD_ALLOC_PD),
     command<dealloc_pd>(IB_USER_VERBS_CMD_DEALLOC_PD),
@@ -91,14 +98,17 @@ constexpr Command kCommands[] = {
     command<dereg_mr>(IB_USER_VERBS_CMD_DEREG_MR),
     command<create_channel>(IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL),
     command<create_plain_cq>(IB_USER_VERBS_CMD_CREATE_CQ),
-    command<create_cq>(IB_USER_VERBS_EX_CMD_CREATE_CQ | kExtended),
+    extended<create_cq>(IB_USER_VERBS_EX_CMD_CREATE_CQ, sizeof(ib_uverbs_ex_create_cq),
+                        sizeof(ib_uverbs_ex_create_cq_resp)),
     command<destroy_cq>(IB_USER_VERBS_CMD_DESTROY_CQ),
     command<create_plain_qp>(IB_USER_VERBS_CMD_CREATE_QP),
-    command<create_qp>(IB_USER_VERBS_EX_CMD_CREATE_QP | kExtended),
+    extended<create_qp>(IB_USER_VERBS_EX_CMD_CREATE_QP, offsetof(ib_uverbs_ex_create_qp, create_flags),
+                        sizeof(ib_uverbs_ex_create_qp_resp)),
     command<open_qp>(IB_USER_VERBS_CMD_OPEN_QP),
     command<query_qp>(IB_USER_VERBS_CMD_QUERY_QP),
     command<modify_qp>(IB_USER_VERBS_CMD_MODIFY_QP),
-    command<modify_extended_qp>(IB_USER_VERBS_EX_CMD_MODIFY_QP | kExtended),
+    extended<modify_extended_qp>(IB_USER_VERBS_EX_CMD_MODIFY_QP, sizeof(ib_uverbs_modify_qp),
+                                 sizeof(ib_uverbs_ex_modify_qp_resp)),
     command<destroy_qp>(IB_USER_VERBS_CMD_DESTROY_QP),
     command<create_plain_srq>(IB_USER_VERBS_CMD_CREATE_SRQ),
     command<create_srq>(IB_USER_VERBS_CMD_CREATE_XSRQ),

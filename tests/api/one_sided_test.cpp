@@ -194,8 +194,16 @@ TEST_P(OneSided, EachAtomicReturnsTheEarlierValue) {
     }
 }
 
+bool connections_break() {
+    const char* keys = std::getenv("TRUNKLINE_SOFTDEV");
+    return keys != nullptr && std::string_view(keys).find("break_qp") != std::string_view::npos;
+}
+
 // Every rank, the owner and its neighbours too, adds to one word; the owner then checks all fetched values.
+// Only an adapter's atomic on a connection that breaks may end without a result.
 void add_to_one_counter(const Layout& layout, unsigned flags, size_t additions) {
+    constexpr uint64_t kUnknown = UINT64_MAX;
+    const bool may_be_unknown = flags != 0 && connections_break();
     run_processes(layout, [=](Process& process) {
         Member& member = process.member();
         uint64_t counter = 0;
@@ -214,8 +222,13 @@ void add_to_one_counter(const Layout& layout, unsigned flags, size_t additions) 
             adds.push_back(
                 member.start([&](Wrid wrid) { return member->fetch_add(key, 0, 1, &value, wrid); }));
         }
-        for (const Wrid add : adds) {
-            ASSERT_EQ(member.finish(add).status, Status::ok) << member->last_error();
+        for (size_t index = 0; index < additions; ++index) {
+            const Status status = member.finish(adds[index]).status;
+            if (may_be_unknown && status == Status::outcome_unknown) {
+                fetched[index] = kUnknown;
+            } else {
+                ASSERT_EQ(status, Status::ok) << member->last_error();
+            }
         }
         if (process.rank() != 0) {
             member.finish(member.send(0, 1, std::as_bytes(std::span(fetched))));
@@ -226,9 +239,11 @@ void add_to_one_counter(const Layout& layout, unsigned flags, size_t additions) 
             member.finish(member.recv(
                 rank, 1, std::as_writable_bytes(std::span(fetched).subspan(rank * additions, additions))));
         }
+        const size_t unknown = may_be_unknown ? std::erase(fetched, kUnknown) : 0;
         std::ranges::sort(fetched);
-        EXPECT_EQ(counter, fetched.size());
-        EXPECT_EQ(fetched.back(), fetched.size() - 1);
+        EXPECT_GE(counter, fetched.size());
+        EXPECT_LE(counter, fetched.size() + unknown);
+        EXPECT_LT(fetched.back(), counter);
         EXPECT_TRUE(std::ranges::adjacent_find(fetched) == fetched.end());
     });
 }

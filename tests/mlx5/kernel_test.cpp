@@ -70,6 +70,19 @@ TEST_P(Kernel, RefusesBadCommandsAsLinuxDoes) {
     EXPECT_EQ(destroy_pd_by_method(side.context, kNoHandle, RDMA_DRIVER_MLX5, 7), or_absent(EPROTONOSUPPORT));
 }
 
+TEST_P(Kernel, RefusesRingsThatLinuxRefuses) {
+    Side side;
+    ibv_qp_init_attr sender = side.qp_attributes(IBV_QPT_XRC_SEND);
+    sender.cap.max_recv_wr = 4;
+    EXPECT_EQ(ibv_create_qp(side.pd, &sender), nullptr);
+
+    ibv_srq_init_attr shared{
+        .attr = {.max_wr = 4, .max_sge = static_cast<uint32_t>(side.device.max_srq_sge) + 1}};
+    EXPECT_EQ(ibv_create_srq(side.pd, &shared), nullptr);
+    shared.attr = {.max_wr = 4, .max_sge = static_cast<uint32_t>(side.device.max_srq_sge)};
+    side.own(ibv_create_srq(side.pd, &shared), ibv_destroy_srq, "ibv_create_srq");
+}
+
 TEST_P(Kernel, ClosingTheDescriptorFreesEverything) {
     Child child([](const Line& line) {
         const Pair pair({}, {}, true);

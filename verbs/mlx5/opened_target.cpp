@@ -127,9 +127,14 @@ void await_acknowledgements(ibv_qp& element, uint32_t events) noexcept {
 
 }  // namespace
 
-// libibverbs loads a provider when it meets its device, so the library need not be linked.
+// Asks the library that the context's own ibv_open_qp leads to, under whatever name libibverbs has loaded it.
 bool drives(ibv_context* context) noexcept {
-    void* const driver = context->cmd_fd < 0 ? nullptr : ::dlopen("libmlx5.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    const verbs_context* extended = verbs_get_ctx_op(context, open_qp);
+    Dl_info provider{};
+    if (extended == nullptr || ::dladdr(reinterpret_cast<void*>(extended->open_qp), &provider) == 0) {
+        return false;
+    }
+    void* const driver = ::dlopen(provider.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
     if (driver == nullptr) {
         return false;
     }
