@@ -46,11 +46,18 @@ Link::Link(srq::Adapter& adapter, network::Network& network)
     if (const int error = pool_.open(); error != 0) {
         verbs::throw_refusal("the receive pool", error);
     }
-    counters_.qp_budget = host_.settings().qp_budget;
-    if (queue_.shape().inline_size < sizeof(Note) || !has_room()) {
-        throw Error(Status::device, concat("iWARP needs ", sizeof(Note), " bytes inline and ", kFirstCredits,
-                                           " receive buffers, but ", adapter.port().name(), " gives ",
-                                           queue_.shape().inline_size, " and ", pool_.buffers()));
+    if (queue_.shape().inline_size < sizeof(Note)) {
+        // They take the part of the pinned budget that datagrams have elsewhere.
+        const uint32_t count = adapter.sizes().requests;
+        const auto block = adapter.pin_block(count * sizeof(Note), network::BlockUse::own);
+        if (!block) {
+            verbs::throw_refusal("the buffers for notes", ENOMEM);
+        }
+        note_slots_.emplace(*block, count);
+    }
+    if (!has_room()) {
+        throw Error(Status::device, concat("iWARP needs ", kFirstCredits, " receive buffers, but ",
+                                           adapter.port().name(), " gives ", pool_.buffers()));
     }
     adapter.set_signal_carrier(std::make_unique<Carrier>(*this));
     host_.wakers().add(channel_.descriptor());
@@ -284,7 +291,9 @@ void Link::post_notes(Connection& connection) noexcept {
         connection.told_of_leaving = is_quiet;
         connection.told_of_backlog = has_backlog;
         connection.credits.spend();
-        const network::Frame message{.data = reinterpret_cast<std::byte*>(&note), .length = sizeof note};
+        const network::Frame message =
+            note_slots_ ? note_slots_->hold(*connection.lane, note)
+                        : network::Frame{.data = reinterpret_cast<std::byte*>(&note), .length = sizeof note};
         queue_.post_frame(*connection.lane, connection.route(), message, 0);
     }
 }

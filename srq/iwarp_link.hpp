@@ -15,6 +15,7 @@
 #include <unordered_map>
 
 #include "srq/iwarp_connection.hpp"
+#include "srq/iwarp_note_slots.hpp"
 #include "srq/receive_pool.hpp"
 
 namespace tl::iwarp {
@@ -98,6 +99,7 @@ private:
     Counters& counters_;
     srq::SharedSendQueue queue_;
     Pool pool_;
+    std::optional<NoteSlots> note_slots_;  // unless notes go inline
     Promises promises_;
     verbs::CmChannel channel_;
     std::deque<Partner> partners_;

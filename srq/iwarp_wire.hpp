@@ -50,7 +50,7 @@ struct ShortSignal {
     bool operator==(const ShortSignal&) const = default;
 };
 
-// Always sent inline. Its counts run from the connection's start, and wrap.
+// Its counts run from the connection's start, and wrap.
 struct Note {
     static constexpr uint32_t kAnswerNow = 1;
     static constexpr uint32_t kLeaving = 2;  // its sender has nothing in flight, and will start nothing more

@@ -121,11 +121,10 @@ void SharedSendQueue::chain_frame(Lane& lane, Route& route, const network::Frame
         add_to_chain(lane, IBV_WR_RDMA_WRITE, piece, 0, pools[size_class]).wr.rdma = {
             buffered.remote_buffer + buffered.offset, buffered.remote_key};
 
-        network::Notice& notice = chain_[chained_].notice;
+        network::Notice notice{.offset = buffered.offset, .length = frame.length};
         std::memcpy(static_cast<void*>(&notice.envelope), frame.data, sizeof notice.envelope);
-        notice.offset = buffered.offset;
-        notice.length = frame.length;
-        piece = {reinterpret_cast<uintptr_t>(&notice), sizeof notice, 0};
+        std::memcpy(frame.data + frame.length, &notice, sizeof notice);
+        piece = {piece.addr + frame.length, sizeof notice, frame.local_key};
     }
     add_to_chain(lane, IBV_WR_SEND, piece, inline_flag(piece.length) | record_frame(lane, route, frame),
                  pools[size_class]);

@@ -145,7 +145,6 @@ private:
     struct ChainLink {
         ibv_send_wr request{};
         ibv_sge piece{};
-        network::Notice notice;
     };
 
     unsigned inline_flag(size_t length) const noexcept {

@@ -27,8 +27,7 @@ struct DeviceLimits {
     uint32_t qp_depth = 1 << 15;
     uint32_t srq_depth = (1 << 15) - 1;
     uint32_t cq_depth = (1 << 22) - 1;
-    bool takes_notices =
-        true;  // it has datagrams for the signals of eager buffers, and sends a notice inline
+    bool takes_notices = true;  // it has datagrams for the signals of eager buffers
 };
 
 // A pool starts with `first` buffers and doubles, up to `most`. One that is never made has none.

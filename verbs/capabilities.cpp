@@ -81,15 +81,21 @@ private:
     std::string sender(std::string_view what, Make make) {
         const bool was_narrow = found_.narrow_send_queues;
         int error = 0;
-        for (const uint32_t size : kInlineSteps) {
+        uint32_t tried = UINT32_MAX;
+        for (const uint32_t step : kInlineSteps) {
+            const uint32_t size = std::min(step, found_.max_inline);
+            const bool is_new = std::exchange(tried, size) != size;
             for (const bool narrow : {true, false}) {
-                if (size > found_.max_inline || (narrow && !was_narrow)) {
+                if (!is_new || (narrow && !was_narrow)) {
                     continue;
                 }
                 found_.narrow_send_queues = narrow;
-                error = make(SendQueue{.cq = cq_.get(), .depth = kTrialDepth, .inline_size = size}).error();
+                uint32_t granted = 0;
+                const SendQueue queue{
+                    .cq = cq_.get(), .depth = kTrialDepth, .inline_size = size, .granted_inline = &granted};
+                error = make(queue).error();
                 if (error == 0) {
-                    found_.max_inline = size;
+                    found_.max_inline = std::min(size, granted);
                     return {};
                 }
             }

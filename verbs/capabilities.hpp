@@ -20,7 +20,7 @@ struct Capabilities {
     bool on_demand_paging = false;  // a registration can follow the address space, for every link in `links`
     bool narrow_send_queues = false;  // a queue pair can name its operations, which makes its slots smaller
 
-    uint32_t max_inline = 0;  // on every link in `links`
+    uint32_t max_inline = 0;  // as granted on every link in `links`; may be 0
     uint32_t max_message = 0;
     uint32_t max_qps = 0;  // as advertised: it may refuse sooner
     uint32_t max_qp_depth = 0;

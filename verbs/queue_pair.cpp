@@ -47,7 +47,13 @@ Qp create(const Port& port, ibv_qp_type type, const SendQueue& send, const Recei
         attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
         attributes.send_ops_flags = operations_of(port, type);
     }
-    return Qp(ibv_create_qp_ex(port.context(), &attributes));
+    Qp qp(ibv_create_qp_ex(port.context(), &attributes));
+    if (qp && send.granted_inline != nullptr) {
+        *send.granted_inline = attributes.cap.max_inline_data;
+    } else if (qp && attributes.cap.max_inline_data < send.inline_size) {
+        return Qp::failure(EINVAL);
+    }
+    return qp;
 }
 
 int change(ibv_qp* qp, ibv_qp_attr attributes, int mask) noexcept {

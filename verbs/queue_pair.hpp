@@ -13,6 +13,10 @@ struct SendQueue {
     uint32_t depth = 0;
     uint32_t inline_size = 0;  // at most Capabilities::max_inline
     uint32_t pieces = 1;       // scatter-gather entries of one request
+
+    // A device may grant less inline data than was asked for. That counts as EINVAL, unless it can be told
+    // here.
+    uint32_t* granted_inline = nullptr;
 };
 
 // Either an SRQ or a depth of its own.

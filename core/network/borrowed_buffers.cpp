@@ -57,7 +57,7 @@ BorrowedBuffers::Loan* BorrowedBuffers::loan_of(const Route& route) noexcept {
 
 std::byte* BorrowedBuffers::reserve(Route& route, size_t length) noexcept {
     Loan* loan = loan_of(route);
-    if (loan == nullptr || loan->stage != Loan::Stage::open || !loan->find_place(length)) {
+    if (loan == nullptr || loan->stage != Loan::Stage::open || !loan->find_place(length + sizeof(Notice))) {
         wish(route, loan);
         return nullptr;
     }
@@ -74,7 +74,7 @@ Frame& BorrowedBuffers::take(size_t length) noexcept {
     frame.remote_buffer = loan.remote_buffer;
     frame.remote_key = loan.remote_key;
     frame.offset = loan.next_offset;
-    loan.next_offset += (length + kAlignment - 1) / kAlignment * kAlignment;
+    loan.next_offset += (length + sizeof(Notice) + kAlignment - 1) / kAlignment * kAlignment;
     counters_.eager_buffer_bytes += length;
     return frame;
 }

@@ -22,7 +22,8 @@ struct Frame {
     Bytes bytes() const noexcept { return {data, length}; }
 };
 
-// A frame that has a place in its receiver's eager buffer. It is of no class of the store.
+// A frame that has a place in its receiver's eager buffer. It is of no class of the store. Behind
+// its bytes there is room for its notice, so that the notice need not go inline.
 struct BufferedFrame : Frame {
     static constexpr uint8_t kClass = kSizeClasses;
 

@@ -115,7 +115,7 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* given) {
                                       IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     const Lock lock;
     Context& home = context_of(context);
-    const ibv_qp_init_attr_ex wanted = normalised(*given, home.settings);
+    ibv_qp_init_attr_ex wanted = normalised(*given, home.settings);
     const bool is_xrc = wanted.qp_type == IBV_QPT_XRC_SEND || wanted.qp_type == IBV_QPT_XRC_RECV;
     if (is_xrc ? !home.settings.xrc : !has_receives(wanted.qp_type)) {
         return home.refuse_creation(EOPNOTSUPP, kCreateCall, "the device has no such queue pairs");
@@ -135,6 +135,7 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* given) {
     if (home.created_qps >= home.settings.max_qp) {
         return home.refuse_creation(ENOMEM, kCreateCall, "the context has max_qp queue pairs");
     }
+    wanted.cap.max_inline_data = std::min<uint64_t>(wanted.cap.max_inline_data, home.settings.granted_inline);
     Qp* qp = build(home, wanted);
     if (qp == nullptr) {
         return nullptr;

@@ -16,6 +16,11 @@ uint64_t length_of(const ibv_send_wr& request) {
     return length;
 }
 
+// A device without inline data ignores the flag, as rdmavt does, and so looks at the lkey.
+bool goes_inline(const ibv_send_wr& request, const Settings& settings) {
+    return (request.send_flags & IBV_SEND_INLINE) != 0 && settings.granted_inline != 0;
+}
+
 softdev_total counter_of(const Request& request) {
     if (request.is_send()) {
         return SOFTDEV_POSTED_SENDS;
@@ -79,7 +84,7 @@ int SendQueue::check(const ibv_send_wr& request, uint32_t ahead) const {
     if (static_cast<uint32_t>(request.num_sge) > limits.max_send_sge) {
         return refuse(EINVAL, "the request has more entries than max_send_sge");
     }
-    if ((request.send_flags & IBV_SEND_INLINE) != 0) {
+    if (goes_inline(request, home.settings)) {
         if ((operation & (kSends | kWrites)) == 0) {
             return refuse(EINVAL, "only sends and writes can be inline");
         }
@@ -118,7 +123,7 @@ void SendQueue::accept(const ibv_send_wr& given) {
     request.opcode = given.opcode;
     request.signalled = signal_all_ || (given.send_flags & IBV_SEND_SIGNALED) != 0;
     request.solicited = (given.send_flags & IBV_SEND_SOLICITED) != 0;
-    request.is_inline = (given.send_flags & IBV_SEND_INLINE) != 0;
+    request.is_inline = goes_inline(given, qp_.home().settings);
     request.fenced = (given.send_flags & IBV_SEND_FENCE) != 0;
     request.imm_data = request.has_immediate() ? given.imm_data : 0;
     request.length = length_of(given);

@@ -1,9 +1,9 @@
-add_executable(iwarp_test credits_test.cpp siw_test.cpp trace.cpp)
+add_executable(iwarp_test credits_test.cpp note_slots_test.cpp siw_test.cpp trace.cpp)
 target_link_libraries(iwarp_test PRIVATE rig_support PkgConfig::IBVERBS GTest::gtest_main ${CMAKE_DL_LIBS})
 # The library's calls must find the trace's functions first.
 set_target_properties(iwarp_test PROPERTIES ENABLE_EXPORTS ON)
 
-add_test(NAME iwarp.credits COMMAND iwarp_test --gtest_filter=Credits.*)
+add_test(NAME iwarp.credits COMMAND iwarp_test --gtest_filter=Credits.*:NoteSlots.*)
 set_tests_properties(iwarp.credits PROPERTIES TIMEOUT 120)
 
 add_test(NAME iwarp.siw COMMAND ${PROJECT_SOURCE_DIR}/scripts/rig --device siw --timeout 600 --

@@ -204,6 +204,20 @@ TEST_F(Faults, MemlockCountsPagesOfEachRegistration) {
     side.make_mr(0);
 }
 
+TEST_F(Faults, LessInlineDataIsGrantedAndWithNoneTheFlagIsIgnored) {
+    for (const uint32_t granted : {0, 16}) {
+        configure("granted_inline=" + std::to_string(granted));
+        Pair pair;
+        ibv_qp_init_attr wanted = pair.a.qp_attributes(IBV_QPT_RC);
+        pair.a.own(ibv_create_qp(pair.a.pd, &wanted), ibv_destroy_qp, "ibv_create_qp");
+        EXPECT_EQ(wanted.cap.max_inline_data, granted);
+        post_receive(pair.receiver, 2, pair.b.sge(0, 16));
+        post(pair.sender,
+             {.id = 1, .sges = {{pair.a.address(0), 16, 0}}, .flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE});
+        pair.a.expect(1, granted == 0 ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS);
+    }
+}
+
 TEST_F(Faults, EachCreationCallFailsInTurn) {
     const auto create_one_of_each = [] {
         Side side;

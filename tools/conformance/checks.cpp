@@ -104,6 +104,13 @@ int try_post_receive(ibv_srq* srq, uint64_t id, std::vector<ibv_sge> sges) {
     return ibv_post_srq_recv(srq, &request, &rejected);
 }
 
+uint32_t inline_size_of(ibv_qp* qp) {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr creation{};
+    require_success(ibv_query_qp(qp, &attributes, IBV_QP_CAP, &creation), "ibv_query_qp");
+    return attributes.cap.max_inline_data;
+}
+
 ibv_qp_state state_of(ibv_qp* qp) {
     ibv_qp_attr attributes{};
     ibv_qp_init_attr creation{};

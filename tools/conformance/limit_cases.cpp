@@ -49,9 +49,12 @@ void oversized_requests(const Target& target) {
     ibv_qp_attr attributes{};
     ibv_qp_init_attr creation{};
     require_success(ibv_query_qp(pair.sender, &attributes, IBV_QP_CAP, &creation), "ibv_query_qp");
-    require_refusal(try_post(pair.sender, {.sges = {pair.a.sge(0, attributes.cap.max_inline_data + 1)},
-                                           .flags = IBV_SEND_INLINE}),
-                    "a byte more than max_inline_data");
+    // A device without inline data may ignore the flag.
+    if (attributes.cap.max_inline_data != 0) {
+        require_refusal(try_post(pair.sender, {.sges = {pair.a.sge(0, attributes.cap.max_inline_data + 1)},
+                                               .flags = IBV_SEND_INLINE}),
+                        "a byte more than max_inline_data");
+    }
     require_refusal(
         try_post(pair.sender, {.sges = std::vector(attributes.cap.max_send_sge + 1, pair.a.sge(0, 1))}),
         "an entry more than max_send_sge");

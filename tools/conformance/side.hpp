@@ -91,6 +91,7 @@ void post_receive(Queue* queue, uint64_t id, ibv_sge sge) {
     require_success(try_post_receive(queue, id, {sge}), "posting a receive");
 }
 
+uint32_t inline_size_of(ibv_qp* qp);  // as granted, which may be less than kInlineBytes
 ibv_qp_state state_of(ibv_qp* qp);
 void await_state(ibv_qp* qp, ibv_qp_state state);
 void move_to(ibv_qp* qp, ibv_qp_state state);

@@ -53,15 +53,18 @@ void scatter_and_gather(const Target& target) {
 // The buffer is posted last, so the send cannot have run before its source is overwritten.
 void inline_is_copied_at_once(const Target& target) {
     const Pair pair(target);
-    pair.a.fill(0, kInlineBytes, 1);
-    post(pair.sender, {.id = 1,
-                       .sges = {{pair.a.address(0), kInlineBytes, 0}},
-                       .flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE});
-    pair.a.fill(0, kInlineBytes, 2);
-    post_receive(pair.receiver, 2, pair.b.sge(0, kInlineBytes));
+    const uint32_t length = std::min(kInlineBytes, inline_size_of(pair.sender));
+    if (length == 0) {
+        throw Unsupported("the device has no inline data");
+    }
+    pair.a.fill(0, length, 1);
+    post(pair.sender,
+         {.id = 1, .sges = {{pair.a.address(0), length, 0}}, .flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE});
+    pair.a.fill(0, length, 2);
+    post_receive(pair.receiver, 2, pair.b.sge(0, length));
     pair.a.expect(1);
     pair.b.expect(2);
-    pair.b.expect_filled(0, kInlineBytes, 1);
+    pair.b.expect_filled(0, length, 1);
 }
 
 void in_posting_order(const Target& target) {
