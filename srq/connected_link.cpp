@@ -9,6 +9,7 @@ ConnectedLink::ConnectedLink(Adapter& adapter, network::Network& network,
       network_(network),
       host_(network.host()),
       queue_(adapter, *this),
+      neighbours_([this] { return host_.now(); }),
       trunks_(std::move(trunks)),
       table_(adapter, network, queue_) {}
 

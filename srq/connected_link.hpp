@@ -9,6 +9,7 @@
 #pragma once
 
 #include "srq/connection_table.hpp"
+#include "srq/neighbours.hpp"
 
 namespace tl::srq {
 
@@ -24,13 +25,13 @@ public:
     // middle of a frame, or may not have ended at all.
     virtual void on_release(Route& from, bool cut_off) noexcept = 0;
 
-    // Outside any completion handler. Returns false if the device refused the only target.
+    // Outside any completion handler. Returns false if the device lacked the resources for the only target.
     virtual bool work() noexcept = 0;
 
     // Returns whether it needs another tick.
     virtual bool on_tick() noexcept = 0;
 
-    // The device refused the only trunk: gives up one target of the budget.
+    // The device lacked the resources for the only trunk: gives up one target of the budget.
     virtual void shrink() noexcept = 0;
 };
 
@@ -85,6 +86,8 @@ private:
     Connection* make_connection(Member& member) noexcept;
     void make_room_politely(uint32_t weight) noexcept;
     void deny(Member& member) noexcept;
+    void count_refusal(Member& member, bool transient) noexcept;
+    void rest(Member& member, uint32_t ticks) noexcept;
     void retry_after_failure(Member& member) noexcept;
     void evict(Connection* connection) noexcept;
     void review(Connection& connection) noexcept;
@@ -101,11 +104,12 @@ private:
     void repeat_release(Member& member) noexcept;
     bool connect(Connection& connection, const Member& member, const QueuePairEnd& far) noexcept;
     void on_accept(Member& member, const Signal& signal) noexcept;
-    void on_refusal(Member& member, SignalKind kind) noexcept;
+    void on_refusal(Member& member, const Signal& signal) noexcept;
     void on_request(Member& member, const Signal& signal) noexcept;
     void on_pair_request(Member& member, const Signal& signal) noexcept;
     void serve_petition(Member& member) noexcept;
     void answer_petition(Member& member, SignalKind kind, const QueuePairEnd& own = {}) noexcept;
+    void refuse_petition(Member& member) noexcept;
     void on_release(Member& member, const Signal& signal) noexcept;
     void on_leave(Member& member, const Signal& signal) noexcept;
 
@@ -124,6 +128,8 @@ private:
     uint64_t transfers_done_at_stall_ = 0;
 
     std::string last_failure_;
+    int last_error_ = 0;  // the errno with which this rank's device last refused
+    Neighbours neighbours_;
     Roster<Member> members_;
     MemberList<&Member::next_queued> queued_;
     MemberList<&Member::next_timed> timed_;

@@ -31,6 +31,7 @@ struct Member : LinkState {
     QueuePairEnd petition;  // the peer's end of a pair that it has asked for, until that is answered
     QueuePairEnd released;  // this side's end of a closed connection, until the peer has taken note
 
+    uint16_t setbacks = 0;  // transient refusals by either side's device, since the peer last accepted
     Stage stage = Stage::idle;
     uint8_t wait_ticks = 0;
     uint8_t tries = 0;

@@ -30,10 +30,9 @@ ConnectionTable::ConnectionTable(Adapter& adapter, network::Network& network, Sh
     : adapter_(adapter),
       queue_(queue),
       counters_(adapter.host().counters()),
+      budget_(adapter.host(), counters_.qp_budget, adapter.host().settings().qp_budget),
       turn_ticks_(kShortestTurn),
-      pair_pool_(adapter, network, adapter.sizes().rc_pool) {
-    counters_.qp_budget = adapter.host().settings().qp_budget;
-}
+      pair_pool_(adapter, network, adapter.sizes().rc_pool) {}
 
 ConnectionTable::~ConnectionTable() {
     counters_.send_qps.now = 0;
@@ -55,14 +54,18 @@ verbs::Qp ConnectionTable::make_qp(LinkKind kind) noexcept {
 }
 
 Connection* ConnectionTable::make(const Connection::Key& key, uint32_t tick) noexcept {
-    verbs::Qp qp = make_qp(key.first);
-    if (!qp) {
-        if (counters_.send_qps.now != 0) {
-            counters_.qp_budget = counters_.send_qps.now;
-            adapter_.host().log().info("the adapter refuses a queue pair (", verbs::error_text(qp.error()),
+    verbs::Qp qp;
+    const int error = shedding_if_refused(adapter_, [&] {
+        qp = make_qp(key.first);
+        return qp.error();
+    });
+    if (error != 0) {
+        if (is_exhaustion(error) && counters_.send_qps.now != 0) {
+            budget_.lower_to(counters_.send_qps.now);
+            adapter_.host().log().info("the adapter refuses a queue pair (", verbs::error_text(error),
                                        "), so the budget is now ", counters_.qp_budget);
         }
-        errno = qp.error();
+        errno = error;
         return nullptr;
     }
     try {
@@ -86,7 +89,7 @@ Connection* ConnectionTable::make(const Connection::Key& key, uint32_t tick) noe
 
 void ConnectionTable::shrink() noexcept {
     if (counters_.send_qps.now > 1) {
-        counters_.qp_budget = std::min(counters_.qp_budget, counters_.send_qps.now - 1);
+        budget_.lower_to(counters_.send_qps.now - 1);
     }
 }
 

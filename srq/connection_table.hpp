@@ -6,6 +6,7 @@
 
 #include "core/network/patience.hpp"
 #include "srq/connection.hpp"
+#include "srq/device_budget.hpp"
 #include "srq/receive_pool.hpp"
 
 namespace tl::srq {
@@ -19,13 +20,14 @@ public:
     ~ConnectionTable();
 
     Connection* find(const Connection::Key& key) noexcept;
-    bool has_room() const noexcept { return counters_.send_qps.now < counters_.qp_budget; }
+    bool has_room() const noexcept { return budget_.admits(counters_.send_qps.now); }
+    bool finds_room() noexcept { return budget_.admits_after_recovery(counters_.send_qps.now); }
     bool has_graves() const noexcept { return !graves_.empty(); }
 
-    // Null, with errno set, if the device refuses; the budget then falls to what there is.
+    // Null, with errno set, if the device refuses. If it lacks resources, the budget falls to what there is.
     Connection* make(const Connection::Key& key, uint32_t tick) noexcept;
 
-    // Gives up one queue pair of the budget for good, unless it is the last.
+    // Gives up one queue pair of the budget, unless it is the last.
     void shrink() noexcept;
 
     // Stops its traffic, and takes it out of the table. It stays valid until `bury`.
@@ -68,6 +70,7 @@ private:
     Adapter& adapter_;
     SharedSendQueue& queue_;
     Counters& counters_;
+    DeviceBudget budget_;
     network::Patience patience_;
     uint32_t turn_ticks_;
     FramePool pair_pool_;

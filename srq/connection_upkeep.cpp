@@ -12,6 +12,7 @@ constexpr uint32_t kMostBulkStalls = 8;
 constexpr uint8_t kFailuresWithoutRest = 2;
 constexpr uint32_t kLongestRest = 25;
 constexpr uint8_t kMostRefusalDoublings = 6;
+constexpr uint16_t kMostSetbackDoublings = 7;
 
 bool has_requests_of(const Connection& connection, const Route* route) noexcept {
     return connection.lane->any_request([&](const Lane::Request& request) { return request.route == route; });
@@ -118,10 +119,10 @@ void ConnectedLink::serve_queue() noexcept {
 
 void ConnectedLink::serve_want(Member& member) noexcept {
     Connection* connection = table_.find(key_of(member));
-    if (connection == nullptr && table_.has_room()) {
+    if (connection == nullptr && table_.finds_room()) {
         connection = make_connection(member);
         if (connection == nullptr && table_.has_room()) {
-            ++member.failures;
+            count_refusal(member, is_transient(last_error_));
             retry_after_failure(member);
             return;
         }
@@ -136,12 +137,14 @@ void ConnectedLink::serve_want(Member& member) noexcept {
     }
 }
 
-// After a refusal the table has room only if there is no other connection to take turns with.
+// After a refusal the table has room unless taking turns with its other connections would help.
 Connection* ConnectedLink::make_connection(Member& member) noexcept {
     Connection* connection = table_.make(key_of(member), tick_);
     if (connection == nullptr) {
-        last_failure_ = concat("this rank's adapter refuses a queue pair (", verbs::error_text(errno), ")");
-        if (table_.has_room() && trunks_ != nullptr) {
+        last_error_ = errno;
+        last_failure_ =
+            concat("this rank's adapter refuses a queue pair (", verbs::error_text(last_error_), ")");
+        if (is_exhaustion(last_error_) && table_.has_room() && trunks_ != nullptr) {
             trunks_->shrink();
         }
     } else if (connection->kind() == LinkKind::rc) {
@@ -162,22 +165,47 @@ void ConnectedLink::deny(Member& member) noexcept {
     request_work();  // a transfer that was told to wait must be asked again
 }
 
+// A peer that answers pings is never given up for its silence, so what waits for its connection needs an end
+// of its own: transient refusals count as failures once their rests add up to the peer timeout.
+void ConnectedLink::count_refusal(Member& member, bool transient) noexcept {
+    if (!transient) {
+        ++member.failures;
+        return;
+    }
+    member.setbacks += member.setbacks != UINT16_MAX ? 1 : 0;
+    const int longest_rests = member.setbacks - kMostSetbackDoublings;
+    const Duration rested = longest_rests * (1 << kMostSetbackDoublings) * kTick;
+    if (member.insists && rested >= host_.settings().peer_timeout) {
+        member.failures = kMostFailures;
+    }
+}
+
+void ConnectedLink::rest(Member& member, uint32_t ticks) noexcept {
+    member.stage = Stage::resting;
+    member.denied = true;
+    member.wait_ticks = static_cast<uint8_t>(ticks);
+    add_timer(member);
+}
+
 void ConnectedLink::retry_after_failure(Member& member) noexcept {
-    if (member.failures <= kFailuresWithoutRest) {
+    const bool is_set_back = member.setbacks != 0 && member.failures < kMostFailures;
+    if (is_set_back && member.insists) {
+        rest(member, 1U << std::min(member.setbacks, kMostSetbackDoublings));
+    } else if (is_set_back) {
+        ++member.refusals;
+        deny(member);
+    } else if (member.failures <= kFailuresWithoutRest) {
         start_wanting(member);
     } else if (member.failures < kMostFailures) {
-        member.stage = Stage::resting;
-        member.denied = true;
-        member.wait_ticks =
-            static_cast<uint8_t>(std::min(1U << (member.failures - kFailuresWithoutRest), kLongestRest));
-        add_timer(member);
+        rest(member, std::min(1U << (member.failures - kFailuresWithoutRest), kLongestRest));
     } else if (network_.has_datagrams_to(*member.route) || !member.route->relied_on) {
         member.stage = Stage::idle;
         host_.log().info("giving up connecting to ", member.route->address(), ", because ", last_failure_);
     } else {
         member.stage = Stage::idle;
+        const unsigned tries = member.setbacks != 0 ? member.setbacks : kMostFailures;
         network_.lose(*member.route, Status::unreachable,
-                      concat("cannot be connected to: ", kMostFailures, " times in a row, ", last_failure_));
+                      concat("cannot be connected to: ", tries, " times in a row, ", last_failure_));
     }
 }
 

@@ -57,8 +57,11 @@ void ConnectedLink::ask(Member& member) noexcept {
 
 bool ConnectedLink::connect(Connection& connection, const Member& member, const QueuePairEnd& far) noexcept {
     const verbs::FarEnd end{NetworkAddress::of(member.route->address()).port, far.number, far.first_packet};
-    const int error = verbs::connect(adapter_.port(), connection.qp.get(), end, connection.own.first_packet);
+    const int error = neighbours_.attempt(end.port, [&] {
+        return verbs::connect(adapter_.port(), connection.qp.get(), end, connection.own.first_packet);
+    });
     if (error != 0) {
+        last_error_ = error;
         last_failure_ = concat("this rank's adapter refuses the path (", verbs::error_text(error), ")");
         return false;
     }
@@ -73,13 +76,16 @@ void ConnectedLink::on_accept(Member& member, const Signal& signal) noexcept {
     Connection& connection = *member.connection;
     const bool is_first = !connection.far;
     if (is_first ? !connect(connection, member, signal.own) : connection.far != signal.own) {
-        member.failures += is_first ? 1 : 0;
+        if (is_first) {
+            count_refusal(member, is_transient(last_error_));
+        }
         close(connection, Ending::broken);
         return;
     }
     member.stage = Stage::joined;
     member.pools = signal.pools;
     member.refusals = 0;
+    member.setbacks = 0;
     member.insists = false;
     if (member.broken) {
         member.broken = false;
@@ -98,9 +104,9 @@ void ConnectedLink::on_accept(Member& member, const Signal& signal) noexcept {
     }
 }
 
-void ConnectedLink::on_refusal(Member& member, SignalKind kind) noexcept {
+void ConnectedLink::on_refusal(Member& member, const Signal& signal) noexcept {
     Connection& connection = *member.connection;
-    if (kind == SignalKind::stale) {
+    if (signal.kind == SignalKind::stale) {
         // A trunk's target goes with the last process that holds it, and a pair's with an eviction.
         last_failure_ = "the far end of its connection vanishes";
         member.failures += connection.kind() == LinkKind::xrc ? 1 : 0;
@@ -111,8 +117,10 @@ void ConnectedLink::on_refusal(Member& member, SignalKind kind) noexcept {
     member.connection = nullptr;
     release(member, connection.kind() == LinkKind::xrc ? connection.own : QueuePairEnd{});
     if (member.insists) {
-        last_failure_ = "its adapter refuses a queue pair or its buffers";
-        ++member.failures;
+        const bool transient = signal.weight != 0;
+        last_failure_ =
+            transient ? "its adapter refuses the path" : "its adapter refuses a queue pair or its buffers";
+        count_refusal(member, transient);
         retry_after_failure(member);
     } else {
         ++member.refusals;
@@ -191,10 +199,10 @@ void ConnectedLink::on_pair_request(Member& member, const Signal& signal) noexce
 
 void ConnectedLink::serve_petition(Member& member) noexcept {
     Connection* pair = table_.find(key_of(member));
-    if (pair == nullptr && table_.has_room()) {
+    if (pair == nullptr && table_.finds_room()) {
         pair = make_connection(member);
         if (pair == nullptr && table_.has_room()) {
-            answer_petition(member, SignalKind::unable);
+            refuse_petition(member);
             return;
         }
     }
@@ -209,7 +217,7 @@ void ConnectedLink::serve_petition(Member& member) noexcept {
         member.petition =
             {};  // an answer to this side's own request has come in between, and is the later word
     } else if (!pair->far && !connect(*pair, member, member.petition)) {
-        answer_petition(member, SignalKind::unable);
+        refuse_petition(member);
         pair->lane->failed = true;
         request_review();
     } else {
@@ -221,6 +229,13 @@ void ConnectedLink::serve_petition(Member& member) noexcept {
 void ConnectedLink::answer_petition(Member& member, SignalKind kind, const QueuePairEnd& own) noexcept {
     member.petition = {};
     adapter_.signal(*member.route, {.kind = kind, .epoch = member.far_epoch, .own = own});
+}
+
+void ConnectedLink::refuse_petition(Member& member) noexcept {
+    member.petition = {};
+    adapter_.signal(*member.route, {.kind = SignalKind::unable,
+                                    .weight = static_cast<uint8_t>(is_transient(last_error_)),
+                                    .epoch = member.far_epoch});
 }
 
 void ConnectedLink::on_release(Member& member, const Signal& signal) noexcept {
@@ -259,7 +274,7 @@ void ConnectedLink::on_handshake(Route& route, const Signal& signal) noexcept {
     } else if (signal.kind == SignalKind::accept) {
         on_accept(*member, signal);
     } else {
-        on_refusal(*member, signal.kind);
+        on_refusal(*member, signal);
     }
 }
 

@@ -14,6 +14,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "srq/device_budget.hpp"
 #include "srq/iwarp_connection.hpp"
 #include "srq/iwarp_note_slots.hpp"
 #include "srq/receive_pool.hpp"
@@ -97,6 +98,7 @@ private:
     network::Network& network_;
     LinkHost& host_;
     Counters& counters_;
+    srq::DeviceBudget budget_;
     srq::SharedSendQueue queue_;
     Pool pool_;
     std::optional<NoteSlots> note_slots_;  // unless notes go inline

@@ -76,7 +76,7 @@ void Link::serve_queue() noexcept {
 }
 
 bool Link::has_room() noexcept {
-    if (connections_.size() >= counters_.qp_budget) {
+    if (!budget_.admits_after_recovery(connections_.size())) {
         return false;
     }
     do {
@@ -86,8 +86,12 @@ bool Link::has_room() noexcept {
 }
 
 void Link::make_connection(Partner& partner) noexcept {
-    verbs::Qp qp = verbs::make_rc_qp(adapter_.port(), queue_.shape(), adapter_.cq(), pool_.queue());
-    const int error = qp ? ENOMEM : qp.error();
+    verbs::Qp qp;
+    const int refusal = srq::shedding_if_refused(adapter_, [&] {
+        qp = verbs::make_rc_qp(adapter_.port(), queue_.shape(), adapter_.cq(), pool_.queue());
+        return qp.error();
+    });
+    const int error = qp ? ENOMEM : refusal;
     try {
         if (qp) {
             work_.reserve(std::bit_ceil(connections_.size() + 1));
@@ -103,14 +107,16 @@ void Link::make_connection(Partner& partner) noexcept {
     if (partner.connection != nullptr) {
         counters_.send_qps.add();
         partner.petition ? accept(*partner.connection) : connect(*partner.connection);
-    } else if (!connections_.empty()) {
-        counters_.qp_budget = connections_.size();
+    } else if (srq::is_exhaustion(error) && !connections_.empty()) {
+        budget_.lower_to(connections_.size());
         host_.log().info("the adapter refuses a queue pair, so the budget falls to ", counters_.qp_budget);
     } else {
         turn_away(partner);
         rest(partner);
-        count_failure(partner,
-                      concat("this rank's adapter refuses a queue pair (", verbs::error_text(error), ")"));
+        if (!srq::is_transient(error)) {
+            count_failure(
+                partner, concat("this rank's adapter refuses a queue pair (", verbs::error_text(error), ")"));
+        }
     }
 }
 

@@ -10,6 +10,8 @@ using network::SignalKind;
 Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_file)
     : adapter_(adapter),
       counters_(adapter.host().counters()),
+      budget_(adapter.host(), counters_.incoming_budget, adapter.host().settings().incoming_budget),
+      neighbours_([&adapter] { return adapter.host().now(); }),
       domain_file_(domain_file),
       domain_(
           verbs::or_throw(verbs::open_xrc_domain(adapter.port().context(), domain_file), "an XRC domain")) {
@@ -79,27 +81,31 @@ bool Targets::work() noexcept {
 Targets::Served Targets::serve(const Request& request) noexcept {
     const Rank sender = request.sender->peer->rank;
     if (!open_.contains(sender)) {
-        if (!has_room()) {
+        if (!finds_room()) {
             return serve_at_budget(request);
         }
-        const int error = open(request);
-        if (error == EINVAL && request.signal.other) {
-            answer(request, SignalKind::stale);
-            return Served::answered;
-        }
-        if (error != 0) {
-            adapter_.host().log().info("the adapter refuses an XRC target or its pools: ",
-                                       verbs::error_text(error));
-            if (open_.empty()) {
-                answer(request, SignalKind::unable);
-                return Served::refused;
-            }
-            counters_.incoming_budget = open_.size();
-            return serve_at_budget(request);
+        if (const int error = srq::shedding_if_refused(adapter_, [&] { return open(request); }); error != 0) {
+            return serve_after_refusal(request, error);
         }
     }
     answer(request, SignalKind::accept, open_.find(sender)->second.own);
     return Served::answered;
+}
+
+Targets::Served Targets::serve_after_refusal(const Request& request, int error) noexcept {
+    if (error == EINVAL && request.signal.other) {
+        answer(request, SignalKind::stale);
+        return Served::answered;
+    }
+    adapter_.host().log().info("the adapter refuses an XRC target or its pools: ", verbs::error_text(error));
+    if (srq::is_exhaustion(error) && !open_.empty()) {
+        budget_.lower_to(open_.size());
+        return serve_at_budget(request);
+    }
+    adapter_.signal(*request.sender, {.kind = SignalKind::unable,
+                                      .weight = static_cast<uint8_t>(srq::is_transient(error)),
+                                      .epoch = request.signal.epoch});
+    return srq::is_exhaustion(error) ? Served::refused : Served::answered;
 }
 
 Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
@@ -141,7 +147,8 @@ verbs::XrcTarget Targets::hold_target(const Request& request) noexcept {
         return opened && opened.leads_elsewhere(port, far) ? failure(EINVAL) : std::move(opened);
     }
     verbs::Qp made = verbs::make_xrc_target(port, domain_.get());
-    const int error = made ? verbs::connect(port, made.get(), far, 0) : made.error();
+    const auto connect = [&] { return verbs::connect(port, made.get(), far, 0); };
+    const int error = made ? neighbours_.attempt(far.port, connect) : made.error();
     return error != 0 ? failure(error) : verbs::XrcTarget(std::move(made));
 }
 
@@ -149,7 +156,7 @@ verbs::XrcTarget Targets::hold_target(const Request& request) noexcept {
 int Targets::open(const Request& request) noexcept {
     for (srq::FramePool& pool : pools_) {
         if (const int error = pool.open(domain_.get()); error != 0) {
-            return error == EINVAL ? EIO : error;
+            return error == EINVAL ? EOPNOTSUPP : error;
         }
     }
     verbs::XrcTarget handle = hold_target(request);
@@ -199,7 +206,7 @@ bool Targets::on_tick() noexcept {
 
 void Targets::shrink() noexcept {
     if (open_.size() > 1) {
-        counters_.incoming_budget = std::min<uint64_t>(counters_.incoming_budget, open_.size() - 1);
+        budget_.lower_to(open_.size() - 1);
     }
     ask_next_to_leave();
 }

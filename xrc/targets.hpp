@@ -39,8 +39,9 @@ private:
     };
     enum class Served : uint8_t { answered, waits, refused };
 
-    bool has_room() const noexcept { return open_.size() + closed_.size() < counters_.incoming_budget; }
+    bool finds_room() noexcept { return budget_.admits_after_recovery(open_.size() + closed_.size()); }
     Served serve(const Request& request) noexcept;
+    Served serve_after_refusal(const Request& request, int error) noexcept;
     Served serve_at_budget(const Request& request) noexcept;
     verbs::XrcTarget hold_target(const Request& request) noexcept;
     int open(const Request& request) noexcept;
@@ -53,6 +54,8 @@ private:
 
     srq::Adapter& adapter_;
     Counters& counters_;
+    srq::DeviceBudget budget_;
+    srq::Neighbours neighbours_;
     int domain_file_;
     verbs::XrcDomain domain_;
     std::deque<srq::FramePool> pools_;

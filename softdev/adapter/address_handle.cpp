@@ -1,6 +1,27 @@
 #include "softdev/adapter/address_handle.hpp"
 
+#include <thread>
+
 namespace softdev {
+
+bool finds_neighbour(Context& home, Lock& lock, const ibv_ah_attr& address, const char* call) {
+    if (!home.settings.roce || !home.has_port(address.port_num)) {
+        return true;
+    }
+    const Port port = home.port(address.port_num);
+    // Linux answers for the host's own addresses without asking anybody.
+    if (port.objection_to(address) != nullptr ||
+        port.route_to(address).port_id / kPortsPerHost == home.device.host ||
+        !home.faults.chance(home.settings.no_neighbour)) {
+        return true;
+    }
+    const std::chrono::milliseconds wait(home.settings.neighbour_ms);
+    lock.unlock();
+    std::this_thread::sleep_for(wait);
+    lock.lock();
+    home.refuse(ETIMEDOUT, call, "no_neighbour picked it");
+    return false;
+}
 
 std::shared_ptr<Path> make_path(Context& home, const ibv_ah_attr& address) {
     const Port port = home.port(address.port_num);
@@ -23,7 +44,7 @@ using namespace softdev;
 
 ibv_ah* own::ibv_create_ah(ibv_pd* pd, ibv_ah_attr* address) {
     constexpr const char* kCall = "ibv_create_ah";
-    const Lock lock;
+    Lock lock;
     Context& home = context_of(pd->context);
     if (!home.may_create(kCall)) {
         return nullptr;
@@ -33,6 +54,9 @@ ibv_ah* own::ibv_create_ah(ibv_pd* pd, ibv_ah_attr* address) {
     }
     if (const char* objection = home.port(address->port_num).objection_to(*address)) {
         return home.refuse_creation(EINVAL, kCall, objection);
+    }
+    if (!finds_neighbour(home, lock, *address, kCall)) {
+        return nullptr;
     }
     return home.create<Ah>(*static_cast<Pd*>(pd), *address);
 }

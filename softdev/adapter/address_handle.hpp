@@ -17,6 +17,10 @@ struct Path {
 // The port must have no objection to the address.
 std::shared_ptr<Path> make_path(Context& home, const ibv_ah_attr& address);
 
+// On RoCE an address needs its neighbour's MAC address. If none comes, this waits without the lock, and sets
+// errno to ETIMEDOUT.
+bool finds_neighbour(Context& home, Lock& lock, const ibv_ah_attr& address, const char* call);
+
 struct Ah : Object, ibv_ah {
     Ah(Context& owner, Pd& domain, const ibv_ah_attr& address);
     ~Ah() override { path->destroyed = true; }

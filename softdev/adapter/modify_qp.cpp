@@ -204,10 +204,15 @@ int modify(Qp& qp, const ibv_qp_attr& given, int mask) {
 using namespace softdev;
 
 int own::ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask) {
-    const Lock lock;
+    Lock lock;
     Qp& qp = qp_of(verbs);
     if (qp.home().is_inherited()) {
         return qp.home().refuse(EACCES, kModifyCall, "the queue pair belongs to the parent of this process");
+    }
+    // Linux does this before the driver has seen the call.
+    if ((mask & IBV_QP_AV) != 0 && qp.type() != IBV_QPT_UD &&
+        !finds_neighbour(qp.home(), lock, attributes->ah_attr, kModifyCall)) {
+        return ETIMEDOUT;
     }
     reap_the_dead(qp.home().process.id);
     qp.attend();

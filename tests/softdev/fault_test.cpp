@@ -93,6 +93,29 @@ TEST_F(Faults, SeedDecidesWhichDatagramsAreLost) {
     EXPECT_NE(lost_with("seed=1"), lost_with("seed=2"));
 }
 
+TEST_F(Faults, LostNeighbourFailsHandlesAndPathsOnRoceAlone) {
+    for (const bool roce : {true, false}) {
+        configure(std::string("no_neighbour=1,neighbour_ms=20,roce=") + (roce ? "1" : "0"));
+        HostSide side("near");
+        const HostSide far("far");
+        ibv_qp* qp = side.make_qp(IBV_QPT_RC);
+        side.make_ah(side.address_of(qp));
+        ibv_qp_attr attributes = side.attributes_for(IBV_QPS_INIT, far.address_of(qp));
+        ASSERT_EQ(ibv_modify_qp(qp, &attributes, kInitMask), 0);
+        attributes.qp_state = IBV_QPS_RTR;
+        const auto start = std::chrono::steady_clock::now();
+        EXPECT_EQ(ibv_modify_qp(qp, &attributes, kRtrMask), roce ? ETIMEDOUT : 0);
+        if (roce) {
+            EXPECT_EQ(ibv_create_ah(side.pd, &attributes.ah_attr), nullptr);
+            EXPECT_EQ(errno, ETIMEDOUT);
+            EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::milliseconds(40));
+            ASSERT_EQ(softdev_set_faults(nullptr, "no_neighbour=0"), 0);
+            EXPECT_EQ(ibv_modify_qp(qp, &attributes, kRtrMask), 0);
+        }
+        side.make_ah(far.address_of(qp));
+    }
+}
+
 TEST_F(Faults, BrokenWriteRanWhollyPartlyOrNot) {
     configure("break_qp=1");
     std::set<std::pair<bool, bool>> ends_landed;
