@@ -97,7 +97,7 @@ void ConnectedLink::post_backlog(Connection& connection) noexcept {
 }
 
 void ConnectedLink::frames_sent(Route& route, network::Sequence last) noexcept {
-    Member::of(route)->failures = 0;
+    Member::of(route)->got_through();
     network_.acknowledge(route, last);
     if (route.lost) [[unlikely]] {
         request_review();
@@ -105,7 +105,7 @@ void ConnectedLink::frames_sent(Route& route, network::Sequence last) noexcept {
 }
 
 void ConnectedLink::transfer_done(Route& route) noexcept {
-    Member::of(route)->failures = 0;
+    Member::of(route)->got_through();
 }
 
 void ConnectedLink::lane_moved(Lane& lane) noexcept {
@@ -186,13 +186,13 @@ Started ConnectedLink::start(Route& route, const Transfer& transfer) noexcept {
 Started ConnectedLink::start_on(Connection& connection, Member& member, const Transfer& transfer) noexcept {
     start_ticking();
     Lane& lane = *connection.lane;
-    // An atomic cannot be replayed, so it never queues behind the frames of a neighbour, who may be stopped.
-    const auto may_block = [&](const Lane::Request& request) {
-        return request.route != member.route && request.kind == Lane::Request::Kind::frame;
+    // An atomic cannot be replayed, so it never queues behind a frame, whose receiver may be stopped.
+    const auto is_frame = [](const Lane::Request& request) {
+        return request.kind == Lane::Request::Kind::frame;
     };
-    if (!transfer.is_copy() && lane.any_request(may_block)) {
+    if (!transfer.is_copy() && lane.any_request(is_frame)) {
         connection.paused = true;
-        connection.turned_away = true;
+        connection.turned_away = connection.turned_away || lane.at(lane.head).route != member.route;
         queue_.retire(lane);
         return Started::later;
     }

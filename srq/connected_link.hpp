@@ -94,6 +94,7 @@ private:
     void close(Connection& connection, Ending ending) noexcept;
     void tick(Connection& connection) noexcept;
     void tick(Member& member) noexcept;
+    void break_stalled(Connection& connection) noexcept;
     bool holds_others_up(const Connection& connection) const noexcept;
 
     // handshake.cpp

@@ -37,6 +37,7 @@ struct Member : LinkState {
     uint8_t tries = 0;
     uint8_t release_ticks = 0;
     uint8_t failures = 0;  // since a frame or a transfer last got through
+    uint8_t stalls = 0;    // likewise: connections that were broken for not moving
     uint8_t refusals = 0;  // by the peer, since it last accepted
     uint8_t petition_weight = 0;
 
@@ -47,6 +48,11 @@ struct Member : LinkState {
     bool evicted : 1 = false;
     bool cut_off : 1 = false;  // the released connection had requests in flight
     bool broken : 1 = false;   // its next connection is a reconnection
+
+    void got_through() noexcept {
+        failures = 0;
+        stalls = 0;
+    }
 
     static Member* of(const Route& route) noexcept { return static_cast<Member*>(route.connected_state); }
 };

@@ -8,7 +8,7 @@ namespace tl::srq {
 namespace {
 
 constexpr uint32_t kStallTicks = 10;
-constexpr uint32_t kMostBulkStalls = 8;
+constexpr uint32_t kMostStallDoublings = 8;
 constexpr uint8_t kFailuresWithoutRest = 2;
 constexpr uint32_t kLongestRest = 25;
 constexpr uint8_t kMostRefusalDoublings = 6;
@@ -16,6 +16,14 @@ constexpr uint16_t kMostSetbackDoublings = 7;
 
 bool has_requests_of(const Connection& connection, const Route* route) noexcept {
     return connection.lane->any_request([&](const Lane::Request& request) { return request.route == route; });
+}
+
+// It cannot be replayed. No frame is ever ahead of it, so it waits only for the fabric, which gives up by
+// itself.
+bool awaits_atomic(const Lane& lane) noexcept {
+    return lane.any_request([](const Lane::Request& request) {
+        return request.kind == Lane::Request::Kind::atomic && !request.route->lost;
+    });
 }
 
 }  // namespace
@@ -331,16 +339,29 @@ void ConnectedLink::tick(Connection& connection) noexcept {
     }
     queue_.retire(lane);
     bulk_stalls_ = queue_.transfers_done() == transfers_done_at_stall_ ? bulk_stalls_ : 0;
-    const uint32_t limit = lane.bulk == 0 ? kStallTicks : kStallTicks << bulk_stalls_;
-    if (++connection.stalled_ticks > limit && holds_others_up(connection)) {
-        if (lane.bulk != 0) {
-            bulk_stalls_ = std::min(bulk_stalls_ + 1, kMostBulkStalls);
-            transfers_done_at_stall_ = queue_.transfers_done();
-        }
-        host_.log().info("breaking the ", connection.kind(), " connection with queue pair ",
-                         connection.own.number, ", which does not move");
-        close(connection, Ending::broken);
+    uint32_t doublings = lane.bulk == 0 ? 0 : bulk_stalls_;
+    for (const Member* member : connection.members) {
+        doublings = std::max<uint32_t>(doublings, member->stage == Stage::joined ? member->stalls : 0);
     }
+    const uint32_t limit = kStallTicks << doublings;
+    if (++connection.stalled_ticks > limit && holds_others_up(connection) && !awaits_atomic(lane)) {
+        break_stalled(connection);
+    }
+}
+
+// A stopped receiver looks like a slow fabric at first. But it does not answer the next handshake, so if the
+// next connection stalls too, waiting longer is what helps.
+void ConnectedLink::break_stalled(Connection& connection) noexcept {
+    for (Member* member : connection.members) {
+        member->stalls += member->stage == Stage::joined && member->stalls < kMostStallDoublings ? 1 : 0;
+    }
+    if (connection.lane->bulk != 0) {
+        bulk_stalls_ = std::min(bulk_stalls_ + 1, kMostStallDoublings);
+        transfers_done_at_stall_ = queue_.transfers_done();
+    }
+    host_.log().info("breaking the ", connection.kind(), " connection with queue pair ",
+                     connection.own.number, ", which does not move");
+    close(connection, Ending::broken);
 }
 
 // A stopped receiver blocks its connection for as long as it likes, which harms only those who share with it.

@@ -3,7 +3,8 @@ add_executable(link_tests traffic.cpp budgets_test.cpp connections_test.cpp eage
                           host_test.cpp peer_memory_test.cpp recovery_test.cpp sizing_test.cpp trouble_test.cpp
                           ../xrc/node_file_test.cpp ../xrc/trunks_test.cpp
                           inline_test.cpp
-                          refusals_test.cpp)
+                          refusals_test.cpp
+                          ../xrc/stalls_test.cpp)
 target_link_libraries(link_tests PRIVATE test_support trunkline_xrc GTest::gtest_main)
 
 function(add_link_test name filter)
@@ -16,6 +17,7 @@ add_link_test(trunks "Trunks.*:NodeFiles.*")
 add_link_test(budgets "Over/Budgets.*:IncomingBudget.*:Memlock.*")
 add_link_test(inline "Over/Inline.*")
 add_link_test(refusals "Over/Refusals.*")
+add_link_test(stalls "Stalls.*")
 add_link_test(pools "Over/Pools.*:Sizing.*" LABELS long-sanitized)
 add_link_test(eager_buffers "Over/EagerBuffers.*")
 add_link_test(host "Over/NetworkHost.*/xrc_ud:Over/NetworkHost.*/rc")
