@@ -114,7 +114,7 @@ ConnectionTable::Graves ConnectionTable::take_settled(uint32_t tick) noexcept {
         return !connection.accepted || connection.flushed.is_set || tick - connection.closed >= kFlushTicks;
     };
     if (!std::ranges::all_of(graves_, is_settled)) {
-        adapter_.take_events();
+        adapter_.on_event();  // among the events may be the datagram port's, which would not come again
     }
     Graves settled;
     for (auto grave = graves_.begin(); grave != graves_.end();) {

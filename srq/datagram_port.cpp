@@ -137,8 +137,10 @@ void DatagramPort::complete(const ibv_wc& completion) noexcept {
     if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) [[unlikely]] {
         // A failed send stops a UD queue pair's send queue alone, which can be started again.
         network_.host().log().info("a datagram failed: ", ibv_wc_status_str(completion.status));
-        ibv_qp_attr ready{.qp_state = IBV_QPS_RTS};
-        ibv_modify_qp(qp_.get(), &ready, IBV_QP_STATE);
+        if (verbs::resume_ud_qp(qp_.get()) != 0) {
+            // on_event starts it anew, once it has given its receive buffers back.
+            verbs::break_qp(qp_.get());
+        }
     }
     use_room();
 }
@@ -151,9 +153,13 @@ void DatagramPort::on_event() noexcept {
     }
     adapter_.drain();
     const int error = verbs::restart_ud_qp(adapter_.port(), qp_.get(), kQueueKey);
-    network_.host().log().info(
-        "the datagram queue pair has failed, and ",
-        error == 0 ? "runs again" : concat("cannot be started again: ", verbs::error_text(error)));
+    if (error == 0) {
+        network_.host().log().info("the datagram queue pair has failed, and runs again");
+    } else {
+        network_.host().log().warn("the datagram queue pair has failed, and cannot be started again: ",
+                                   verbs::error_text(error));
+        flushed_.is_set = true;  // the next event tries again
+    }
     completed_ = posted_;
     use_room();
 }

@@ -115,6 +115,11 @@ Qp make_ud_qp(const Port& port, const SendQueue& send, const ReceiveQueue& recei
     return error == 0 ? std::move(qp) : Qp::failure(error);
 }
 
+// Unless the state is named, mlx5 goes by the one that it has cached, which is still RTS.
+int resume_ud_qp(ibv_qp* qp) noexcept {
+    return change(qp, {.qp_state = IBV_QPS_RTS, .cur_qp_state = IBV_QPS_SQE}, IBV_QP_CUR_STATE);
+}
+
 int restart_ud_qp(const Port& port, ibv_qp* qp, uint32_t qkey) noexcept {
     const int error = change(qp, {.qp_state = IBV_QPS_RESET}, 0);
     return error != 0 ? error : start_ud_qp(port, qp, qkey);

@@ -45,6 +45,9 @@ struct FarEnd {
 
 // Each of these returns 0 or errno.
 
+// From SQE, where a failed send leaves it, to ready.
+int resume_ud_qp(ibv_qp* qp) noexcept;
+
 // From any state to ready. Its unpolled completions may be dropped.
 int restart_ud_qp(const Port& port, ibv_qp* qp, uint32_t qkey) noexcept;
 

@@ -32,8 +32,8 @@ const char* try_to_deliver(Envelope envelope, const Payload& data) {
     Access access(this_process().id);
     const QpWord word = qp->load();
     rely_on_qp(access, *qp, word);
-    if ((word.state != IBV_QPS_RTR && word.state != IBV_QPS_RTS) || qp->type != IBV_QPT_UD ||
-        !same_port(qp->self, envelope.to) || !has_living_holder(*qp)) {
+    const bool receives = word.state == IBV_QPS_RTR || word.state == IBV_QPS_RTS || word.state == IBV_QPS_SQE;
+    if (!receives || qp->type != IBV_QPT_UD || !same_port(qp->self, envelope.to) || !has_living_holder(*qp)) {
         return "no such UD queue pair is ready on that port";
     }
     if (qp->attributes.qkey != envelope.qkey || !partitions_match(qp->pkey, envelope.pkey)) {
@@ -170,6 +170,9 @@ Outcome send_datagram(Qp& qp, Request& request) {
     Payload data;
     if (const char* objection = gather(qp, request, data)) {
         return {Outcome::kFailed, IBV_WC_LOC_PROT_ERR, objection};
+    }
+    if (home.faults.chance(home.settings.ud_error)) {
+        return {Outcome::kFailed, IBV_WC_LOC_QP_OP_ERR, "ud_error picked it"};
     }
     home.process.census.add(SOFTDEV_DATAGRAMS);
     home.process.census.add(SOFTDEV_SEND_BYTES, data.length());

@@ -41,6 +41,7 @@ constexpr Transition kTransitions[] = {
      {IBV_QP_TIMEOUT | IBV_QP_SQ_PSN | kRequester, kTuning},
      {IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
     {IBV_QPS_RTS, IBV_QPS_RTS, {0, kTuning}, {0, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
+    {IBV_QPS_SQE, IBV_QPS_RTS, {0, 0}, {0, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
 };
 
 int inapplicable_bits(ibv_qp_type type) {
@@ -174,6 +175,11 @@ int modify(Qp& qp, const ibv_qp_attr& given, int mask) {
     if (!masks || ((mask & IBV_QP_CUR_STATE) != 0 && given.cur_qp_state != from)) {
         return home.refuse(EINVAL, kModifyCall, "there is no such change from its present state");
     }
+    // mlx5 picks the firmware's command by the state that it has cached, unless the call names one.
+    if (from == IBV_QPS_SQE && to == IBV_QPS_RTS && (mask & IBV_QP_CUR_STATE) == 0 && !qp.halt_is_known) {
+        return home.refuse(EINVAL, kModifyCall,
+                           "it is in SQE, and neither IBV_QP_CUR_STATE nor a query said so");
+    }
     mask &= ~(IBV_QP_STATE | inapplicable_bits(qp.type()));
     const int missing = masks->required & ~mask;
     const int surplus = mask & ~(masks->required | masks->optional);
@@ -221,8 +227,9 @@ int own::ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask) {
 
 int own::ibv_query_qp(ibv_qp* verbs, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr* creation) {
     const Lock lock;
-    const Qp& qp = qp_of(verbs);
+    Qp& qp = qp_of(verbs);
     const QpWord word = qp.record.load();
+    qp.halt_is_known = word.state == IBV_QPS_SQE;
     *attributes = qp.record.attributes;
     attributes->qp_state = attributes->cur_qp_state = static_cast<ibv_qp_state>(word.state);
     attributes->rq_psn = word.expected_psn;

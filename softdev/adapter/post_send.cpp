@@ -75,7 +75,7 @@ int SendQueue::check(const ibv_send_wr& request, uint32_t ahead) const {
     const ibv_qp_cap& limits = qp_.record.attributes.cap;
     const uint64_t state = qp_.record.load().state;
     const uint64_t operation = operation_flag(request.opcode);
-    if (state != IBV_QPS_RTS && state != IBV_QPS_ERR) {
+    if (state != IBV_QPS_RTS && state != IBV_QPS_SQE && state != IBV_QPS_ERR) {
         return refuse(EINVAL, "the queue pair is not ready to send");
     }
     if ((operation & allowed_operations_) == 0) {

@@ -126,6 +126,18 @@ void Qp::attend() {
     }
 }
 
+void Qp::halt_sends() {
+    halt_is_known = false;
+    for (QpWord seen = record.load(); seen.state == IBV_QPS_RTS; seen = record.load()) {
+        QpWord halted = seen;
+        halted.state = IBV_QPS_SQE;
+        record.replace(seen, halted);
+    }
+    if (sends) {
+        sends->flush();
+    }
+}
+
 void Qp::fail(Cause cause) {
     fail_qp(record, record.load().epoch, cause);
     attend();

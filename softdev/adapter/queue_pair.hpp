@@ -36,6 +36,9 @@ struct Qp : Object, ibv_qp_ex {
     void attend();
     void fail(Cause cause);
 
+    // From RTS to SQE, where it goes on receiving and flushes its sends.
+    void halt_sends();
+
     // After the record has gone back to RESET.
     void forget_traffic();
 
@@ -49,6 +52,7 @@ struct Qp : Object, ibv_qp_ex {
     std::unique_ptr<ReceiveQueue> receives;
     std::unique_ptr<Batch> batch;  // only if it was made with send_ops_flags
     bool signals_all;
+    bool halt_is_known = false;  // a query has shown SQE to the driver, which otherwise believes in RTS
 
 private:
     void raise(ibv_event_type type);

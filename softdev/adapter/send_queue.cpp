@@ -87,7 +87,11 @@ void SendQueue::fail(ibv_wc_status status, const char* reason) {
     qp_.home().explain("request %#llx on queue pair %#x fails with status %d: %s",
                        static_cast<unsigned long long>(pending_[0]->wr_id), qp_.number(), status, reason);
     finish(status);
-    qp_.fail(Cause::kNone);
+    if (qp_.type() == IBV_QPT_UD) {
+        qp_.halt_sends();
+    } else {
+        qp_.fail(Cause::kNone);
+    }
 }
 
 // A responder may take a read's data after it has run a later send or write that has no fence. So now and
@@ -251,7 +255,7 @@ void SendQueue::start() {
     Engine& engine = home.process.engine;
     const size_t backlog = pending_.size() - added;
     home.process.census.add(SOFTDEV_POST_SEND_CALLS);
-    if (qp_.has_failed()) {
+    if (qp_.has_failed() || qp_.record.load().state == IBV_QPS_SQE) {
         flush();
     } else if (!stalled_ && !home.settings.late) {
         engine.cancel(*this);

@@ -84,6 +84,36 @@ TEST_F(Faults, DatagramThatNothingOvertakesStillArrives) {
     side.expect(1);
 }
 
+TEST_F(Faults, FailedDatagramHaltsOnlyTheSendQueue) {
+    Side side;
+    Side other;
+    ibv_qp* qp = side.make_ready_ud_qp();
+    ibv_qp* far = other.make_ready_ud_qp();
+    const Work send{.id = 1, .ah = side.make_ah(other.address_of(far)), .qp_num = far->qp_num};
+    for (const bool names_state : {true, false}) {
+        ASSERT_EQ(softdev_set_faults(nullptr, "ud_error=1"), 0);
+        post(qp, send);
+        side.expect(1, IBV_WC_LOC_QP_OP_ERR);
+        ASSERT_EQ(softdev_set_faults(nullptr, "ud_error=0"), 0);
+        post(qp, send);
+        side.expect(1, IBV_WC_WR_FLUSH_ERR);
+
+        post_receive(qp, 2, side.sge(0, kGrhBytes));
+        post(far, {.id = 3, .ah = other.make_ah(side.address_of(qp)), .qp_num = qp->qp_num});
+        other.expect(3);
+        side.expect(2);
+
+        ibv_qp_attr ready{.qp_state = IBV_QPS_RTS, .cur_qp_state = IBV_QPS_SQE};
+        EXPECT_EQ(ibv_modify_qp(qp, &ready, IBV_QP_STATE), EINVAL);
+        if (!names_state) {
+            EXPECT_EQ(state_of(qp), IBV_QPS_SQE);
+        }
+        ASSERT_EQ(ibv_modify_qp(qp, &ready, IBV_QP_STATE | (names_state ? IBV_QP_CUR_STATE : 0)), 0);
+        post(qp, send);
+        side.expect(1);
+    }
+}
+
 TEST_F(Faults, SeedDecidesWhichDatagramsAreLost) {
     const auto lost_with = [](const std::string& settings) {
         configure("ud_loss=0.1," + settings);

@@ -135,6 +135,16 @@ TEST_P(Recovery, AFailedDatagramQueuePairIsStartedAgain) {
     EXPECT_EQ(sum_of(job, "peers_lost"), 0);
 }
 
+TEST_P(Recovery, DatagramsGoOnAfterAFailedSend) {
+    for (const std::string& links : {GetParam(), GetParam() + ",ud"}) {
+        Layout layout = over(links, 4).with("peer_timeout", "4s");
+        layout.adapter = "ud_error=0.1";
+        Job job(layout);
+        run_flows(job, all_to_all(4), mixed_lengths(2));
+        EXPECT_EQ(sum_of(job, "peers_lost"), 0);
+    }
+}
+
 TEST_P(Recovery, AConnectionThatAlwaysBreaksFailsWithTheCause) {
     Job job(over(GetParam()));
     job.exchange(0, 1);
