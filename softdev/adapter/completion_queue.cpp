@@ -60,6 +60,7 @@ Cq::Cq(Context& owner, QueueRecord& shared, int depth, void* user_context, Chann
     : Object(owner, SOFTDEV_CQS),
       ibv_cq_ex{&owner.context, events, user_context, shared.index, depth},
       channel_(events),
+      charge_(owner.process, cq_bytes(owner.settings, depth)),
       record_(shared),
       ring_(*at<CompletionRing>(shared.ring)) {
     ring_.initialise(depth);
@@ -288,6 +289,9 @@ Cq* create_cq(Context& home, int depth, void* user_context, ibv_comp_channel* ch
     }
     if (vector != 0 || (channel != nullptr && channel->context != &home.context)) {
         return home.refuse_creation(EINVAL, kCall, "the vector or the channel is not this context's");
+    }
+    if (!may_charge(home, cq_bytes(home.settings, depth), kCall)) {
+        return nullptr;
     }
     QueueRecord* record = allocate_queue(home.adapter, home.process.id, CompletionRing::bytes_for(depth));
     if (record == nullptr) {

@@ -3,7 +3,7 @@
 // depth, which is exactly what was asked for. Slots of work queues are freed only by polling.
 #pragma once
 
-#include "softdev/adapter/context.hpp"
+#include "softdev/adapter/queue_charge.hpp"
 #include "softdev/fabric/rings.hpp"
 
 namespace softdev {
@@ -79,6 +79,7 @@ private:
     void publish_count();
 
     Use<Channel> channel_;
+    QueueCharge charge_;
     QueueRecord& record_;
     CompletionRing& ring_;
     std::atomic<uint64_t> next_ticket_{0};

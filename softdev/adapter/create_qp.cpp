@@ -136,11 +136,14 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* given) {
         return home.refuse_creation(ENOMEM, kCreateCall, "the context has max_qp queue pairs");
     }
     wanted.cap.max_inline_data = std::min<uint64_t>(wanted.cap.max_inline_data, home.settings.granted_inline);
-    Qp* qp = build(home, wanted);
+    const bool names_operations = (given->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0;
+    const uint64_t bytes = qp_bytes(wanted, names_operations);
+    Qp* qp = may_charge(home, bytes, kCreateCall) ? build(home, wanted) : nullptr;
     if (qp == nullptr) {
         return nullptr;
     }
-    if (qp->sends && (given->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
+    qp->charge.emplace(home.process, bytes);
+    if (qp->sends && names_operations) {
         install_batch_verbs(*qp);
     }
     given->cap = wanted.cap;

@@ -90,7 +90,10 @@ void Qp::forget_traffic() {
 }
 
 void Qp::raise(ibv_event_type type) {
-    home().raise(*this, {.element = {.qp = &qp_base}, .event_type = type});
+    // Linux gives a handle from ibv_open_qp no event file.
+    if (!opened_) {
+        home().raise(*this, {.element = {.qp = &qp_base}, .event_type = type});
+    }
 }
 
 void Qp::attend() {

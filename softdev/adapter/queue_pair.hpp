@@ -51,6 +51,7 @@ struct Qp : Object, ibv_qp_ex {
     std::optional<SendQueue> sends;
     std::unique_ptr<ReceiveQueue> receives;
     std::unique_ptr<Batch> batch;  // only if it was made with send_ops_flags
+    std::optional<QueueCharge> charge;
     bool signals_all;
     bool halt_is_known = false;  // a query has shown SQE to the driver, which otherwise believes in RTS
 

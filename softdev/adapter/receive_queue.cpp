@@ -21,6 +21,9 @@ ibv_srq* create_srq(Context& home, ibv_srq_init_attr_ex attributes, ibv_srq_attr
     // One less than a power of two, as on mlx5 and rxe.
     size.max_wr = std::min<uint64_t>(std::bit_ceil(size.max_wr + 1) - 1, home.settings.max_srq_wr);
     size.max_sge = std::max(size.max_sge, 1U);
+    if (!may_charge(home, srq_bytes(home.settings, size), kCall)) {
+        return nullptr;
+    }
     QueueRecord* record =
         allocate_queue(home.adapter, home.process.id, ReceiveRing::bytes_for(size.max_wr, size.max_sge));
     if (record == nullptr) {
@@ -170,6 +173,7 @@ Srq::Srq(Context& owner, QueueRecord& record, const ibv_srq_init_attr_ex& attrib
       protection(static_cast<Pd*>(attributes.pd)),
       domain(static_cast<Xrcd*>(attributes.xrcd)),
       cq(attributes.cq == nullptr ? nullptr : &cq_of(attributes.cq)),
+      charge(owner.process, srq_bytes(owner.settings, attributes.attr)),
       queue(owner, record, attributes.attr.max_wr, attributes.attr.max_sge, this) {}
 
 void install_receive_verbs(Context& context) {

@@ -53,6 +53,7 @@ struct Srq : Object, ibv_srq {
     Use<Pd> protection;
     Use<Xrcd> domain;  // these two are null unless it is an XRC SRQ
     Use<Cq> cq;
+    QueueCharge charge;
     ReceiveQueue queue;
 };
 

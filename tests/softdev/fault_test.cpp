@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <set>
 
@@ -245,11 +246,38 @@ TEST_F(Faults, MaxQpIsNotAdvertised) {
     side.make_qp(third);
 }
 
+// What a side has pinned at first: its buffer, and the ring of its completion queue.
+uint64_t pinned_by(const Side& side) {
+    const uint64_t ring = 64 * std::bit_ceil<uint64_t>(side.cq->cqe + 1);
+    return process_census().live[SOFTDEV_REGISTERED_BYTES] + std::max<uint64_t>(ring, getpagesize());
+}
+
+TEST_F(Faults, MemlockCountsQueues) {
+    constexpr uint64_t kRing = 64 << 10;
+    Side side;
+    const uint64_t registered = process_census().live[SOFTDEV_REGISTERED_BYTES];
+    ASSERT_EQ(softdev_set_faults(nullptr, ("memlock=" + std::to_string(pinned_by(side) + kRing)).c_str()), 0);
+    ibv_qp_init_attr sender{
+        .send_cq = side.cq, .recv_cq = side.cq, .cap = {256, 0, 1, 0, 0}, .qp_type = IBV_QPT_RC};
+    const std::function<const void*()> makers[] = {[&] { return side.make_cq(1023); },
+                                                   [&] { return side.make_srq(1023); },
+                                                   [&] { return side.make_qp(sender); }};
+    for (const auto& make : makers) {
+        const void* queue = make();
+        EXPECT_EQ(process_census().live[SOFTDEV_REGISTERED_BYTES], registered);
+        EXPECT_EQ(ibv_reg_mr(side.pd, side.bytes(0), 1, 0), nullptr);
+        for (const auto& another : makers) {
+            EXPECT_THROW(another(), Failure);
+        }
+        side.destroy(queue);
+    }
+}
+
 TEST_F(Faults, MemlockCountsPagesOfEachRegistration) {
     Side side;
     const uint64_t one = process_census().live[SOFTDEV_REGISTERED_BYTES];
     EXPECT_EQ(one, kBufferBytes + (side.address(0) % getpagesize() == 0 ? 0 : getpagesize()));
-    ASSERT_EQ(softdev_set_faults(side.context, ("memlock=" + std::to_string(2 * one)).c_str()), 0);
+    ASSERT_EQ(softdev_set_faults(nullptr, ("memlock=" + std::to_string(pinned_by(side) + one)).c_str()), 0);
     ibv_mr* second = side.make_mr(0);
     EXPECT_EQ(ibv_reg_mr(side.pd, side.bytes(0), 1, 0), nullptr);
     EXPECT_EQ(errno, ENOMEM);

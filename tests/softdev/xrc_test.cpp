@@ -11,7 +11,7 @@ constexpr uint32_t kLength = 100;
 // Three processes of the host "far" share a domain, and this one has one connection to them.
 class Xrc : public Adapter {
 protected:
-    enum class Order { kMakeTarget, kOpenTarget, kCheckMessage, kAwaitAccessError };
+    enum class Order { kMakeTarget, kOpenTarget, kCheckMessage, kAwaitAccessError, kExpectNoEvent };
 
     void start(const Tuning& tuning) {
         for (int count = 0; count < 3; ++count) {
@@ -46,6 +46,9 @@ protected:
                 side.expect(1);
                 side.expect_filled(0, kLength, number_of(srq));
                 post_receive(srq, 1, side.sge(0, kLength));
+                line.signal();
+            } else if (order == Order::kExpectNoEvent) {
+                require(!side.find_event({IBV_EVENT_QP_ACCESS_ERR}, false), "an opened handle got an event");
                 line.signal();
             } else {
                 side.expect_event(IBV_EVENT_QP_ACCESS_ERR);
@@ -121,7 +124,7 @@ TEST_F(Xrc, MessageToDeadProcessBreaksTheConnectionForAll) {
     EXPECT_EQ(send_to(2), IBV_WC_REM_INV_REQ_ERR);
     EXPECT_EQ(send_to(1), IBV_WC_WR_FLUSH_ERR);
     order(0, Order::kAwaitAccessError);
-    order(1, Order::kAwaitAccessError);
+    order(1, Order::kExpectNoEvent);
 }
 
 TEST_F(Xrc, StoppedProcessIsStillReached) {

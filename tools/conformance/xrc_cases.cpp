@@ -177,17 +177,15 @@ void srq_destroyed(const Target& target) {
     await_state(trunk.first.handle, IBV_QPS_ERR);
 }
 
-void events_reach_every_handle(const Target& target) {
+void events_reach_only_the_maker(const Target& target) {
     Trunk trunk(target);
     trunk.open_second();
     const uint32_t number = number_of(trunk.second.srq);
     require_success(trunk.second.destroy(trunk.second.srq), "ibv_destroy_srq");
     trunk.expect_invalid_srq(number);
-    for (const Receiver* receiver : {&trunk.first, &trunk.second}) {
-        require(
-            receiver->expect_event(IBV_EVENT_QP_ACCESS_ERR).element.qp->qp_num == trunk.first.handle->qp_num,
+    require(trunk.first.expect_event(IBV_EVENT_QP_ACCESS_ERR).element.qp == trunk.first.handle,
             "the event names another target");
-    }
+    require(!trunk.second.find_event({IBV_EVENT_QP_ACCESS_ERR}, false), "an opened handle got the event");
 }
 
 void domains_are_separate(const Target& target) {
@@ -224,7 +222,7 @@ std::vector<Case> xrc_cases() {
             {"xrc.target_outlives_its_maker", Weight::kReliedOn, target_outlives_its_maker},
             {"xrc.target_goes_with_its_last_handle", Weight::kReliedOn, target_goes_with_its_last_handle},
             {"xrc.srq_destroyed", Weight::kReliedOn, srq_destroyed},
-            {"xrc.events_reach_every_handle", Weight::kDescriptive, events_reach_every_handle},
+            {"xrc.events_reach_only_the_maker", Weight::kDescriptive, events_reach_only_the_maker},
             {"xrc.domains_are_separate", Weight::kReliedOn, domains_are_separate},
             {"xrc.message_too_long", Weight::kDescriptive, message_too_long}};
 }
