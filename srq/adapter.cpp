@@ -12,7 +12,7 @@ DeviceLimits limits_of(const verbs::Port& port) noexcept {
             .qp_depth = device.max_qp_depth,
             .srq_depth = device.max_srq_depth,
             .cq_depth = device.max_cq_depth,
-            .takes_notices = device.links.has(LinkKind::ud) && device.max_inline >= sizeof(network::Notice)};
+            .takes_notices = device.links.has(LinkKind::ud)};
 }
 
 verbs::MemoryUse memory_use(PinUse use) noexcept {

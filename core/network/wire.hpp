@@ -109,7 +109,7 @@ struct Signal {
     os::Life life = os::Life::alive;
 
     // request: how much traffic waits for it, or 0 if the sender has no other way. release: 1 if it was cut
-    // off.
+    // off. unable: 1 if the cause may pass.
     uint8_t weight = 0;
 
     uint32_t epoch = 0;

@@ -42,3 +42,4 @@ add_test(NAME links.rxe COMMAND ${rig} -- $<TARGET_FILE:rxe_link_tests>)
 add_test(NAME links.get_under_loss COMMAND ${rig} --guests 2 --loss 1 --
                                            ${CMAKE_CURRENT_SOURCE_DIR}/get_under_loss $<TARGET_FILE:timed_get>)
 set_tests_properties(links.rxe links.get_under_loss PROPERTIES LABELS "rig;full" TIMEOUT 900 PROCESSORS 2)
+add_link_test(eager_buffers.no_inline "Over/EagerBuffers.*" ENVIRONMENT TRUNKLINE_SOFTDEV=profile=no-inline)
