@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "softdev/adapter/device.hpp"
+#include "softdev/adapter/fork.hpp"
 #include "softdev/mlx5/doorbells.hpp"
 
 using namespace softdev;
@@ -82,7 +83,20 @@ SOFTDEV_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
     return context;
 }
 
-// libibverbs would ask the kernel through netlink, which the mlx5 front end does not have.
+SOFTDEV_EXPORT int ibv_fork_init() {
+    const int error = choose<own::ibv_fork_init>("ibv_fork_init")();
+    if (error == 0 && uses_mlx5()) {
+        const Lock lock;
+        note_fork_protection();
+    }
+    return error;
+}
+
+// libibverbs asks the kernel through netlink, which the mlx5 front end does not have. It takes that for a
+// kernel that does not copy.
 SOFTDEV_EXPORT ibv_fork_status ibv_is_fork_initialized() {
-    return own::ibv_is_fork_initialized();
+    if (settings_now().copy_on_fork) {
+        return IBV_FORK_UNNEEDED;
+    }
+    return choose<own::ibv_is_fork_initialized>("ibv_is_fork_initialized")();
 }

@@ -88,6 +88,14 @@ void Census::note_path(softdev_object kind, uint16_t pkey, const ibv_ah_attr& ad
     paths_.push_back(seen);
 }
 
+uint64_t Census::registrations_with(unsigned access) const {
+    uint64_t total = 0;
+    for (const auto& [flags, count] : registrations_) {
+        total += (flags & access) == access ? count : 0;
+    }
+    return total;
+}
+
 softdev_census Census::of_process() const {
     softdev_census census{};
     std::copy(std::begin(record_->live), std::end(record_->live), census.live);

@@ -2,6 +2,7 @@
 // Needs the adapter's lock.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ public:
     void note_path(softdev_object kind, uint16_t pkey, const ibv_ah_attr& address);
     const std::vector<softdev_path>& paths() const { return paths_; }
 
+    void note_registration(unsigned access) { ++registrations_[access]; }
+    uint64_t registrations_with(unsigned access) const;
+
     softdev_census of_process() const;
     static softdev_census of_fabric();
     void reset_peaks();
@@ -35,6 +39,7 @@ private:
     ProcessRecord* record_ = nullptr;
     uint64_t peak_[SOFTDEV_OBJECT_KINDS] = {};
     std::vector<softdev_path> paths_;
+    std::map<unsigned, uint64_t> registrations_;  // by access flags
 };
 
 }  // namespace softdev

@@ -50,6 +50,9 @@ Context::Context(Device& opened, const Settings& chosen)
     install_qp_verbs(*this);
     install_send_verbs(*this);
 
+    for (PortRecord& each : adapter.ports) {
+        each.routable_gid = settings.gid_index;
+    }
     process_record(process.id).hosts.set(opened.host);
     process.contexts.push_back(this);
 
@@ -130,6 +133,10 @@ void Context::attend(uint32_t reasons) {
             queue->attend();
         }
     }
+
+    if ((reasons & kPorts) != 0) {
+        port_watch_.raise_events(*this);
+    }
 }
 
 }  // namespace softdev
@@ -148,7 +155,9 @@ int own::ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
     if (!next) {
         return -1;
     }
-    ++next->object->unacknowledged_events;
+    if (next->object != nullptr) {
+        ++next->object->unacknowledged_events;
+    }
     *event = next->event;
     return 0;
 }

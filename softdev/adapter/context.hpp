@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "softdev/adapter/event_queue.hpp"
+#include "softdev/adapter/port_changes.hpp"
 #include "softdev/adapter/topology.hpp"
 #include "softdev/adapter/verbs.hpp"
 
@@ -64,7 +65,7 @@ private:
 
 struct AsyncEvent {
     ibv_async_event event;
-    Object* object;
+    Object* object;  // null for a port's
 };
 
 struct Context : verbs_context {
@@ -118,6 +119,7 @@ struct Context : verbs_context {
     bool may_see_closed_targets = false;
 
 private:
+    PortWatch port_watch_{adapter};
     std::map<uint64_t, std::unique_ptr<Object>> objects_;  // by serial number, and so by age
 };
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "softdev/adapter/hostname.hpp"
+#include "softdev/adapter/port_changes.hpp"
 #include "softdev/adapter/queue_pair.hpp"
 #include "softdev/fabric/reaper.hpp"
 
@@ -45,6 +46,19 @@ int with_census(Action action) {
     reap_the_dead(this_process().id);
     action(this_process().census);
     return 0;
+}
+
+template <typename Action>
+int with_host(const char* name, Action action) {
+    const Lock lock;
+    if (const int error = check_host_name(name == nullptr ? "" : name)) {
+        return error;
+    }
+    if (const int error = report(ENODEV, attach())) {
+        return error;
+    }
+    const uint32_t host = find_or_add_host(name);
+    return host == kMaxHosts ? report(ENOSPC, "the fabric has no room for another host") : action(host);
 }
 
 }  // namespace
@@ -109,19 +123,26 @@ SOFTDEV_EXPORT int softdev_break_qps(ibv_context* context, uint32_t qp_num) {
 }
 
 SOFTDEV_EXPORT int softdev_silence_host(const char* name, int silent) {
-    const Lock lock;
-    if (const int error = check_host_name(name == nullptr ? "" : name)) {
-        return error;
+    return with_host(name, [&](uint32_t host) {
+        find_host(host)->silent = silent != 0;
+        return 0;
+    });
+}
+
+SOFTDEV_EXPORT int softdev_change_port(const char* host, unsigned adapter, unsigned port,
+                                       softdev_port_change change, unsigned index, unsigned value) {
+    if (adapter >= kAdaptersPerHost || port < 1 || port > kPortsPerAdapter) {
+        return report(EINVAL, "a host has the adapters 0 and 1, and each has the ports 1 and 2");
     }
-    if (const int error = report(ENODEV, attach())) {
-        return error;
-    }
-    HostRecord* host = find_host(find_or_add_host(name));
-    if (host == nullptr) {
-        return report(ENOSPC, "the fabric has no room for another host");
-    }
-    host->silent = silent != 0;
-    return 0;
+    return with_host(host, [&](uint32_t number) {
+        return report(EINVAL, change_port(number, adapter, port, {change, index, value}));
+    });
+}
+
+SOFTDEV_EXPORT uint64_t softdev_registrations_with(unsigned access) {
+    uint64_t count = 0;
+    with_census([&](const Census& census) { count = census.registrations_with(access); });
+    return count;
 }
 
 SOFTDEV_EXPORT int softdev_process_census(softdev_census* result) {

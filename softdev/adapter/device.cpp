@@ -128,12 +128,3 @@ int own::ibv_close_device(ibv_context* context) {
     }
     return 0;
 }
-
-// Copies go by virtual address, so a fork cannot move registered memory from under them.
-int own::ibv_fork_init() {
-    return 0;
-}
-
-ibv_fork_status own::ibv_is_fork_initialized() {
-    return IBV_FORK_UNNEEDED;
-}

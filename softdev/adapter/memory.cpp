@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "softdev/adapter/fork.hpp"
 #include "softdev/fabric/records.hpp"
 
 namespace softdev {
@@ -72,8 +73,11 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
     if (!home.may_create(kRegisterCall)) {
         return nullptr;
     }
-    access &= ~IBV_ACCESS_OPTIONAL_RANGE;
-    if ((access & IBV_ACCESS_ON_DEMAND) != 0) {
+    note_pinning();
+    const unsigned asked = access;
+    const bool on_demand = (access & IBV_ACCESS_ON_DEMAND) != 0;
+    access &= ~IBV_ACCESS_OPTIONAL_RANGE & ~IBV_ACCESS_ON_DEMAND;
+    if (on_demand && !home.settings.odp) {
         return home.refuse_creation(EOPNOTSUPP, kRegisterCall, "the device has no on-demand paging");
     }
     if ((access & ~kKnownAccess) != 0) {
@@ -89,12 +93,13 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
     if ((iova - reinterpret_cast<uintptr_t>(address)) % getpagesize() != 0) {
         return home.refuse_creation(EINVAL, kRegisterCall, "the iova and the address differ within a page");
     }
-    const Pages pages = pages_around(address, length);
+    const Pages pages = on_demand ? Pages{} : pages_around(address, length);
     const auto over_limit = [&] {
-        return home.process.census.live(SOFTDEV_REGISTERED_BYTES) + home.process.queue_bytes + pages.bytes >
-               home.settings.memlock;
+        return !on_demand &&
+               home.process.census.live(SOFTDEV_REGISTERED_BYTES) + home.process.queue_bytes + pages.bytes >
+                   home.settings.memlock;
     };
-    if (!over_limit()) {
+    if (!on_demand && !over_limit()) {
         // This can take long, and may wait for a userfaultfd thread of the program.
         lock.unlock();
         const bool pinned =
@@ -117,6 +122,7 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
     record->iova = (access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : iova;
     record->address = reinterpret_cast<uintptr_t>(address);
     record->length = length;
+    home.process.census.note_registration(asked);
     return home.create<Mr>(pd, *record, pages.bytes);
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "softdev/adapter/fork.hpp"
 #include "softdev/adapter/queue_pair.hpp"
 #include "softdev/fabric/access.hpp"
 
@@ -28,6 +29,7 @@ void before_fork() {
 }
 
 void after_fork_in_parent() {
+    lose_unprotected_queues();
     adapter_mutex.unlock();
 }
 

@@ -59,6 +59,13 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
     device.orig_attr = describe_device(context_of(context));
     device.device_cap_flags_ex = device.orig_attr.device_cap_flags;
     device.phys_port_cnt_ex = device.orig_attr.phys_port_cnt;
+    if (context_of(context).settings.odp) {
+        constexpr uint32_t kOperations = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+                                         IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV;
+        device.odp_caps.general_caps = IBV_ODP_SUPPORT;
+        device.odp_caps.per_transport_caps.rc_odp_caps = kOperations | IBV_ODP_SUPPORT_RECV;
+        device.xrc_odp_caps = context_of(context).settings.xrc ? kOperations : 0;
+    }
     copy_out(device, result, size);
     return 0;
 }
@@ -88,7 +95,7 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* result, size
         attributes.flags = IBV_QPF_GRH_REQUIRED;
     } else {
         attributes.link_layer = IBV_LINK_LAYER_INFINIBAND;
-        attributes.sm_lid = port.is_up() ? 1 : 0;
+        attributes.sm_lid = port.is_up() ? port.manager_lid() : 0;
     }
     copy_out(attributes, result, size);
     return 0;

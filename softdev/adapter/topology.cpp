@@ -16,10 +16,16 @@ constexpr uint32_t kIpv4Network = 10U << 24;  // 10.RAIL.HOST.HOST, where a rail
 constexpr uint16_t kFullMember = 0x8000;
 constexpr uint16_t kDefaultPkey = 0xffff;
 constexpr uint16_t kOtherPkeys[] = {0x8001, 0x8002, 0x0003};
+constexpr uint16_t kTenantPkeys[2][3] = {{0x8001, 0x8002, 0x0003}, {0x0003, 0x8001, 0x8002}};
+constexpr uint32_t kSecondLid = kMaxHosts * kPortsPerHost;  // how far above a port's first
 constexpr uint32_t kFlowLabelMask = (1U << 20) - 1;
 constexpr uint8_t kMaxServiceLevel = 15;
 constexpr uint8_t kNextHeaderIb = 0x1b;
 constexpr size_t kIpv4HeaderOffset = sizeof(ibv_grh) - sizeof(iphdr);
+
+uint32_t adapter_of(uint32_t port) {
+    return port % kPortsPerHost / kPortsPerAdapter;
+}
 
 ibv_gid make_gid(uint64_t prefix, uint64_t interface) {
     ibv_gid gid{};
@@ -72,6 +78,39 @@ uint16_t internet_checksum(const iphdr& header) {
     return static_cast<uint16_t>(~(sum + (sum >> 16)));
 }
 
+PortRecord* find_port(uint32_t port) {
+    HostRecord* host = find_host(port / kPortsPerHost);
+    return host == nullptr ? nullptr : &host->adapters[adapter_of(port)].ports[port % kPortsPerAdapter];
+}
+
+uint16_t lid_of(uint32_t port, const PortRecord& record) {
+    return port + 1 + record.news[kLidNews] % 2 * kSecondLid;
+}
+
+bool is_current(Route route) {
+    const PortRecord* record = find_port(route.port_id);
+    return record != nullptr && (route.lid == 0 || route.lid == lid_of(route.port_id, *record)) &&
+           (route.far_gids & record->removed_gids) == 0;
+}
+
+// Whether or not it has been removed since.
+std::optional<ibv_gid_entry> configured_gid(const Port& port, uint32_t index) {
+    const Settings& settings = port.settings;
+    ibv_gid_entry entry{link_local_gid(port.id), index, port.id % kPortsPerAdapter + 1, IBV_GID_TYPE_IB, 0};
+    if (!settings.roce) {
+        return index == 0 ? std::optional(entry) : std::nullopt;
+    }
+    // As on mlx5: each address as version 1 and then as version 2, the link-local one first.
+    const bool routable = index == settings.gid_index;
+    if (routable || (index >= 2 && index + 1 == settings.gid_index)) {
+        entry.gid = routable_gid(port.id);
+    } else if (index >= 2) {
+        return std::nullopt;
+    }
+    entry.gid_type = routable || index == 1 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
+    return entry;
+}
+
 }  // namespace
 
 uint64_t guid_of(uint32_t port) {
@@ -83,30 +122,40 @@ std::array<uint8_t, ETHERNET_LL_SIZE> mac_address(const ibv_gid& gid) {
     return {guid[0], guid[1], guid[4], guid[5], guid[6], guid[7]};
 }
 
+PortRecord& Port::record() const {
+    return *find_port(id);
+}
+
+uint16_t Port::lid() const {
+    return settings.roce ? 0 : lid_of(id, record());
+}
+
+uint16_t Port::manager_lid() const {
+    if (const uint16_t changed = record().manager_lid; changed != 0) {
+        return changed;
+    }
+    return 1 + (settings.split_fabrics ? adapter_of(id) * kPortsPerAdapter : 0);
+}
+
 std::optional<ibv_gid_entry> Port::gid(uint32_t index) const {
-    ibv_gid_entry entry{link_local_gid(id), index, id % kPortsPerAdapter + 1, IBV_GID_TYPE_IB, 0};
-    if (!settings.roce) {
-        return index == 0 ? std::optional(entry) : std::nullopt;
-    }
-    // As on mlx5: each address as version 1 and then as version 2, the link-local one first.
-    const bool routable = index == settings.gid_index;
-    if (routable || (index >= 2 && index + 1 == settings.gid_index)) {
-        entry.gid = routable_gid(id);
-    } else if (index >= 2) {
-        return std::nullopt;
-    }
-    entry.gid_type = routable || index == 1 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
-    return entry;
+    const bool removed = index < kGidTableLength && (record().removed_gids >> index & 1) != 0;
+    return removed ? std::nullopt : configured_gid(*this, index);
 }
 
 uint16_t Port::pkey(uint32_t index) const {
+    if (index < kPkeyTableLength && record().pkeys[index] != 0) {
+        return static_cast<uint16_t>(record().pkeys[index]);
+    }
+    const bool limited_first = settings.limited_first && !settings.roce;
     if (index == 0) {
-        return kDefaultPkey;
+        return limited_first ? kDefaultPkey & ~kFullMember : kDefaultPkey;
     }
     if (!settings.partitions || settings.roce || index > std::size(kOtherPkeys)) {
-        return 0;
+        return limited_first && index == 1 ? kOtherPkeys[0] : 0;
     }
-    return kOtherPkeys[(index - 1 + id / kPortsPerHost) % std::size(kOtherPkeys)];
+    const uint32_t host = id / kPortsPerHost;
+    return limited_first ? kTenantPkeys[host % std::size(kTenantPkeys)][index - 1]
+                         : kOtherPkeys[(index - 1 + host) % std::size(kOtherPkeys)];
 }
 
 const char* Port::objection_to(const ibv_ah_attr& address) const {
@@ -124,19 +173,30 @@ const char* Port::objection_to(const ibv_ah_attr& address) const {
 
 Route Port::route_to(const ibv_ah_attr& address) const {
     const uint32_t by_gid = address.is_global ? port_with_gid(address.grh.dgid) : kNoPort;
+    const uint32_t own_index = address.grh.sgid_index;
+    Route route{.port_id = kNoPort, .roce = settings.roce};
+    if (address.is_global) {
+        route.own_gids = route.far_gids = 1U << own_index;
+    }
     if (!settings.roce) {
-        const uint32_t by_lid = address.dlid - 1U;
-        return {!address.is_global || by_gid == by_lid ? by_lid : kNoPort, false};
+        const uint32_t by_lid = address.dlid == 0 ? kNoPort : (address.dlid - 1U) % kSecondLid;
+        route.port_id = !address.is_global || by_gid == by_lid ? by_lid : kNoPort;
+        route.lid = address.dlid;
+        return route;
     }
     // Between hosts, only RoCE v2 with the IPv4 address gets across.
-    const bool crosses = address.grh.sgid_index == settings.gid_index;
-    const bool same_family = is_ipv4(gid(address.grh.sgid_index)->gid) == is_ipv4(address.grh.dgid);
+    const bool crosses = own_index == settings.gid_index;
+    const bool same_family = is_ipv4(configured_gid(*this, own_index)->gid) == is_ipv4(address.grh.dgid);
     const bool same_host = by_gid / kPortsPerHost == id / kPortsPerHost;
-    return {same_family && (crosses || same_host) ? by_gid : kNoPort, true};
+    route.port_id = same_family && (crosses || same_host) ? by_gid : kNoPort;
+    if (const PortRecord* far = find_port(route.port_id); far != nullptr && crosses) {
+        route.far_gids = 1U << far->routable_gid;
+    }
+    return route;
 }
 
 ibv_grh Port::header_for(const ibv_ah_attr& address) const {
-    const ibv_gid_entry source = *gid(address.grh.sgid_index);
+    const ibv_gid_entry source = *configured_gid(*this, address.grh.sgid_index);
     ibv_grh header{};
     if (source.gid_type == IBV_GID_TYPE_ROCE_V2 && is_ipv4(source.gid)) {
         iphdr ip{};
@@ -192,7 +252,19 @@ AdapterRecord* adapter_reached(Route from, Route to) {
     if (source != destination && (source->silent || destination->silent)) {
         return nullptr;
     }
-    return &destination->adapters[to.port_id % kPortsPerHost / kPortsPerAdapter];
+    if (from.split_fabrics && adapter_of(from.port_id) != adapter_of(to.port_id)) {
+        return nullptr;
+    }
+    const PortRecord& own = *find_port(from.port_id);
+    if (own.is_down() || (own.removed_gids & to.own_gids) != 0 || find_port(to.port_id)->is_down() ||
+        !is_current(to)) {
+        return nullptr;
+    }
+    return &destination->adapters[adapter_of(to.port_id)];
+}
+
+bool same_port(Route one, Route other) {
+    return one.port_id == other.port_id && one.roce == other.roce && is_current(one) && is_current(other);
 }
 
 bool partitions_match(uint16_t one, uint16_t other) {

@@ -12,14 +12,16 @@ namespace softdev {
 
 inline constexpr uint32_t kNoPort = UINT32_MAX;
 inline constexpr uint32_t kPortsPerHost = kAdaptersPerHost * kPortsPerAdapter;
-inline constexpr uint16_t kPkeyTableLength = 8;
 
 struct Port {
     const Settings& settings;
     uint32_t id;
 
-    uint16_t lid() const { return settings.roce ? 0 : id + 1; }
-    bool is_up() const { return id % kPortsPerAdapter + 1 != settings.down_port; }
+    PortRecord& record() const;
+    uint16_t lid() const;
+    uint16_t manager_lid() const;
+    bool has_cable() const { return id % kPortsPerAdapter + 1 != settings.down_port; }
+    bool is_up() const { return has_cable() && !record().is_down(); }
     std::optional<ibv_gid_entry> gid(uint32_t index) const;
     uint16_t pkey(uint32_t index) const;
     uint16_t pkey_table_length() const { return settings.roce ? 1 : kPkeyTableLength; }
@@ -27,7 +29,7 @@ struct Port {
     // What ibv_create_ah or ibv_modify_qp would hold against this address; null if nothing.
     const char* objection_to(const ibv_ah_attr& address) const;
 
-    Route self() const { return {is_up() ? id : kNoPort, settings.roce}; }
+    Route self() const { return {has_cable() ? id : kNoPort, settings.roce, settings.split_fabrics}; }
     Route route_to(const ibv_ah_attr& address) const;
 
     // The 40 bytes in front of a datagram that was sent from here with a global route.
@@ -44,12 +46,12 @@ uint64_t guid_of(uint32_t port);
 // What neighbour discovery answers for a RoCE GID.
 std::array<uint8_t, ETHERNET_LL_SIZE> mac_address(const ibv_gid& gid);
 
-// The adapter that a packet would reach; null if a port is missing or a host is silent.
+// The adapter that a packet would reach; null if a port is missing or down, an address has gone, the
+// two are on separate fabrics, or a host is silent.
 AdapterRecord* adapter_reached(Route from, Route to);
 
-inline bool same_port(Route one, Route other) {
-    return one.port_id == other.port_id && one.roce == other.roce;
-}
+// Not if either names the port by an address that it has lost.
+bool same_port(Route one, Route other);
 
 // Two limited members cannot talk to each other.
 bool partitions_match(uint16_t one, uint16_t other);

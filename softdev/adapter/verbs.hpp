@@ -16,7 +16,6 @@
     VERB(int, ibv_get_device_index, (ibv_device* device), (device)) \
     VERB(__be64, ibv_get_device_guid, (ibv_device* device), (device)) \
     VERB(int, ibv_close_device, (ibv_context* context), (context)) \
-    VERB(int, ibv_fork_init, (), ()) \
     VERB(int, ibv_get_async_event, (ibv_context* context, ibv_async_event* event), (context, event)) \
     VERB(void, ibv_ack_async_event, (ibv_async_event* event), (event)) \
     VERB(int, ibv_query_device, (ibv_context* context, ibv_device_attr* found), (context, found)) \
@@ -103,6 +102,7 @@ SOFTDEV_VERBS(SOFTDEV_DECLARE)
 // These are exported by hand, since the mlx5 front end adds to them.
 ibv_device** ibv_get_device_list(int* count);
 ibv_context* ibv_open_device(ibv_device* device);
+int ibv_fork_init();
 ibv_fork_status ibv_is_fork_initialized();
 
 }  // namespace softdev::own

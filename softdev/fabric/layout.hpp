@@ -28,6 +28,7 @@ inline constexpr uint32_t kMaxProcesses = 1024;
 inline constexpr uint32_t kMaxHosts = 4096;
 inline constexpr uint32_t kAdaptersPerHost = 2;
 inline constexpr uint32_t kPortsPerAdapter = 2;
+inline constexpr uint16_t kPkeyTableLength = 8;
 inline constexpr size_t kHostNameBytes = 64;
 inline constexpr uint32_t kRecordsPerChunk = 64;
 inline constexpr uint32_t kRecordsPerTable = 1U << 18;
@@ -123,6 +124,12 @@ struct QpWord {
 struct Route {
     uint32_t port_id;  // see topology.hpp; kNoPort if nothing answers there
     bool roce;
+    bool split_fabrics;  // of the sender: it reaches only the same adapter of each host
+
+    // By which addresses, since a port may lose them while queue pairs and address handles still name them.
+    uint16_t lid;       // 0 for none
+    uint16_t own_gids;  // a bit for the index in the sender's table, or 0
+    uint16_t far_gids;  // likewise in the receiver's
 };
 
 struct QpRecord : Record {
@@ -146,6 +153,23 @@ struct QpRecord : Record {
     }
 };
 
+enum PortNews { kLinkNews, kLidNews, kManagerNews, kGidNews, kPkeyNews, kPortNewsKinds };
+
+// What softdev_change_port has done to a port. Zeros leave it as the settings describe it.
+struct PortRecord {
+    static constexpr uint32_t kPkeyIsSet = 1U << 16;
+
+    // How often each has changed. An odd count means that the link is down, or that the LID is its second.
+    std::atomic<uint32_t> news[kPortNewsKinds];
+    std::atomic<uint16_t> manager_lid;
+    std::atomic<uint16_t> removed_gids;  // by index
+    std::atomic<uint32_t> pkeys[kPkeyTableLength];
+
+    std::atomic<uint8_t> routable_gid;  // its index, from the settings of whoever opened the port last
+
+    bool is_down() const { return news[kLinkNews] % 2 != 0; }
+};
+
 // Numbers are an adapter's own, so the same one means different things on different hosts.
 struct AdapterRecord {
     alignas(kGrain) std::atomic<uint64_t> atomic_turn;
@@ -153,6 +177,7 @@ struct AdapterRecord {
     Table<QueueRecord> queues;
     Table<RegionRecord> regions;
     Table<DomainRecord> domains;
+    PortRecord ports[kPortsPerAdapter];
 };
 
 struct HostRecord {
@@ -186,7 +211,7 @@ struct alignas(kGrain) AccessRecord {
 };
 
 // Reasons for a process to look at its objects.
-enum Attention : uint32_t { kCompletions = 1, kQpStates = 2, kSrqLimits = 4 };
+enum Attention : uint32_t { kCompletions = 1, kQpStates = 2, kSrqLimits = 4, kPorts = 8 };
 
 struct alignas(kGrain) ProcessRecord {
     // A robust mutex that the engine thread holds for life. Nobody waits for it: the kernel's mark on it

@@ -109,6 +109,10 @@ void Tree::add_adapter(const Settings& settings, Device& device) {
     for (uint32_t number = 1; number <= settings.ports; ++number) {
         add_port(printed("%s/ports/%u", adapter.c_str(), number),
                  {settings, port_id(device.host, device.adapter, number)});
+        if (settings.traffic_class != kUnlimited) {
+            texts_[adapter + printed("/tc/%u/traffic_class", number)] =
+                "Global tclass=" + std::to_string(settings.traffic_class);
+        }
     }
 }
 

@@ -118,6 +118,71 @@ TEST_F(Profiles, TwoAdaptersHaveTwoDomains) {
     EXPECT_THROW(Side(), Failure);
 }
 
+TEST_F(Profiles, SeparateFabricsShareTheirPrefixAndNoTraffic) {
+    configure("profile=two-fabrics");
+    HostSide first("one", Target{"softdev0"});
+    HostSide second("one", Target{"softdev1"});
+    HostSide far_second("two", Target{"softdev1"});
+    EXPECT_NE(first.port.sm_lid, second.port.sm_lid);
+    EXPECT_EQ(second.port.sm_lid, far_second.port.sm_lid);
+    EXPECT_EQ(write_between(second, far_second), IBV_WC_SUCCESS);
+    EXPECT_EQ(write_between(first, far_second), IBV_WC_RETRY_EXC_ERR);
+    EXPECT_EQ(write_between(first, second), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST_F(Profiles, TrafficAndEventsFollowAChangedPort) {
+    for (const bool roce : {false, true}) {
+        configure(roce ? "profile=roce" : "");
+        HostSide changed("changing");
+        HostSide other("other");
+        const auto works_after = [&](softdev_port_change change, ibv_event_type event, unsigned index = 0,
+                                     unsigned value = 0) {
+            EXPECT_EQ(softdev_change_port("changing", 0, 1, change, index, value), 0);
+            EXPECT_EQ(changed.expect_event(event).element.port_num, 1);
+            const ibv_wc_status inwards = write_between(other, changed);
+            EXPECT_EQ(write_between(changed, other), inwards);
+            return inwards == IBV_WC_SUCCESS;
+        };
+        EXPECT_FALSE(works_after(SOFTDEV_PORT_DOWN, IBV_EVENT_PORT_ERR));
+        EXPECT_TRUE(works_after(SOFTDEV_PORT_UP, IBV_EVENT_PORT_ACTIVE));
+        EXPECT_EQ(works_after(SOFTDEV_PORT_MOVE_LID, IBV_EVENT_LID_CHANGE), roce);
+        EXPECT_TRUE(works_after(SOFTDEV_PORT_MOVE_LID, IBV_EVENT_LID_CHANGE));
+        EXPECT_FALSE(works_after(SOFTDEV_PORT_SET_PKEY, IBV_EVENT_PKEY_CHANGE, 0, 0x8009));
+        EXPECT_TRUE(works_after(SOFTDEV_PORT_SET_PKEY, IBV_EVENT_PKEY_CHANGE, 0, 0xffff));
+        EXPECT_TRUE(works_after(SOFTDEV_PORT_REMOVE_GID, IBV_EVENT_GID_CHANGE, 1));
+    }
+    EXPECT_EQ(softdev_change_port("changing", 0, 0, SOFTDEV_PORT_DOWN, 0, 0), EINVAL);
+    EXPECT_EQ(softdev_change_port("changing", 0, 1, SOFTDEV_PORT_SET_PKEY, 8, 0), EINVAL);
+}
+
+TEST_F(Profiles, ARemovedGidCutsAConnectionThatUsesIt) {
+    configure("profile=roce");
+    HostSide here("here");
+    HostSide there("readdressed");
+    ibv_qp* sender = here.make_qp(IBV_QPT_RC);
+    ibv_qp* receiver = there.make_qp(IBV_QPT_RC);
+    there.connect(receiver, here.address_of(sender), kImpatient);
+    here.connect(sender, there.address_of(receiver), kImpatient);
+    ASSERT_EQ(softdev_change_port("readdressed", 0, 1, SOFTDEV_PORT_REMOVE_GID, 3, 0), 0);
+    post(sender, {.opcode = IBV_WR_RDMA_WRITE});
+    EXPECT_EQ(await_completion(here.cq).status, IBV_WC_RETRY_EXC_ERR);
+    ASSERT_EQ(softdev_change_port("readdressed", 0, 1, SOFTDEV_PORT_RESTORE_GID, 3, 0), 0);
+    EXPECT_EQ(write_between(here, there), IBV_WC_SUCCESS);
+}
+
+TEST_F(Profiles, AnUnprotectedForkTakesTheParentsQueues) {
+    configure("copy_on_fork=0");
+    const Pair pair;
+    EXPECT_EQ(ibv_fork_init(), EINVAL);
+    EXPECT_EQ(ibv_is_fork_initialized(), IBV_FORK_DISABLED);
+    post(pair.sender, pair.rdma(IBV_WR_RDMA_WRITE, 1, 8));
+    pair.a.expect(1);
+    const uint64_t writes = process_census().total[SOFTDEV_POSTED_WRITES];
+    ASSERT_TRUE(Child([](const Line&) {}).succeeds());
+    post(pair.sender, pair.rdma(IBV_WR_RDMA_WRITE, 2, 8));
+    EXPECT_EQ(process_census().total[SOFTDEV_POSTED_WRITES], writes);
+}
+
 TEST_F(Profiles, SizeLimitsAreEnforced) {
     configure("max_message=2000");
     HostSide large("one");

@@ -41,6 +41,21 @@ int softdev_break_qps(struct ibv_context* context, uint32_t qp_num);
 /* Drops, or stops dropping, all traffic between the named host and the others. */
 int softdev_silence_host(const char* name, int silent);
 
+enum softdev_port_change {
+    SOFTDEV_PORT_DOWN,
+    SOFTDEV_PORT_UP,
+    SOFTDEV_PORT_MOVE_LID,    /* to the other of the two LIDs that each port can have */
+    SOFTDEV_PORT_SET_SM_LID,  /* `value` is its subnet manager's; 0 goes back to the first */
+    SOFTDEV_PORT_REMOVE_GID,  /* the one at `index` */
+    SOFTDEV_PORT_RESTORE_GID, /* likewise */
+    SOFTDEV_PORT_SET_PKEY     /* `value` goes to `index`; 0 empties the entry */
+};
+
+/* Changes a port of the named host, whose adapters count from 0 and their ports from 1. Queries and
+ * routing follow at once, and every open context of that adapter, in any process, gets the event. */
+int softdev_change_port(const char* host, unsigned adapter, unsigned port, enum softdev_port_change change,
+                        unsigned index, unsigned value);
+
 enum softdev_object {
     SOFTDEV_CONTEXTS,
     SOFTDEV_PDS,
@@ -91,6 +106,9 @@ struct softdev_census {
 
 int softdev_process_census(struct softdev_census* census);
 int softdev_fabric_census(struct softdev_census* census);
+
+/* How many registrations this process has made with all of these IBV_ACCESS_* flags. */
+uint64_t softdev_registrations_with(unsigned access);
 
 /* Lowers the peaks of this process and of the fabric to what is live now. */
 int softdev_reset_peaks(void);
