@@ -5,6 +5,7 @@
 #include "softdev/adapter/device.hpp"
 #include "softdev/adapter/fork.hpp"
 #include "softdev/mlx5/doorbells.hpp"
+#include "softdev/mlx5/sysfs.hpp"
 
 using namespace softdev;
 
@@ -81,6 +82,22 @@ SOFTDEV_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
         mlx5::watch_data_path(*context);
     }
     return context;
+}
+
+SOFTDEV_EXPORT int ibv_query_pkey(ibv_context* context, uint8_t port, int index, __be16* pkey) {
+    const mlx5::HostOfContext host(*context);
+    return choose<own::ibv_query_pkey>("ibv_query_pkey")(context, port, index, pkey);
+}
+
+SOFTDEV_EXPORT int ibv_query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) {
+    const mlx5::HostOfContext host(*context);
+    return choose<own::ibv_query_gid>("ibv_query_gid")(context, port, index, gid);
+}
+
+SOFTDEV_EXPORT int _ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index,
+                                     ibv_gid_entry* entry, uint32_t flags, size_t size) {
+    const mlx5::HostOfContext host(*context);
+    return choose<own::_ibv_query_gid_ex>("_ibv_query_gid_ex")(context, port, index, entry, flags, size);
 }
 
 SOFTDEV_EXPORT int ibv_fork_init() {

@@ -34,6 +34,10 @@ Device& find_device(uint32_t host, uint32_t adapter) {
 }  // namespace
 
 std::optional<Host> softdev::current_host() {
+    return host_named(host_name());
+}
+
+std::optional<Host> softdev::host_named(const std::string& name) {
     Host host;
     if (const std::string problem = current_settings(host.settings); !problem.empty()) {
         fail_aloud(EINVAL, problem);
@@ -43,7 +47,7 @@ std::optional<Host> softdev::current_host() {
         fail_aloud(ENODEV, problem);
         return std::nullopt;
     }
-    const uint32_t number = find_or_add_host(host_name());
+    const uint32_t number = find_or_add_host(name);
     if (number == kMaxHosts) {
         fail_aloud(ENOSPC, "the fabric already has " + std::to_string(kMaxHosts) + " hosts");
         return std::nullopt;

@@ -12,5 +12,6 @@ struct Host {
 
 // Needs the lock. On failure it prints why, and sets errno.
 std::optional<Host> current_host();
+std::optional<Host> host_named(const std::string& name);
 
 }  // namespace softdev

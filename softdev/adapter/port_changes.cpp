@@ -47,7 +47,8 @@ ibv_event_type event_for(uint32_t news, uint32_t count) {
 }  // namespace
 
 std::string change_port(uint32_t host, uint32_t adapter, uint32_t number, PortChange change) {
-    const uint64_t entries = change.kind == SOFTDEV_PORT_SET_PKEY ? kPkeyTableLength : kGidTableLength;
+    const bool of_pkey = change.kind == SOFTDEV_PORT_SET_PKEY || change.kind == SOFTDEV_PORT_RESTORE_PKEY;
+    const uint64_t entries = of_pkey ? kPkeyTableLength : kGidTableLength;
     if (change.index >= entries || change.value > UINT16_MAX) {
         return "the index is beyond the table, or the value has more than 16 bits";
     }
@@ -75,6 +76,10 @@ std::string change_port(uint32_t host, uint32_t adapter, uint32_t number, PortCh
             break;
         case SOFTDEV_PORT_SET_PKEY:
             set_pkey(card, number, change.index, change.value);
+            ++port.news[kPkeyNews];
+            break;
+        case SOFTDEV_PORT_RESTORE_PKEY:
+            port.pkeys[change.index] = 0;
             ++port.news[kPkeyNews];
             break;
         default:

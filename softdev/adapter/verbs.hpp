@@ -21,18 +21,11 @@
     VERB(int, ibv_query_device, (ibv_context* context, ibv_device_attr* found), (context, found)) \
     VERB(int, ibv_query_port, (ibv_context* context, uint8_t port, _compat_ibv_port_attr* found), \
          (context, port, found)) \
-    VERB(int, ibv_query_gid, (ibv_context* context, uint8_t port, int index, ibv_gid* gid), \
-         (context, port, index, gid)) \
-    VERB(int, _ibv_query_gid_ex, \
-         (ibv_context* context, uint32_t port, uint32_t index, ibv_gid_entry* entry, uint32_t flags, size_t size), \
-         (context, port, index, entry, flags, size)) \
     VERB(ssize_t, _ibv_query_gid_table, \
          (ibv_context* context, ibv_gid_entry* entries, size_t capacity, uint32_t flags, size_t size), \
          (context, entries, capacity, flags, size)) \
     VERB(int, ibv_query_gid_type, (ibv_context* context, uint8_t port, unsigned index, int* type), \
          (context, port, index, type)) \
-    VERB(int, ibv_query_pkey, (ibv_context* context, uint8_t port, int index, __be16* pkey), \
-         (context, port, index, pkey)) \
     VERB(int, ibv_get_pkey_index, (ibv_context* context, uint8_t port, __be16 pkey), (context, port, pkey)) \
     VERB(ibv_pd*, ibv_alloc_pd, (ibv_context* context), (context)) \
     VERB(int, ibv_dealloc_pd, (ibv_pd* pd), (pd)) \
@@ -102,6 +95,10 @@ SOFTDEV_VERBS(SOFTDEV_DECLARE)
 // These are exported by hand, since the mlx5 front end adds to them.
 ibv_device** ibv_get_device_list(int* count);
 ibv_context* ibv_open_device(ibv_device* device);
+int ibv_query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid);
+int ibv_query_pkey(ibv_context* context, uint8_t port, int index, __be16* pkey);
+int _ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index, ibv_gid_entry* entry,
+                      uint32_t flags, size_t size);
 int ibv_fork_init();
 ibv_fork_status ibv_is_fork_initialized();
 

@@ -25,6 +25,8 @@ constexpr std::string_view kRoots[] = {kClassFolder, kVerbsFolder, kBusFolder, k
 constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kFirstUverbsMinor = 192;
 
+thread_local const Device* queried_device = nullptr;
+
 __attribute__((format(printf, 1, 2))) std::string printed(const char* format, ...) {
     char text[128];
     va_list arguments;
@@ -239,8 +241,19 @@ std::optional<Node> find_node(int folder, const char* path) {
     }
     whole = (std::filesystem::path(whole) / "").lexically_normal().parent_path();
     const Lock lock;
-    const std::optional<Host> host = current_host();
+    const std::optional<Host> host =
+        queried_device == nullptr ? current_host() : host_named(queried_device->host_name);
     return host ? Tree(*host).find(whole) : Node{};
+}
+
+HostOfContext::HostOfContext(const ibv_context& context) : outer_(queried_device) {
+    if (const auto file = find_file_of<DeviceFile>(context.cmd_fd)) {
+        queried_device = &file->home().device;
+    }
+}
+
+HostOfContext::~HostOfContext() {
+    queried_device = outer_;
 }
 
 dirent* OpenFolder::next_entry() {

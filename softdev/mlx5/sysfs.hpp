@@ -8,6 +8,8 @@
 
 #include "softdev/mlx5/virtual_file.hpp"
 
+struct ibv_context;
+
 namespace softdev {
 struct Device;
 }
@@ -39,6 +41,19 @@ struct Node {
 // Nothing if the path is the machine's to answer, as every path is without driver=mlx5. A relative one
 // starts at the descriptor `folder`.
 std::optional<Node> find_node(int folder, const char* path);
+
+// While it lives, this thread sees the files of the context's host, whatever its own. libibverbs answers some
+// queries from them, and one process may have contexts on many hosts.
+class HostOfContext {
+public:
+    explicit HostOfContext(const ibv_context& context);
+    ~HostOfContext();
+    HostOfContext(const HostOfContext&) = delete;
+    HostOfContext& operator=(const HostOfContext&) = delete;
+
+private:
+    const Device* outer_;
+};
 
 class OpenFolder final : public VirtualFile {
 public:

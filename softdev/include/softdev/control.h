@@ -48,7 +48,8 @@ enum softdev_port_change {
     SOFTDEV_PORT_SET_SM_LID,  /* `value` is its subnet manager's; 0 goes back to the first */
     SOFTDEV_PORT_REMOVE_GID,  /* the one at `index` */
     SOFTDEV_PORT_RESTORE_GID, /* likewise */
-    SOFTDEV_PORT_SET_PKEY     /* `value` goes to `index`; 0 empties the entry */
+    SOFTDEV_PORT_SET_PKEY,    /* `value` goes to `index`; 0 empties the entry */
+    SOFTDEV_PORT_RESTORE_PKEY /* at `index`, for queries and for queue pairs that are modified later */
 };
 
 /* Changes a port of the named host, whose adapters count from 0 and their ports from 1. Queries and
