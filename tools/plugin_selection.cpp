@@ -23,13 +23,19 @@ Variable unless_set(const std::string& name, const std::string& value) {
     return {name, get_variable(name).value_or(value)};
 }
 
+// Whether a selection of components asks for this one. A caret in front turns the whole list around.
+bool selects(const std::string& selection, const std::string& component) {
+    return !selection.starts_with('^') &&
+           ("," + selection + ",").find("," + component + ",") != std::string::npos;
+}
+
 }  // namespace
 
 void require_plugin(Plugin plugin) {
     installed_path(plugin == Plugin::kPml ? kPmlPlugin : kBtlPlugin);
 }
 
-std::vector<Variable> selecting_variables(Plugin plugin) {
+std::vector<Variable> selecting_variables(Plugin plugin, const std::string* coll_option) {
     // The PML and the BTLs replace a site's choice in the environment: that is what was asked for.
     // Open MPI 5 takes vader as another name for sm. It refuses to start if a named BTL is missing.
     const bool has_btl = is_installed(kBtlPlugin);
@@ -43,6 +49,14 @@ std::vector<Variable> selecting_variables(Plugin plugin) {
         unless_set("OMPI_MCA_osc", "^ucx"),
         unless_set("OMPI_MCA_osc_rdma_btls", "trunkline"),
     };
+    // These two carry collectives past the PML, on queue pairs of their own.
+    const std::string coll =
+        coll_option != nullptr ? *coll_option : get_variable("OMPI_MCA_coll").value_or("");
+    for (const char* component : {"hcoll", "ucc"}) {
+        if (!selects(coll, component)) {
+            variables.push_back(unless_set(std::string("OMPI_MCA_coll_") + component + "_enable", "0"));
+        }
+    }
     if (kOpenMpiSeries.starts_with('5')) {
         variables.push_back(unless_set("PMIX_MCA_mca_base_component_path", kFolderWithoutFiles));
     }

@@ -19,7 +19,8 @@ struct Variable {
 // Throws if the plugin is not installed.
 void require_plugin(Plugin plugin);
 
-std::vector<Variable> selecting_variables(Plugin plugin);
+// `coll_option` is the value of the user's --mca coll, if there is one.
+std::vector<Variable> selecting_variables(Plugin plugin, const std::string* coll_option = nullptr);
 
 // A value of mca_base_component_path, with the plugins' folder in it.
 std::string with_plugin_folder(const std::string& component_path);

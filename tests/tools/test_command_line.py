@@ -71,7 +71,19 @@ class CommandLineTest(CommandTest):
             "OMPI_MCA_btl": "self,trunkline",
             "OMPI_MCA_osc": "^ucx",
             "OMPI_MCA_osc_rdma_btls": "trunkline",
+            "OMPI_MCA_coll_hcoll_enable": "0",
+            "OMPI_MCA_coll_ucc_enable": "0",
         })
+
+    def test_collectives_that_bypass_the_pml_are_off_unless_chosen(self):
+        def enabled(**variables):
+            environment = self.launch("a.out", **variables)[1]
+            self.assertEqual(environment.get("OMPI_MCA_coll"), variables.get("OMPI_MCA_coll"))
+            return [environment.get(f"OMPI_MCA_coll_{name}_enable") for name in ("hcoll", "ucc")]
+
+        self.assertEqual(enabled(OMPI_MCA_coll_ucc_enable="1"), ["0", "1"])
+        self.assertEqual(enabled(OMPI_MCA_coll="basic,hcoll,libnbc"), [None, "0"])
+        self.assertEqual(enabled(OMPI_MCA_coll="^han,hcoll"), ["0", "0"])
 
     def test_btl_selects_ob1(self):
         arguments, environment = self.launch("--btl -n 2 a.out")
