@@ -49,6 +49,14 @@ std::optional<uint64_t> parse_pkey(Text text) {
     return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 1, UINT16_MAX));
 }
 
+std::optional<uint64_t> parse_traffic_class(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 0, UINT8_MAX));
+}
+
+std::optional<bool> parse_switch_or_auto(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_switch(text));
+}
+
 Duration parse_timeout(Text text) {
     const Duration timeout = parse_duration(text);
     if (timeout < std::chrono::seconds(1)) {
@@ -125,17 +133,24 @@ constexpr auto kTable = std::to_array<Row>({
     {{"gid", "auto",
       "The port's GID, by index or by subnet (10.1.0.0/16). auto prefers a routable RoCE v2 one."},
      store<&Settings::gid, parse_gid>},
-    {{"pkey", "auto", "The partition, by value (0x8001). auto is the port's first."},
+    {{"pkey", "auto",
+      "The partition, by value (0x8001). auto is the first of which the port is a full member."},
      store<&Settings::pkey, parse_pkey>},
     {{"sl", "0", "The service level, 0 to 15."}, store_number<&Settings::service_level, 0, 15>},
-    {{"traffic_class", "0", "The RoCE traffic class, 0 to 255."},
-     store_number<&Settings::traffic_class, 0, 255>},
+    {{"traffic_class", "auto",
+      "The RoCE traffic class, 0 to 255. On RoCE v2, auto is the port's own, or else 106; elsewhere it is "
+      "0."},
+     store<&Settings::traffic_class, parse_traffic_class>},
     {{"fabric_timeout", "18", "The adapter waits 4.096 us times 2 to this power for an acknowledgement."},
      store_number<&Settings::fabric_timeout, 1, 31>},
     {{"fabric_retries", "6", "How often the adapter resends before a queue pair breaks, 0 to 7."},
      store_number<&Settings::fabric_retries, 0, 7>},
-    {{"relaxed_ordering", "on", "Register bulk data with PCIe relaxed ordering."},
-     store<&Settings::relaxed_ordering, parse_switch>},
+    {{"relaxed_ordering", "auto",
+      "Register bulk data with PCIe relaxed ordering: on or off. auto is on for AMD's server processors."},
+     store<&Settings::relaxed_ordering, parse_switch_or_auto>},
+    {{"on_demand_paging", "off",
+      "Cache registrations of memory that cannot be watched, by letting the adapter page it on demand."},
+     store<&Settings::on_demand_paging, parse_switch>},
     {{"qp_budget", "256", "The most trunks and RC pairs of an endpoint."},
      store_number<&Settings::qp_budget, 1, 1U << 24>},
     {{"incoming_budget", "4096", "The most XRC targets that an endpoint holds open for its senders."},

@@ -21,10 +21,11 @@ struct Settings {
     std::string gid;                   // empty, an index, or a subnet such as 10.1.0.0/16
     std::optional<uint64_t> pkey;
     uint64_t service_level = 0;
-    uint64_t traffic_class = 0;
+    std::optional<uint64_t> traffic_class;
     uint64_t fabric_timeout = 0;
     uint64_t fabric_retries = 0;
-    bool relaxed_ordering = false;
+    std::optional<bool> relaxed_ordering;
+    bool on_demand_paging = false;
 
     uint64_t qp_budget = 0;
     uint64_t incoming_budget = 0;

@@ -12,6 +12,15 @@
 
 namespace tl::os {
 
+std::string read_small_file(const std::string& path) {
+    constexpr size_t kMostBytes = 4096;
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    std::string text(kMostBytes, '\0');
+    const ssize_t count = file ? ::read(file.get(), text.data(), text.size()) : 0;
+    text.resize(count < 0 ? 0 : static_cast<size_t>(count));
+    return text;
+}
+
 void prepare_folder(const std::string& path) {
     for (size_t end = 0; end != std::string::npos;) {
         end = path.find('/', end + 1);

@@ -1,10 +1,13 @@
-// Writing small files. Both functions throw std::system_error.
+// Small files. The functions that write throw std::system_error.
 #pragma once
 
 #include <string>
 #include <string_view>
 
 namespace tl::os {
+
+// The first page at most, as of a file in sysfs. Empty if it cannot be read.
+std::string read_small_file(const std::string& path);
 
 // Makes the folder and its parents, and checks that files can be made in it.
 void prepare_folder(const std::string& path);

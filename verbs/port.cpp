@@ -1,7 +1,10 @@
 #include "verbs/port.hpp"
 
 #include <bit>
+#include <charconv>
 
+#include "os/file.hpp"
+#include "verbs/port_probe.hpp"
 #include "verbs/topology.hpp"
 
 namespace tl::verbs {
@@ -9,21 +12,35 @@ namespace {
 
 constexpr uint8_t kHopLimit = 64;
 constexpr uint32_t kFlowLabels = (1U << 20) - 1;
+constexpr Duration kProbePatience = std::chrono::milliseconds(20);
+
+// DSCP 26 with ECN, which switches set up for RoCE usually keep lossless.
+constexpr uint8_t kRoceTrafficClass = 106;
 
 PortChoice choose_among(const DeviceList& devices, const Settings& settings) {
     Topology topology;
-    return choose_port(devices.read_ports(settings.pkey.has_value()), settings,
-                       [&](const std::string& name) { return topology.distance_to(devices.find(name)); });
+    const auto distance = [&](const std::string& name) { return topology.distance_to(devices.find(name)); };
+    const auto joined = [&](const Candidate& first, const Candidate& nearer) {
+        return share_a_fabric(devices, first, nearer, static_cast<uint8_t>(settings.service_level),
+                              kProbePatience);
+    };
+    return choose_port(devices.read_ports(settings.pkey.has_value()), settings, distance, joined);
 }
 
-PortAddress address_of(const Candidate& choice) {
-    const ibv_port_attr& port = choice.facts.attributes;
-    return {.gid = choice.gid.bytes,
-            .lid = port.lid,
-            .pkey = choice.pkey(),
-            .fabric = choice.gid.fabric,
-            .mtu = static_cast<uint8_t>(port.active_mtu),
-            .needs_grh = (port.flags & IBV_QPF_GRH_REQUIRED) != 0};
+// NVIDIA's own driver lets an administrator give each port a class.
+uint8_t traffic_class_for(const Candidate& choice, const Settings& settings) {
+    if (settings.traffic_class || choice.gid.fabric != Fabric::roce_v2) {
+        return static_cast<uint8_t>(settings.traffic_class.value_or(0));
+    }
+    constexpr std::string_view kLabel = "Global tclass=";
+    const std::string text = os::read_small_file(
+        concat("/sys/class/infiniband/", choice.facts.device, "/tc/", choice.facts.number, "/traffic_class"));
+    uint8_t traffic_class = kRoceTrafficClass;
+    if (text.starts_with(kLabel)) {
+        // It stays unless a number in range follows.
+        std::from_chars(text.data() + kLabel.size(), text.data() + text.size(), traffic_class);
+    }
+    return traffic_class;
 }
 
 // Never 0, which asks the driver to choose.
@@ -60,20 +77,26 @@ std::unique_ptr<Port> Port::open(const Settings& settings, const Log& log) {
     }
     const Candidate& chosen = choice.candidates[*choice.chosen];
     auto port = std::make_unique<Port>(devices.find(chosen.facts.device), chosen, settings);
-    log.info("using ", chosen, ", ", choice.reason, ": ", port->capabilities());
+    log.info("using ", chosen, ", ", choice.reason, ": ", port->capabilities(), ", traffic class ",
+             port->path_settings().traffic_class);
+    if (devices.fork_error() != 0) {
+        log.warn("a fork may stop this process's traffic, since ibv_fork_init failed (",
+                 error_text(devices.fork_error()),
+                 "), as it does once another library has used a device; set RDMAV_FORK_SAFE=1");
+    }
     return port;
 }
 
 Port::Port(ibv_device* device, Candidate choice, const Settings& settings)
     : choice_(std::move(choice)),
       path_settings_{.service_level = static_cast<uint8_t>(settings.service_level),
-                     .traffic_class = static_cast<uint8_t>(settings.traffic_class),
+                     .traffic_class = traffic_class_for(choice_, settings),
                      .timeout = static_cast<uint8_t>(settings.fabric_timeout),
                      .retries = static_cast<uint8_t>(settings.fabric_retries)},
       context_(or_throw(open_device(device), concat("a context on ", name()))),
       pd_(or_throw(Pd(ibv_alloc_pd(context())), concat("a protection domain on ", name()))),
       adapter_id_(fingerprint(concat(choice_.facts.device, " ", ibv_get_device_guid(device)))),
-      address_(address_of(choice_)) {
+      address_(choice_.address()) {
     capabilities_ = query_capabilities(*this);
     address_.reads_served = capabilities_.reads_served;
     LinkSet wanted = settings.links;

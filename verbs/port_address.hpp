@@ -15,6 +15,10 @@ using GidBytes = std::array<uint8_t, 16>;
 inline constexpr uint16_t kFullMember = 0x8000;  // the bit of a partition key that is not its number
 inline constexpr uint16_t kPartitionMask = 0x7fff;
 
+inline bool is_full_membership(uint16_t pkey) noexcept {
+    return (pkey & kFullMember) != 0 && (pkey & kPartitionMask) != 0;
+}
+
 struct PortAddress {
     GidBytes gid{};
     uint16_t lid = 0;

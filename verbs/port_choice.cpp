@@ -55,7 +55,7 @@ std::optional<Gid> choose_gid(const PortFacts& port, const std::string& wanted) 
     return best;
 }
 
-// A table may hold a partition twice, and then full membership is the better.
+// The first full membership, or else the first limited one, which reaches only full members.
 std::optional<uint16_t> choose_pkey_index(const PortFacts& port, std::optional<uint64_t> wanted) {
     std::optional<uint16_t> best;
     for (size_t index = 0; index < port.pkeys.size(); ++index) {
@@ -63,7 +63,7 @@ std::optional<uint16_t> choose_pkey_index(const PortFacts& port, std::optional<u
         if (partition == 0 || (wanted && partition != (*wanted & kPartitionMask))) {
             continue;
         }
-        if (!best || (wanted && port.pkeys[index] > port.pkeys[*best])) {
+        if (!best || (is_full_membership(port.pkeys[index]) && !is_full_membership(port.pkeys[*best]))) {
             best = static_cast<uint16_t>(index);
         }
     }
@@ -154,7 +154,37 @@ bool keep_best(std::vector<const Candidate*>& field, Score score) {
     return std::erase_if(field, [&](const Candidate* each) { return score(each) < best; }) != 0;
 }
 
-void pick(PortChoice& choice, std::vector<const Candidate*> field, const Distance& distance) {
+// Subnet managers that differ are only a hint, but to heed it costs no more than nearness.
+bool may_share_a_fabric(const Candidate& one, const Candidate& other) {
+    return why_unreachable(one.address(), other.address()).empty() &&
+           one.facts.attributes.sm_lid == other.facts.attributes.sm_lid;
+}
+
+void pick_nearest(PortChoice& choice, std::vector<const Candidate*>& field, const Distance& distance,
+                  const Joined& joined) {
+    std::map<std::string, int64_t> by_device;
+    for (const Candidate* each : field) {
+        by_device[each->facts.device] = -int64_t{distance(each->facts.device)};
+    }
+    const auto nearness = [&](const Candidate* each) { return by_device[each->facts.device]; };
+    const Candidate* first = field.front();
+    if (std::ranges::all_of(field,
+                            [&](const Candidate* each) { return nearness(each) == nearness(first); })) {
+        return;
+    }
+    std::ranges::stable_sort(field, std::greater(), nearness);
+    const Candidate* best = *std::ranges::find_if(field, [&](const Candidate* each) {
+        return each == first || (may_share_a_fabric(*first, *each) && joined(*first, *each));
+    });
+    choice.reason = nearness(best) == nearness(field.front())
+                        ? "the nearest of the fastest usable ports"
+                        : concat("since the nearer ", field.front()->facts.name(),
+                                 " may be on another fabric than ", first->facts.name());
+    field = {best};
+}
+
+void pick(PortChoice& choice, std::vector<const Candidate*> field, const Distance& distance,
+          const Joined& joined) {
     choice.reason = "the only usable port";
     if (keep_best(field, [](const Candidate* each) { return is_configured(each->gid); })) {
         choice.reason = "the only usable port with a routable address";
@@ -163,13 +193,7 @@ void pick(PortChoice& choice, std::vector<const Candidate*> field, const Distanc
         choice.reason = "the fastest usable port";
     }
     if (field.front()->facts.device != field.back()->facts.device) {
-        std::map<std::string, int64_t> nearness;
-        for (const Candidate* each : field) {
-            nearness[each->facts.device] = -int64_t{distance(each->facts.device)};
-        }
-        if (keep_best(field, [&](const Candidate* each) { return nearness[each->facts.device]; })) {
-            choice.reason = "the nearest of the fastest usable ports";
-        }
+        pick_nearest(choice, field, distance, joined);
     }
     if (field.size() > 1) {
         choice.reason = "the first of several equal ports";
@@ -202,8 +226,17 @@ void explain_failure(PortChoice& choice, const Settings& settings) {
 
 }  // namespace
 
+PortAddress Candidate::address() const noexcept {
+    return {.gid = gid.bytes,
+            .lid = facts.attributes.lid,
+            .pkey = pkey(),
+            .fabric = gid.fabric,
+            .mtu = static_cast<uint8_t>(facts.attributes.active_mtu),
+            .needs_grh = (facts.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0};
+}
+
 PortChoice choose_port(const std::vector<PortFacts>& ports, const Settings& settings,
-                       const Distance& distance) {
+                       const Distance& distance, const Joined& joined) {
     PortChoice choice;
     choice.candidates.reserve(ports.size());
     std::vector<const Candidate*> usable;
@@ -216,7 +249,7 @@ PortChoice choose_port(const std::vector<PortFacts>& ports, const Settings& sett
     if (usable.empty()) {
         explain_failure(choice, settings);
     } else {
-        pick(choice, std::move(usable), distance);
+        pick(choice, std::move(usable), distance, joined);
     }
     return choice;
 }

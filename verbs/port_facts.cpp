@@ -73,10 +73,12 @@ std::vector<Gid> read_ip_addresses(ibv_context* context, const PortFacts& port) 
 
 std::vector<uint16_t> read_pkeys(ibv_context* context, const PortFacts& port, bool all) {
     std::vector<uint16_t> pkeys;
-    const int count = all ? port.attributes.pkey_tbl_len : std::min<int>(port.attributes.pkey_tbl_len, 1);
-    for (int index = 0; index < count; ++index) {
+    for (int index = 0; index < port.attributes.pkey_tbl_len; ++index) {
         __be16 pkey = 0;
         pkeys.push_back(ibv_query_pkey(context, port.number, index, &pkey) == 0 ? ntohs(pkey) : 0);
+        if (!all && is_full_membership(pkeys.back())) {
+            break;
+        }
     }
     return pkeys;
 }
@@ -126,6 +128,14 @@ uint32_t PortFacts::megabits() const noexcept {
     const auto width = static_cast<size_t>(std::countr_zero(attributes.active_width));
     const auto speed = static_cast<size_t>(std::countr_zero(attributes.active_speed));
     return width < kLanes.size() && speed < kLaneRates.size() ? kLanes[width] * kLaneRates[speed] : 0;
+}
+
+// Where the kernel does not copy pinned pages at a fork, the parent's next write to one leaves the adapter
+// with the child's copy.
+DeviceList::DeviceList() noexcept : list_(ibv_get_device_list(nullptr)) {
+    if (list_ && *list_.get() != nullptr && ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
+        fork_error_ = ibv_fork_init();
+    }
 }
 
 std::vector<PortFacts> DeviceList::read_ports(bool all_pkeys) const {

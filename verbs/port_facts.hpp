@@ -31,9 +31,14 @@ struct PortFacts {
 
 class DeviceList {
 public:
-    DeviceList() noexcept : list_(ibv_get_device_list(nullptr)) {}
+    // Also prepares libibverbs for forks, where the kernel needs that, since it must precede every device.
+    DeviceList() noexcept;
 
-    // Reading a whole partition table costs a system call an entry, so the first alone is the default.
+    // Why a fork may take the queues of a device away, as an errno; or 0.
+    int fork_error() const noexcept { return fork_error_; }
+
+    // Reading a whole partition table costs a system call an entry, so the default is to stop at the first
+    // full membership.
     std::vector<PortFacts> read_ports(bool all_pkeys) const;
 
     // Null if there is none of that name.
@@ -41,6 +46,7 @@ public:
 
 private:
     Handle<ibv_device*, ibv_free_device_list> list_;
+    int fork_error_ = 0;
 };
 
 }  // namespace tl::verbs

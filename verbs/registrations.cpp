@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "os/memory_monitor.hpp"
+#include "os/processor.hpp"
 
 namespace tl::verbs {
 namespace {
@@ -24,7 +25,12 @@ uint64_t cost_of(os::AddressRange range) noexcept {
 
 Registrations::Registrations(const Port& port, const Settings& settings, uint64_t budget, Counters& counters,
                              const Log& log)
-    : port_(port), counters_(counters), log_(log), relaxed_ordering_(settings.relaxed_ordering) {
+    : port_(port),
+      counters_(counters),
+      log_(log),
+      relaxed_ordering_(
+          settings.relaxed_ordering.value_or(os::prefers_relaxed_ordering(os::own_processor()))),
+      on_demand_paging_(settings.on_demand_paging && port.capabilities().on_demand_paging) {
     counters_.registration_budget = budget;
 }
 
@@ -101,7 +107,7 @@ Registrations::Entry* Registrations::acquire_chunk(os::AddressRange range, unsig
         return cached;
     }
     const bool watched = watch(range);
-    if (!watched && !port_.capabilities().on_demand_paging) {
+    if (!watched && !on_demand_paging_) {
         return make(range, access, range.begin);
     }
     Entry* entry = make(range, watched ? access : access | IBV_ACCESS_ON_DEMAND, range.begin);

@@ -2,7 +2,7 @@
 // frames. It counts registrations, registered_bytes and registration_budget(_hits).
 //
 // A released chunk stays registered only where that cannot go stale: the memory monitor watches it, or else
-// the device pages it on demand. The least recently used goes when room is needed.
+// the user lets the device page it on demand. The least recently used goes when room is needed.
 #pragma once
 
 #include <map>
@@ -84,6 +84,7 @@ private:
     Counters& counters_;
     const Log& log_;
     bool relaxed_ordering_;
+    bool on_demand_paging_;  // only on request, since a page fault in the adapter stalls a whole trunk
     uint64_t addresses_used_ = 0;
 
     Slab<Entry> entries_;

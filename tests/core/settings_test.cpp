@@ -35,6 +35,8 @@ TEST(Settings, AWrongValueIsAnErrorThatNamesTheSetting) {
                                           {"LINKS", ","},
                                           {"LINKS", "self"},
                                           {"SL", "16"},
+                                          {"TRAFFIC_CLASS", "256"},
+                                          {"ON_DEMAND_PAGING", "auto"},
                                           {"QP_BUDGET", "0"},
                                           {"PKEY", "0x10000"},
                                           {"GID", "10.0.0.0/33"},

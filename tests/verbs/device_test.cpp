@@ -118,6 +118,8 @@ TEST_F(Device, CachesSharedMemoryOnlyWithOnDemandPaging) {
     const auto shared = os::Mapping::shared(os::make_memory_file("test", kChunk), kChunk);
     for (const bool on_demand : {false, true}) {
         const_cast<Capabilities&>(port_->capabilities()).on_demand_paging = on_demand;
+        settings_.on_demand_paging = true;
+        registrations_ = std::make_unique<Registrations>(*port_, settings_, kChunk, counters_, log_);
         use_once({shared.data(), kChunk});
         EXPECT_EQ((last_access & IBV_ACCESS_ON_DEMAND) != 0, on_demand);
         EXPECT_EQ(counters_.registered_bytes.now, on_demand ? kChunk : 0);
@@ -130,6 +132,8 @@ TEST_F(Device, OnlyBulkDataHasRelaxedOrderingAndOnlyByTheSetting) {
         use_once(memory.bytes(), use);
         return (last_access & IBV_ACCESS_RELAXED_ORDERING) != 0;
     };
+    settings_.relaxed_ordering = true;
+    registrations_ = std::make_unique<Registrations>(*port_, settings_, kChunk, counters_, log_);
     EXPECT_TRUE(is_relaxed(MemoryUse::remote_chunk));
     EXPECT_FALSE(is_relaxed(MemoryUse::region));
     registrations_->shed();

@@ -53,9 +53,13 @@ unsigned never_asked(const std::string& device) {
     return 0;
 }
 
+bool always_joined(const Candidate& /*first*/, const Candidate& /*nearer*/) {
+    return true;
+}
+
 PortChoice choose(const std::vector<PortFacts>& ports, const std::vector<SettingValue>& values = {},
-                  const Distance& distance = never_asked) {
-    return choose_port(ports, parse_settings(values), distance);
+                  const Distance& distance = never_asked, const Joined& joined = always_joined) {
+    return choose_port(ports, parse_settings(values), distance, joined);
 }
 
 const Candidate& chosen(const PortChoice& choice) {
@@ -82,6 +86,31 @@ TEST(PortChoice, BreaksATieByDistanceAndThenByName) {
     EXPECT_EQ(chosen(choose({infiniband("a", 1), infiniband("a", 2)})).facts.name(), "a:1");
 }
 
+TEST(PortChoice, NearnessNeverLeadsToAnotherFabric) {
+    const auto distance = [](const std::string& device) { return static_cast<unsigned>('z' - device[0]); };
+    const auto nearest_of = [&](const PortFacts& last, const Joined& joined = always_joined) {
+        return chosen(choose({infiniband("a"), infiniband("b"), last}, {}, distance, joined)).facts.device;
+    };
+    PortFacts other_manager = infiniband("c");
+    other_manager.attributes.sm_lid = 9;
+    PortFacts other_prefix = infiniband("c");
+    other_prefix.gids[0].bytes = ip("fec0::7");
+    EXPECT_EQ(nearest_of(infiniband("c")), "c");
+    EXPECT_EQ(nearest_of(other_manager), "b");
+    EXPECT_EQ(nearest_of(other_prefix), "b");
+    EXPECT_EQ(nearest_of(roce("c", {{3, Fabric::roce_v2, ip("10.1.0.7")}})), "b");
+    EXPECT_EQ(nearest_of(infiniband("c"), [](const Candidate&, const Candidate&) { return false; }), "a");
+}
+
+TEST(PortChoice, TakesALimitedMembershipOnlyForWantOfAFullOne) {
+    PortFacts port = infiniband("a");
+    port.pkeys = {0x8000, 0x7fff, 0x0002};
+    EXPECT_EQ(chosen(choose({port})).pkey_index, 1);
+    port.pkeys.insert(port.pkeys.end(), {0x8003, 0x8004});
+    EXPECT_EQ(chosen(choose({port})).pkey_index, 3);
+    EXPECT_EQ(chosen(choose({port}, {{"pkey", "0xffff"}})).pkey_index, 1);
+}
+
 TEST(PortChoice, FollowsTheDevicesSetting) {
     const std::vector ports{infiniband("A", 1, kHdr), infiniband("A", 2), infiniband("b", 1, 1)};
     EXPECT_EQ(chosen(choose(ports, {{"devices", "b"}})).facts.name(), "b:1");
@@ -100,7 +129,7 @@ TEST(PortChoice, FindsTheRoutableGidWhereverItIs) {
 TEST(PortChoice, FindsAPartitionByValueAndPrefersFullMembership) {
     PortFacts port = infiniband("a");
     port.pkeys = {0x7fff, 0, 0x0001, 0x8001};
-    EXPECT_EQ(chosen(choose({port})).pkey_index, 0);
+    EXPECT_EQ(chosen(choose({port})).pkey_index, 3);
     EXPECT_EQ(chosen(choose({port}, {{"pkey", "1"}})).pkey_index, 3);
     const PortChoice missing = choose({port}, {{"pkey", "0x8002"}});
     EXPECT_EQ(missing.status, Status::bad_setting);
