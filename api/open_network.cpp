@@ -110,7 +110,8 @@ OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port
     const verbs::MemoryBudgets budgets = verbs::memory_budgets(host.settings(), srq::kLeastPinned);
     OpenedNetwork opened{.node = concat(os::host_name(), "/", port->choice().facts.device),
                          .port = port->name()};
-    srq::NetworkAddress details{.port = port->address()};
+    srq::NetworkAddress details{.port = port->address(),
+                                .manager_lid = port->choice().facts.attributes.sm_lid};
 
     auto fabric = std::make_unique<srq::Adapter>(host, std::move(port), links, budgets);
     srq::Adapter& adapter = *fabric;
@@ -129,6 +130,8 @@ OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port
         }
     }
     own.network.set(details);
+    const Duration delay = host.settings().service_delay;
+    own.answers_late = delay == Duration::zero() || delay > network::Liveness::kRound;
     host.counters().incoming_budget = host.settings().incoming_budget;
     host.log().info("network links: ", links, " on ", opened.port);
     opened.link = std::move(network);

@@ -14,7 +14,7 @@ static_assert(std::endian::native == std::endian::little, "wire structures are i
 
 // Changes whenever an address, a key, a frame or a handshake does. Endpoints of different versions refuse
 // each other's addresses, so nothing else needs to be negotiated.
-inline constexpr uint16_t kWireVersion = 3;
+inline constexpr uint16_t kWireVersion = 4;
 
 // Bytes whose meaning is one link's own.
 template <size_t Size>
@@ -41,8 +41,8 @@ struct Address {
 
     uint32_t magic = kMagic;
     uint16_t version = kWireVersion;
-    LinkSet links;  // those that it offers
-    uint8_t reserved = 0;
+    LinkSet links;             // those that it offers
+    uint8_t answers_late = 0;  // while its caller computes, no service thread soon answers for it
     Rank rank{};
     uint32_t job = 0;          // a fingerprint of the job's key and size
     uint64_t incarnation = 0;  // random, and so different after a restart

@@ -37,6 +37,7 @@ Adapter::Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet link
       channel_(verbs::or_throw(verbs::make_channel(port_->context()), "a completion channel")),
       cq_(verbs::or_throw(verbs::make_cq(port_->context(), sizes_.cq_depth, channel_.get()),
                           "a completion queue")),
+      port_watch_(*port_, host.log()),
       registrations_(*port_, host.settings(), budgets.registration, host.counters(), host.log()) {
     completions_.fill({.wr_id = kHandled});
     host_.counters().pinned_budget = budgets.pinned;
@@ -121,6 +122,7 @@ void Adapter::take_events() noexcept {
             continue;
         }
         host_.log().debug("the adapter reports: ", ibv_event_type_str(event->type));
+        port_watch_.on_event(*event);
         if (event->type == IBV_EVENT_QP_LAST_WQE_REACHED && event->cookie != nullptr) {
             static_cast<Flushed*>(event->cookie)->is_set = true;
         }
@@ -189,8 +191,16 @@ bool Adapter::reaches(const Address& address, std::string& why_not) const {
 }
 
 std::string Adapter::port_of(const Address& address) const {
-    const std::string where = concat(NetworkAddress::of(address).port);
-    return address.rank == host_.own_address().rank ? concat(port_->name(), ", ", where) : where;
+    const NetworkAddress details = NetworkAddress::of(address);
+    if (address.rank == host_.own_address().rank) {
+        return concat(port_->name(), ", ", details.port, port_watch_.is_down() ? ", which is down" : "");
+    }
+    const uint16_t own_manager = port_->choice().facts.attributes.sm_lid;
+    if (details.port.fabric == verbs::Fabric::infiniband && details.manager_lid != own_manager) {
+        return concat(details.port, " (perhaps on another fabric: its subnet manager has LID ",
+                      details.manager_lid, ", and this port's ", own_manager, ")");
+    }
+    return concat(details.port);
 }
 
 std::string Adapter::describe() const {

@@ -10,6 +10,7 @@
 #include "os/mapping.hpp"
 #include "srq/sizing.hpp"
 #include "verbs/memory_limits.hpp"
+#include "verbs/port_watch.hpp"
 #include "verbs/queue_pair.hpp"
 #include "verbs/registrations.hpp"
 
@@ -22,7 +23,8 @@ struct NetworkAddress {
     verbs::PortAddress port;
     uint64_t node = 0;         // names its XRC domain
     uint32_t datagram_qp = 0;  // where signals go
-    uint32_t service = 0;      // the rdma_cm port at which it listens, on iWARP
+    uint16_t service = 0;      // the rdma_cm port at which it listens, on iWARP
+    uint16_t manager_lid = 0;  // for messages only: it changes on failover, and two fabrics may share it
 
     static NetworkAddress of(const Address& address) noexcept { return address.network.as<NetworkAddress>(); }
 };
@@ -91,7 +93,9 @@ public:
     // Reads the device's events now, without waiting for on_event.
     void take_events() noexcept;
 
-    std::string_view failure() const noexcept override { return failure_; }
+    std::string_view failure() const noexcept override {
+        return failure_.empty() ? port_watch_.loss() : failure_;
+    }
     bool reaches(const Address& address, std::string& why_not) const override;
     std::optional<network::PinnedBlock> pin_block(size_t size, network::BlockUse use) noexcept override;
     void unpin_block(const network::PinnedBlock& block) noexcept override;
@@ -133,6 +137,7 @@ private:
     std::array<ibv_wc, kBatch> completions_{};
     std::array<CompletionHandler*, kMostHandlers> handlers_{};
     size_t handler_count_ = 0;
+    verbs::PortWatch port_watch_;
     verbs::Registrations registrations_;
     std::list<Block> blocks_;
     std::unique_ptr<Fixture> fixture_;

@@ -9,6 +9,13 @@ namespace {
 constexpr uint32_t kRoundsToAsk = 2;
 constexpr uint32_t kRoundsToSearch = 3;
 
+// Rounds before a first contact draws a warning. A peer without a service thread may just be computing.
+constexpr uint32_t kRoundsToWarn = 10;
+constexpr uint32_t kRoundsToWarnOfLatePeer = 120;
+
+// A route that has missed more checks than this is no longer waited for.
+constexpr uint16_t kMostMissedRounds = 2;
+
 // More room than this is given back when nobody is watched, since idle peers may not cost it.
 constexpr size_t kSpareWatches = 64;
 
@@ -62,6 +69,9 @@ void Liveness::check(Route& route, Instant now) noexcept {
         route.silent_rounds = 0;
         return;
     }
+    if (!route.knows_us && !has_warned_) {
+        time_first_contact(route);
+    }
     const Duration timeout = network_.host().settings().peer_timeout;
     if (route.silent_rounds * kRound >= timeout) {
         const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout).count();
@@ -81,6 +91,51 @@ void Liveness::check(Route& route, Instant now) noexcept {
     if (route.address().host == network_.host().own_address().host) {
         look_for_myself(route);
     }
+}
+
+// Silent rounds would not do: a neighbour's word that the peer lives resets them, though no packet gets
+// there.
+void Liveness::time_first_contact(const Route& route) noexcept {
+    const bool answers_late = route.address().answers_late != 0;
+    FirstContact& contact = first_contacts_[answers_late ? 1 : 0];
+    const Route* timed = contact.route;
+    if (timed == nullptr || timed->knows_us || timed->lost ||
+        static_cast<uint16_t>(route.checked_round - timed->checked_round) > kMostMissedRounds) {
+        contact = {.route = &route};
+    }
+    const uint32_t rounds = answers_late ? kRoundsToWarnOfLatePeer : kRoundsToWarn;
+    if (contact.route != &route || contact.rounds++ < rounds) {
+        return;
+    }
+    contact = {};
+    try {
+        if (has_heard_from_port_of(route)) {
+            return;
+        }
+        const Fabric& fabric = network_.fabric();
+        LinkHost& host = network_.host();
+        host.log().warn(
+            route.address(), " has not answered in the first ", rounds * kRound / std::chrono::seconds(1),
+            " s; it is at ", fabric.port_of(route.address()), ", and this rank at ",
+            fabric.port_of(host.own_address()),
+            ". Unless it is stopped or has ended, no packet passes between the two: choose ports of one "
+            "fabric with TRUNKLINE_DEVICES, or of one IP subnet with TRUNKLINE_GID");
+        has_warned_ = true;
+    } catch (const std::bad_alloc&) {
+        return;  // it is timed again
+    }
+}
+
+bool Liveness::has_heard_from_port_of(const Route& route) const {
+    const Fabric& fabric = network_.fabric();
+    const std::string port = fabric.port_of(route.address());
+    for (const Route& other : network_.routes()) {
+        if (other.knows_us && other.address().host == route.address().host &&
+            fabric.port_of(other.address()) == port) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void Liveness::look_for_myself(Route& route) noexcept {

@@ -3,8 +3,11 @@
 //
 // Silence is counted in rounds of checks and not read off the clock, so time for which this endpoint itself
 // was stopped is held against nobody.
+//
+// A peer that has never answered is more likely out of reach than slow, so the first such draws a warning.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "core/network/route.hpp"
@@ -29,6 +32,14 @@ public:
     void on_signal(Route& from, const Signal& signal) noexcept;
 
 private:
+    // One peer at a time is timed, which is enough for one warning and costs the others no memory.
+    struct FirstContact {
+        const Route* route = nullptr;
+        uint32_t rounds = 0;
+    };
+
+    void time_first_contact(const Route& route) noexcept;
+    bool has_heard_from_port_of(const Route& route) const;
     void look_for_myself(Route& route) noexcept;
     void ask_neighbours(Route& route) noexcept;
     void meet_a_neighbour(Route& route);
@@ -39,6 +50,8 @@ private:
     std::vector<Route*> watched_;
     Instant next_round_ = os::kNever;
     size_t next_witness_ = 0;
+    std::array<FirstContact, 2> first_contacts_;  // the second for peers that answer late
+    bool has_warned_ = false;
 };
 
 }  // namespace tl::network

@@ -227,6 +227,45 @@ TEST(Network, AFailedDeviceFailsEveryPeerAndStillCloses) {
     EXPECT_TRUE(here.network->close());
 }
 
+std::string printed_during(Ether& ether, Duration time) {
+    testing::internal::CaptureStderr();
+    ether.run_for(time);
+    return testing::internal::GetCapturedStderr();
+}
+
+TEST(FirstContact, DrawsOneWarningAndLaterIfThePeerMayBeComputing) {
+    for (const bool answers_late : {false, true}) {
+        Ether ether(1);
+        Station here(ether, 0, 0);
+        std::array<Station, 2> silent{{{ether, 1, 1}, {ether, 2, 2}}};
+        here.print_warnings();
+        for (Station& peer : silent) {
+            peer.runs = false;
+            peer.address.answers_late = answers_late;
+            seal(peer.address);
+            ASSERT_TRUE(here.send(peer, 0));
+        }
+        EXPECT_EQ(printed_during(ether, answers_late ? 59s : 4s), "");
+        const std::string warning = printed_during(ether, 3s);
+        EXPECT_PRED_FORMAT2(testing::IsSubstring, "at port 1, and this rank at port 0", warning);
+        EXPECT_EQ(printed_during(ether, 10s), "");
+    }
+}
+
+TEST(FirstContact, IsNoCauseForAWarningIfThePeersPortHasAnswered) {
+    for (const bool same_port : {false, true}) {
+        Ether ether(1);
+        Station here(ether, 0, 0);
+        Station stopped(ether, 1, 1);
+        Station neighbour(ether, 2, 1);
+        here.print_warnings();
+        here.shares_hosts_port = same_port;
+        stopped.runs = false;
+        ASSERT_TRUE(here.send(stopped, 0));
+        EXPECT_EQ(printed_during(ether, 8s).empty(), same_port);
+    }
+}
+
 TEST(Signals, TheDecoderTakesOnlyWholeAndSensibleOnes) {
     const auto decodes = [](const Signal& signal, size_t length = sizeof(Signal)) {
         return decode_signal(std::as_bytes(std::span(&signal, 1)).first(length)).has_value();

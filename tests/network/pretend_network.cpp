@@ -31,7 +31,7 @@ public:
     bool arm() noexcept override { return true; }
     std::string describe() const override { return {}; }
     std::string port_of(const Address& address) const override {
-        return concat("port ", number(address.rank));
+        return concat("port ", station_.shares_hosts_port ? address.host : number(address.rank));
     }
 
     // Takes about half of what has come, shuffled.

@@ -74,6 +74,7 @@ public:
     bool send(const Station& to, uint32_t value, size_t length = sizeof(uint32_t));
     Peer& peer_for(const Station& other) { return *introduce(bytes_of(other.address)); }
     void step();
+    void print_warnings() { log_ = Log(LogLevel::warn, "", address.rank); }
 
     const Settings& settings() const noexcept override { return chosen; }
     const Log& log() const noexcept override { return log_; }
@@ -96,6 +97,7 @@ public:
     Address address;
     Settings chosen = parse_settings();
     bool runs = true;
+    bool shares_hosts_port = false;  // as this station names others' ports
     std::string device_failure;
     std::map<Rank, std::vector<uint32_t>> received;
     std::map<Rank, std::string> losses;

@@ -22,3 +22,12 @@ add_verbs_test(rxe.thousand_sends "rig;full" Long* ${on_rxe})
 
 add_test(NAME verbs.fabrics COMMAND fabric_test)
 set_tests_properties(verbs.fabrics PROPERTIES TIMEOUT 300)
+
+add_executable(port_test port_test.cpp fork_test.cpp)
+target_link_libraries(port_test PRIVATE test_support trunkline_verbs GTest::gmock GTest::gtest_main)
+
+# A process keeps the front end that it first listed.
+add_test(NAME verbs.ports COMMAND port_test --gtest_filter=-Mlx5*)
+add_test(NAME verbs.ports.mlx5 COMMAND port_test --gtest_filter=-FirstContact.*)
+set_tests_properties(verbs.ports verbs.ports.mlx5 PROPERTIES TIMEOUT 300)
+set_tests_properties(verbs.ports.mlx5 PROPERTIES ENVIRONMENT TRUNKLINE_SOFTDEV=driver=mlx5)
