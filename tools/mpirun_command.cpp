@@ -27,7 +27,7 @@ void select_plugin(Plugin plugin, MpirunLine& line) {
     if (plugin == Plugin::kBtl || line.mca_value("pml") == nullptr) {
         require_plugin(plugin);
     }
-    for (const Variable& variable : selecting_variables(plugin)) {
+    for (const Variable& variable : selecting_variables(plugin, line.mca_value("coll"))) {
         set_variable(variable.name, variable.value);
     }
     if (std::string* path = line.mca_value("mca_base_component_path")) {

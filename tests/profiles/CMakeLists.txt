@@ -14,7 +14,7 @@ endfunction()
 
 add_profile_tests(no-xrc "${without_xrc}")
 add_profile_tests(no-open-qp "${without_xrc}")
-foreach(profile open-first roce infiniband port-down two-adapters)
+foreach(profile open-first roce infiniband port-down two-adapters two-fabrics limited-first)
     add_profile_tests(${profile} "")
 endforeach()
 
