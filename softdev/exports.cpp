@@ -38,11 +38,12 @@ auto choose(const char* name) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a type and two lists.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and two lists.
 #define SOFTDEV_DISPATCH(Result, name, parameters, arguments) \
     SOFTDEV_EXPORT Result name parameters {                   \
         return choose<own::name>(#name) arguments;            \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 SOFTDEV_VERBS(SOFTDEV_DISPATCH)
 
 SOFTDEV_EXPORT ibv_device** ibv_get_device_list(int* count) {

@@ -91,7 +91,7 @@ void set_inline_length(mlx5_wqe_data_seg& segment, uint32_t length) {
 // Enough for both rings to wrap, and after the first WQE each lies across the end of the send ring in its
 // turn.
 TEST_P(Direct, InlineDataBeforeAPointerArrivesAcrossEveryWrap) {
-    constexpr uint32_t kInline = 5 * kSegment - sizeof(uint32_t);
+    constexpr uint32_t kInline = size_t{5} * kSegment - sizeof(uint32_t);
     constexpr uint32_t kLength = 200;
     const Pair pair;
     DirectQp sender(pair.sender, pair.a.cq);

@@ -28,8 +28,8 @@ class WithoutExchanges(SelfTest):
 
     def test_it_passes_through_libmlx5(self):
         printed = self.on_soft_nodes(2, 4, "selftest", TRUNKLINE_SOFTDEV="driver=mlx5").stdout
-        self.assertRegex(printed, r"conformance +[1-9]\d+ passed, 0 skipped, [1-9] differ harmlessly, 0 failed")
-        self.assertRegex(printed, "PASSED on 2 nodes.*on a software device")
+        self.assertRegex(printed, r"conformance +[1-9]\d+ passed, 0 skipped, 0 differ harmlessly, 0 failed")
+        self.assertRegex(printed, "(?s)on a software device.*PASSED on 2 nodes")
         self.assertIn("chosen: mlx5_0:1", self.report())
 
     def test_a_node_without_a_device_fails(self):
