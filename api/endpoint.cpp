@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "api/open_network.hpp"
-#include "shm/shm_link.hpp"
+#include "links/shm/shm_link.hpp"
 
 namespace tl {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "api/launcher.hpp"
 #include "api/turn.hpp"
-#include "core/engine.hpp"
-#include "core/ownership.hpp"
-#include "core/service_thread.hpp"
+#include "core/engine/engine.hpp"
+#include "core/engine/ownership.hpp"
+#include "core/engine/service_thread.hpp"
 #include "trunkline/trunkline.h"
 
 struct tl_endpoint {

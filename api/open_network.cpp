@@ -1,9 +1,9 @@
 #include "api/open_network.hpp"
 
-#include "srq/connected_link.hpp"
+#include "links/iwarp/link.hpp"
+#include "links/ud/link.hpp"
+#include "srq/connections/connected_link.hpp"
 #include "srq/datagram_port.hpp"
-#include "srq/iwarp_link.hpp"
-#include "srq/ud_link.hpp"
 #include "xrc/node_file.hpp"
 #include "xrc/targets.hpp"
 

@@ -1,7 +1,7 @@
 // Assembles the network link from the adapter and the links over it.
 #pragma once
 
-#include "core/link.hpp"
+#include "core/peers/link.hpp"
 
 namespace tl {
 

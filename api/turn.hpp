@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "core/types.hpp"
+#include "core/base/types.hpp"
 
 namespace tl {
 

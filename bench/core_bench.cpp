@@ -1,9 +1,9 @@
 // Matching by depth and wildcard, and the WRID table.
 #include <benchmark/benchmark.h>
 
-#include "core/matching.hpp"
-#include "core/operation.hpp"
-#include "core/unexpected_store.hpp"
+#include "core/protocol/matching.hpp"
+#include "core/protocol/operation.hpp"
+#include "core/protocol/unexpected_store.hpp"
 
 namespace tl {
 namespace {

@@ -47,10 +47,10 @@ set(TRUNKLINE_PRIVATE_DIR ${CMAKE_INSTALL_LIBDIR}/trunkline)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
-# One layer of the library: every source of the current folder, as trunkline_NAME. The shared library
-# takes them all in, and exports none of their symbols.
+# One layer of the library: every source in and under the current folder, as trunkline_NAME. The shared
+# library takes them all in, and exports none of their symbols.
 function(trunkline_layer name)
-    file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
     add_library(trunkline_${name} STATIC ${sources})
     target_include_directories(trunkline_${name} PUBLIC ${PROJECT_SOURCE_DIR})
     target_link_libraries(trunkline_${name} PUBLIC ${ARGN})

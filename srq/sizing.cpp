@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/network/network.hpp"
+#include "links/ud/pace.hpp"
 #include "os/mapping.hpp"
-#include "srq/ud_pace.hpp"
 
 namespace tl::srq {
 namespace {

@@ -4,7 +4,7 @@ find_package(GTest REQUIRED)
 add_compile_options(-O0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-file(GLOB suites CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt core/*/CMakeLists.txt links/*/CMakeLists.txt)
 foreach(suite ${suites})
     get_filename_component(folder ${suite} DIRECTORY)
     add_subdirectory(${folder})

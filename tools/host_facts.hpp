@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/settings.hpp"
+#include "core/base/settings.hpp"
 
 namespace trunkline::tools {
 

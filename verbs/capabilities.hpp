@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/types.hpp"
+#include "core/base/types.hpp"
 
 namespace tl::verbs {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/settings.hpp"
+#include "core/base/settings.hpp"
 
 namespace tl::verbs {
 

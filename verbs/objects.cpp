@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "core/text.hpp"
+#include "core/base/text.hpp"
 #include "verbs/memory_limits.hpp"
 
 namespace tl::verbs {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <string>
 
-#include "core/types.hpp"
+#include "core/base/types.hpp"
 #include "verbs/handle.hpp"
 
 namespace tl::verbs {

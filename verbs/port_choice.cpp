@@ -4,7 +4,7 @@
 #include <climits>
 #include <map>
 
-#include "core/setting_syntax.hpp"
+#include "core/base/setting_syntax.hpp"
 #include "verbs/socket_address.hpp"
 
 namespace tl::verbs {

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "core/settings.hpp"
+#include "core/base/settings.hpp"
 #include "verbs/port_facts.hpp"
 
 namespace tl::verbs {

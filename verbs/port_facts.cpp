@@ -10,7 +10,7 @@
 #include <bit>
 #include <cstring>
 
-#include "core/text.hpp"
+#include "core/base/text.hpp"
 #include "verbs/objects.hpp"
 #include "verbs/socket_address.hpp"
 

@@ -7,8 +7,8 @@
 
 #include <map>
 
-#include "core/counters.hpp"
-#include "core/slab.hpp"
+#include "core/base/counters.hpp"
+#include "core/base/slab.hpp"
 #include "os/address_space.hpp"
 #include "verbs/port.hpp"
 

@@ -7,7 +7,7 @@
 
 #include <map>
 
-#include "srq/connected_link.hpp"
+#include "srq/connections/connected_link.hpp"
 #include "verbs/xrc_target.hpp"
 
 namespace tl::xrc {

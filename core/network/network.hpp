@@ -7,13 +7,13 @@
 
 #include <memory>
 
+#include "core/base/roster.hpp"
 #include "core/network/borrowed_buffers.hpp"
 #include "core/network/early_frames.hpp"
 #include "core/network/frame_store.hpp"
 #include "core/network/lent_buffers.hpp"
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
-#include "core/roster.hpp"
 
 namespace tl::network {
 

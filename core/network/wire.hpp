@@ -5,7 +5,7 @@
 #include <cstring>
 #include <optional>
 
-#include "core/link.hpp"
+#include "core/peers/link.hpp"
 
 namespace tl::network {
 

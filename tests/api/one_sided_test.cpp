@@ -5,7 +5,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/regions.hpp"
+#include "core/protocol/regions.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 

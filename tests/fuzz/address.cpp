@@ -1,11 +1,11 @@
 // Arbitrary bytes as an address, and as changes to a good one that is then sealed again: the decoder
 // either refuses them with Error, or returns exactly those bytes for a rank of this job.
-#include "core/address.hpp"
+#include "core/peers/address.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/text.hpp"
+#include "core/base/text.hpp"
 
 using namespace tl;
 

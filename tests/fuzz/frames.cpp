@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "core/network/wire.hpp"
-#include "tests/core/scripted_peer.hpp"
+#include "tests/core/protocol/scripted_peer.hpp"
 
 using namespace tl;
 

@@ -1,5 +1,5 @@
 // Arbitrary text as a setting's value and as a variable: either it parses, or Error names a setting.
-#include "core/settings.hpp"
+#include "core/base/settings.hpp"
 
 #include <cstdlib>
 

@@ -1,10 +1,8 @@
 # Whole endpoints on the software adapter. The trunks' tests share the binary, and so its helpers.
-add_executable(link_tests traffic.cpp budgets_test.cpp connections_test.cpp eager_buffers_test.cpp
-                          host_test.cpp peer_memory_test.cpp recovery_test.cpp sizing_test.cpp trouble_test.cpp
-                          ../xrc/node_file_test.cpp ../xrc/trunks_test.cpp
-                          inline_test.cpp
-                          refusals_test.cpp
-                          ../xrc/stalls_test.cpp)
+add_executable(link_tests traffic.cpp budgets_test.cpp eager_buffers_test.cpp host_test.cpp inline_test.cpp
+                          peer_memory_test.cpp recovery_test.cpp sizing_test.cpp trouble_test.cpp
+                          connections/connections_test.cpp connections/refusals_test.cpp
+                          ../xrc/node_file_test.cpp ../xrc/stalls_test.cpp ../xrc/trunks_test.cpp)
 target_link_libraries(link_tests PRIVATE test_support trunkline_xrc GTest::gtest_main)
 
 function(add_link_test name filter)
@@ -20,6 +18,7 @@ add_link_test(refusals "Over/Refusals.*")
 add_link_test(stalls "Stalls.*")
 add_link_test(pools "Over/Pools.*:Sizing.*" LABELS long-sanitized)
 add_link_test(eager_buffers "Over/EagerBuffers.*")
+add_link_test(eager_buffers.no_inline "Over/EagerBuffers.*" ENVIRONMENT TRUNKLINE_SOFTDEV=profile=no-inline)
 add_link_test(host "Over/NetworkHost.*/xrc_ud:Over/NetworkHost.*/rc")
 add_link_test(host.rest "Over/NetworkHost.*-*/xrc_ud:*/rc" LABELS full)
 add_link_test(peer_memory "Over/PeerMemory.*" LABELS release-only)
@@ -42,4 +41,3 @@ add_test(NAME links.rxe COMMAND ${rig} -- $<TARGET_FILE:rxe_link_tests>)
 add_test(NAME links.get_under_loss COMMAND ${rig} --guests 2 --loss 1 --
                                            ${CMAKE_CURRENT_SOURCE_DIR}/get_under_loss $<TARGET_FILE:timed_get>)
 set_tests_properties(links.rxe links.get_under_loss PROPERTIES LABELS "rig;full" TIMEOUT 900 PROCESSORS 2)
-add_link_test(eager_buffers.no_inline "Over/EagerBuffers.*" ENVIRONMENT TRUNKLINE_SOFTDEV=profile=no-inline)

@@ -6,7 +6,7 @@
 #include <random>
 #include <thread>
 
-#include "tests/shm/child.hpp"
+#include "tests/links/shm/child.hpp"
 #include "tests/srq/traffic.hpp"
 
 namespace test {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "tests/shm/child.hpp"
+#include "tests/links/shm/child.hpp"
 #include "tests/srq/traffic.hpp"
 
 namespace test {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "tests/shm/child.hpp"
+#include "tests/links/shm/child.hpp"
 
 namespace test {
 

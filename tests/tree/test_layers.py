@@ -4,43 +4,57 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-ROWS = [["os"], ["core"], ["verbs", "shm"], ["srq"], ["xrc"], ["api"],
+ROWS = [["os"], ["core/base"], ["core/peers"], ["core/protocol", "core/network"], ["core/engine"], ["verbs"],
+        ["srq"], ["srq/connections"], ["links/shm", "links/ud", "links/iwarp"], ["xrc"], ["api"],
         ["mpi-shim", "tools", "bench", "examples"]]
 HEIGHT = {folder: height for height, row in enumerate(ROWS) for folder in row}
+TOP_FOLDERS = {folder.split("/")[0] for folder in HEIGHT} | {"softdev"}
 PUBLIC_API_ONLY = {"mpi-shim", "examples"}
 SUFFIXES = (".c", ".h", ".cpp", ".hpp")
-INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([\w.-]+)/', re.MULTILINE)
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([\w.-]+/[\w./-]+)', re.MULTILINE)
 
 
-def may_include(folder, first_part):
-    other = "api" if first_part == "trunkline" else first_part
-    if other == "..":
+def layer_of(path):
+    """The innermost folder of ROWS that holds the path, or else its first part."""
+    holders = [folder for folder in HEIGHT if path.startswith(folder + "/")]
+    return max(holders, key=len, default=path.split("/")[0])
+
+
+def may_include(folder, header):
+    is_public = header.startswith("trunkline/")
+    other = "api" if is_public else layer_of(header)
+    if other in ("..", "tests"):
         return False
-    if other == folder or other not in {*HEIGHT, "softdev", "tests"}:
+    if other == folder or other.split("/")[0] not in TOP_FOLDERS:
         return True
     if other == "softdev":  # its control header, for programs that make pretend hosts
         return folder in ("tools", "bench")
-    if "softdev" in (folder, other) or other == "tests":
+    if folder == "softdev" or other not in HEIGHT:
         return False
     if folder in PUBLIC_API_ONLY:
-        return first_part == "trunkline"
+        return is_public
     return HEIGHT[other] < HEIGHT[folder]
+
+
+def sources_in(*folders):
+    found = (path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in SUFFIXES)
+    return {str(path.relative_to(ROOT)): path.read_text() for path in found}
 
 
 class TreeTest(unittest.TestCase):
     def test_the_rule_itself(self):
-        for folder, other in [("core", "shm"), ("shm", "verbs"), ("softdev", "os"), ("srq", "softdev"),
-                              ("mpi-shim", "core"), ("core", "trunkline"), ("os", "..")]:
-            self.assertFalse(may_include(folder, other), (folder, other))
+        for folder, other in [("core/engine", "links/shm"), ("links/shm", "links/ud"), ("softdev", "os"),
+                              ("srq", "softdev"), ("srq", "srq/connections"), ("mpi-shim", "core/base"),
+                              ("core/protocol", "core/network"), ("core/base", "core/peers"), ("api", "core"),
+                              ("core/base", "trunkline"), ("os", "..")]:
+            self.assertFalse(may_include(folder, other + "/header.hpp"), (folder, other))
 
     def test_includes_run_down_the_layers(self):
-        for folder in [*HEIGHT, "softdev"]:
-            sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in SUFFIXES]
-            self.assertTrue(sources, folder)
-            for source in sources:
-                included = INCLUDE.findall(source.read_text())
-                wrong = [part for part in included if not may_include(folder, part)]
-                self.assertEqual(wrong, [], source.relative_to(ROOT))
+        sources = sources_in(*TOP_FOLDERS)
+        self.assertEqual({layer_of(path) for path in sources}, {*HEIGHT, "softdev"})
+        for path, text in sources.items():
+            wrong = [header for header in INCLUDE.findall(text) if not may_include(layer_of(path), header)]
+            self.assertEqual(wrong, [], path)
 
     def test_links_in_the_manual_lead_to_files(self):
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:

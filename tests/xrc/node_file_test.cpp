@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "os/local_socket.hpp"
-#include "tests/shm/child.hpp"
+#include "tests/links/shm/child.hpp"
 
 namespace tl::xrc {
 namespace {

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <memory>
 
-#include "core/setting_syntax.hpp"
+#include "core/base/setting_syntax.hpp"
 
 namespace trunkline::tools {
 namespace {

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <thread>
 
-#include "core/setting_syntax.hpp"
+#include "core/base/setting_syntax.hpp"
 #include "os/process.hpp"
 #include "tools/host_facts.hpp"
 #include "tools/job/channel.hpp"

@@ -1,7 +1,7 @@
 // `trunkline perf`: microbenchmarks on the native API.
 #include <fmt/core.h>
 
-#include "core/setting_syntax.hpp"
+#include "core/base/setting_syntax.hpp"
 #include "tools/host_facts.hpp"
 #include "tools/perf/printer.hpp"
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "core/setting_syntax.hpp"
+#include "core/base/setting_syntax.hpp"
 #include "srq/sizing.hpp"
 #include "verbs/memory_limits.hpp"
 

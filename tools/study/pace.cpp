@@ -1,7 +1,7 @@
 #include "tools/study/pace.hpp"
 
-#include "core/frame.hpp"
-#include "srq/connected_link.hpp"
+#include "core/protocol/frame.hpp"
+#include "srq/connections/connected_link.hpp"
 
 namespace trunkline::tools::study {
 namespace {

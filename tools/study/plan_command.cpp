@@ -1,7 +1,7 @@
 // `trunkline plan`: the queue pairs and memory of a job, under four ways to connect it.
 #include <fmt/core.h>
 
-#include "core/types.hpp"
+#include "core/base/types.hpp"
 #include "tools/host_facts.hpp"
 #include "tools/study/job_options.hpp"
 #include "tools/study/json.hpp"

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/setting_syntax.hpp"
+#include "core/base/setting_syntax.hpp"
 #include "tools/host_facts.hpp"
 #include "tools/study/job_options.hpp"
 #include "tools/study/plan.hpp"

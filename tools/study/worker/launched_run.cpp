@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sched.h>
 
-#include "core/text.hpp"
+#include "core/base/text.hpp"
 #include "os/process.hpp"
 #include "tools/job/member.hpp"
 #include "tools/job/route.hpp"

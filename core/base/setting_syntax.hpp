@@ -1,0 +1,31 @@
+// How settings' values are written. Each parser throws std::invalid_argument with what it expected.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/types.hpp"
+
+namespace tl {
+
+// Lower case, without white space.
+std::string normalized(std::string_view text);
+
+// Decimal, or hexadecimal after 0x.
+uint64_t parse_number(std::string_view text, uint64_t least, uint64_t most);
+
+// "4096", "64k", "64KiB", "64 MB". Every unit is a power of 1024.
+uint64_t parse_size(std::string_view text);
+
+// "30" and "30s" are seconds; also "500ms", "100us" and "5m". At most a year.
+Duration parse_duration(std::string_view text);
+
+bool parse_switch(std::string_view text);
+
+// Separated by commas, normalized, without empty items.
+std::vector<std::string> parse_list(std::string_view text);
+
+size_t edit_distance(std::string_view from, std::string_view to);
+
+}  // namespace tl

@@ -1,0 +1,257 @@
+#include "core/base/settings.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/base/setting_syntax.hpp"
+
+namespace tl {
+namespace {
+
+constexpr std::string_view kPrefix = "TRUNKLINE_";
+
+using Text = std::string_view;
+
+struct Row {
+    SettingInfo info;
+    void (*store)(Settings&, Text);
+};
+
+bool is_auto(Text text) {
+    return normalized(text) == "auto";
+}
+
+template <auto Field, uint64_t Least, uint64_t Most>
+void store_number(Settings& settings, Text text) {
+    settings.*Field = parse_number(text, Least, Most);
+}
+
+template <auto Field, auto Parse>
+void store(Settings& settings, Text text) {
+    settings.*Field = Parse(text);
+}
+
+std::optional<uint64_t> parse_size_or_auto(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_size(text));
+}
+
+uint64_t parse_buffered_size(Text text) {
+    const uint64_t size = parse_size(text);
+    if (size > Settings::kMostBuffered) {
+        throw std::invalid_argument("a size of at most 64K");
+    }
+    return size;
+}
+
+std::optional<uint64_t> parse_pkey(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 1, UINT16_MAX));
+}
+
+std::optional<uint64_t> parse_traffic_class(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 0, UINT8_MAX));
+}
+
+std::optional<bool> parse_switch_or_auto(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_switch(text));
+}
+
+Duration parse_timeout(Text text) {
+    const Duration timeout = parse_duration(text);
+    if (timeout < std::chrono::seconds(1)) {
+        throw std::invalid_argument("a time of at least 1s");
+    }
+    return timeout;
+}
+
+std::vector<std::string> parse_devices(Text text) {
+    return is_auto(text) ? std::vector<std::string>() : parse_list(text);
+}
+
+std::string parse_gid(Text text) {
+    if (is_auto(text)) {
+        return {};
+    }
+    std::string plain = normalized(text);
+    const size_t slash = plain.find('/');
+    try {
+        if (slash == std::string::npos) {
+            return std::to_string(parse_number(plain, 0, UINT8_MAX));
+        }
+        const bool is_v6 = plain.find(':') != std::string::npos;
+        parse_number(Text(plain).substr(slash + 1), 0, is_v6 ? 128 : 32);
+    } catch (const std::invalid_argument&) {
+        plain.clear();
+    }
+    in6_addr parsed{};
+    const std::string address = plain.substr(0, slash);
+    if (::inet_pton(AF_INET, address.c_str(), &parsed) != 1 &&
+        ::inet_pton(AF_INET6, address.c_str(), &parsed) != 1) {
+        throw std::invalid_argument("an index from 0 to 255, or a subnet such as 10.1.0.0/16 or fd00::/64");
+    }
+    return plain;
+}
+
+LogLevel parse_level(Text text) {
+    constexpr std::array<Text, 4> kLevels{"none", "warn", "info", "debug"};
+    const auto* level = std::ranges::find(kLevels, normalized(text));
+    if (level == kLevels.end()) {
+        throw std::invalid_argument("none, warn, info or debug");
+    }
+    return static_cast<LogLevel>(level - kLevels.begin());
+}
+
+std::string parse_path(Text text) {
+    return std::string(text);
+}
+
+void store_links(Settings& settings, Text text) {
+    settings.links = {};
+    settings.links_chosen = !is_auto(text);
+    const auto names = parse_list(settings.links_chosen ? text : "shm,xrc,rc,ud");
+    for (const std::string& name : names) {
+        const auto* known = std::ranges::find(kLinkNames, name);
+        if (known == kLinkNames.end() || name == "self") {
+            throw std::invalid_argument("a list of shm, xrc, rc and ud");
+        }
+        settings.links.add(static_cast<LinkKind>(known - kLinkNames.begin()));
+    }
+    if (names.empty()) {
+        throw std::invalid_argument("a list of shm, xrc, rc and ud");
+    }
+}
+
+constexpr auto kTable = std::to_array<Row>({
+    {{"links", "auto", "The links that may carry messages, from shm, xrc, rc and ud. auto is all that work."},
+     store_links},
+    {{"devices", "auto",
+      "Ports to use, as mlx5_0 or mlx5_0:1, or to avoid, as ^mlx5_1. auto is the reachable, then the "
+      "fastest, "
+      "then the nearest."},
+     store<&Settings::devices, parse_devices>},
+    {{"gid", "auto",
+      "The port's GID, by index or by subnet (10.1.0.0/16). auto prefers a routable RoCE v2 one."},
+     store<&Settings::gid, parse_gid>},
+    {{"pkey", "auto",
+      "The partition, by value (0x8001). auto is the first of which the port is a full member."},
+     store<&Settings::pkey, parse_pkey>},
+    {{"sl", "0", "The service level, 0 to 15."}, store_number<&Settings::service_level, 0, 15>},
+    {{"traffic_class", "auto",
+      "The RoCE traffic class, 0 to 255. On RoCE v2, auto is the port's own, or else 106; elsewhere it is "
+      "0."},
+     store<&Settings::traffic_class, parse_traffic_class>},
+    {{"fabric_timeout", "18", "The adapter waits 4.096 us times 2 to this power for an acknowledgement."},
+     store_number<&Settings::fabric_timeout, 1, 31>},
+    {{"fabric_retries", "6", "How often the adapter resends before a queue pair breaks, 0 to 7."},
+     store_number<&Settings::fabric_retries, 0, 7>},
+    {{"relaxed_ordering", "auto",
+      "Register bulk data with PCIe relaxed ordering: on or off. auto is on for AMD's server processors."},
+     store<&Settings::relaxed_ordering, parse_switch_or_auto>},
+    {{"on_demand_paging", "off",
+      "Cache registrations of memory that cannot be watched, by letting the adapter page it on demand."},
+     store<&Settings::on_demand_paging, parse_switch>},
+    {{"qp_budget", "256", "The most trunks and RC pairs of an endpoint."},
+     store_number<&Settings::qp_budget, 1, 1U << 24>},
+    {{"incoming_budget", "4096", "The most XRC targets that an endpoint holds open for its senders."},
+     store_number<&Settings::incoming_budget, 1, 1U << 24>},
+    {{"unexpected_budget", "32M", "The most memory for unexpected eager messages, bookkeeping included."},
+     store<&Settings::unexpected_budget, parse_size>},
+    {{"pinned_budget", "auto",
+      "The most memory that the library pins for itself. auto fits the memlock limit."},
+     store<&Settings::pinned_budget, parse_size_or_auto>},
+    {{"registration_budget", "auto",
+      "The most of the caller's memory that stays registered for transfers. auto fits the memlock limit."},
+     store<&Settings::registration_budget, parse_size_or_auto>},
+    {{"eager_buffer_from", "8193", "The shortest message that goes through a busy peer's eager buffer."},
+     store<&Settings::eager_buffer_from, parse_buffered_size>},
+    {{"eager_buffer_to", "32K", "The longest such message, at most 64K. 0 turns eager buffers off."},
+     store<&Settings::eager_buffer_to, parse_buffered_size>},
+    {{"peer_timeout", "10m", "How long a host may stay silent before its ranks count as unreachable."},
+     store<&Settings::peer_timeout, parse_timeout>},
+    {{"service_delay", "3ms",
+      "How long the caller may be away before the service thread takes over. 0 is never."},
+     store<&Settings::service_delay, parse_duration>},
+    {{"stall_report", "0", "Print the pending operations when nothing has moved for this long. 0 is never."},
+     store<&Settings::stall_report, parse_duration>},
+    {{"log", "warn", "What goes to standard error: none, warn, info (what is chosen and why) or debug."},
+     store<&Settings::log, parse_level>},
+    {{"stats", "", "A folder in which each endpoint writes rank-R.json when it closes."},
+     store<&Settings::stats, parse_path>},
+    {{"stats_interval", "0", "Also write the counter file this often. 0 is only on closing."},
+     store<&Settings::stats_interval, parse_duration>},
+});
+
+// Read by the software adapter, not by the library.
+constexpr Text kAdapterSetting = "softdev";
+
+const Row* find_row(const std::string& name) {
+    const auto* row = std::ranges::find_if(kTable, [&](const Row& each) { return name == each.info.name; });
+    return row == kTable.end() ? nullptr : row;
+}
+
+std::string no_such_setting(Text written, const std::string& name) {
+    Text nearest = kAdapterSetting;
+    for (const Row& row : kTable) {
+        if (edit_distance(name, row.info.name) < edit_distance(name, nearest)) {
+            nearest = row.info.name;
+        }
+    }
+    return concat(written, " is not a setting; the nearest is ", variable_name(nearest));
+}
+
+}  // namespace
+
+std::string variable_name(Text name) {
+    std::string variable(kPrefix);
+    for (const char letter : name) {
+        variable += static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    }
+    return variable;
+}
+
+const SettingInfo* setting_at(size_t index) noexcept {
+    return index < kTable.size() ? &kTable[index].info : nullptr;
+}
+
+Settings parse_settings(std::span<const SettingValue> values) {
+    Settings settings;
+    for (const Row& row : kTable) {
+        row.store(settings, row.info.default_value);
+    }
+    for (const auto& [written, value] : values) {
+        const std::string name = normalized(written);
+        const Row* row = find_row(name);
+        if (row == nullptr) {
+            throw Error(Status::bad_setting, no_such_setting(variable_name(name), name));
+        }
+        try {
+            row->store(settings, value.empty() ? row->info.default_value : value);
+        } catch (const std::invalid_argument& expected) {
+            throw Error(Status::bad_setting,
+                        concat(variable_name(name), " is '", value, "', but must be ", expected.what()));
+        }
+    }
+    return settings;
+}
+
+std::vector<SettingValue> settings_in(const char* const* environment, std::vector<std::string>& warnings) {
+    std::vector<SettingValue> values;
+    for (; environment != nullptr && *environment != nullptr; ++environment) {
+        const Text entry = *environment;
+        const size_t equals = entry.find('=');
+        if (!entry.starts_with(kPrefix) || equals == Text::npos) {
+            continue;
+        }
+        const Text variable = entry.substr(0, equals);
+        const std::string name = normalized(variable.substr(kPrefix.size()));
+        if (find_row(name) != nullptr) {
+            values.push_back({name, std::string(entry.substr(equals + 1))});
+        } else if (name != kAdapterSetting) {
+            warnings.push_back(no_such_setting(variable, name));
+        }
+    }
+    return values;
+}
+
+}  // namespace tl

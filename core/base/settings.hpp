@@ -1,0 +1,70 @@
+// Everything that a user can set. Each field's name, default and help stand once, in settings.cpp's table.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/log.hpp"
+#include "core/base/types.hpp"
+
+namespace tl {
+
+// An empty optional is "auto".
+struct Settings {
+    static constexpr uint64_t kMostBuffered = 64 * kKiB;
+
+    LinkSet links;
+    bool links_chosen = false;  // the user named them, so a link that is missing may be an error
+
+    std::vector<std::string> devices;  // lower case: "mlx5_0", "mlx5_0:1", or "^mlx5_1" to avoid it
+    std::string gid;                   // empty, an index, or a subnet such as 10.1.0.0/16
+    std::optional<uint64_t> pkey;
+    uint64_t service_level = 0;
+    std::optional<uint64_t> traffic_class;
+    uint64_t fabric_timeout = 0;
+    uint64_t fabric_retries = 0;
+    std::optional<bool> relaxed_ordering;
+    bool on_demand_paging = false;
+
+    uint64_t qp_budget = 0;
+    uint64_t incoming_budget = 0;
+    uint64_t unexpected_budget = 0;
+    std::optional<uint64_t> pinned_budget;
+    std::optional<uint64_t> registration_budget;
+    uint64_t eager_buffer_from = 0;
+    uint64_t eager_buffer_to = 0;
+
+    Duration peer_timeout{};
+    Duration service_delay{};
+    Duration stall_report{};
+
+    LogLevel log = LogLevel::none;
+    std::string stats;
+    Duration stats_interval{};
+};
+
+struct SettingInfo {
+    const char* name;
+    const char* default_value;
+    const char* help;
+};
+
+struct SettingValue {
+    std::string name;  // without TRUNKLINE_, in any case
+    std::string value;
+};
+
+// "TRUNKLINE_LINKS" for "links".
+std::string variable_name(std::string_view name);
+
+// Null past the table's end.
+const SettingInfo* setting_at(size_t index) noexcept;
+
+// The defaults, then each of `values` in turn. Throws Error for an unknown name or a wrong value.
+Settings parse_settings(std::span<const SettingValue> values = {});
+
+// The settings that `environment` holds. A TRUNKLINE_* name that is none adds a line to `warnings`.
+std::vector<SettingValue> settings_in(const char* const* environment, std::vector<std::string>& warnings);
+
+}  // namespace tl

@@ -1,0 +1,211 @@
+#include "core/engine/engine.hpp"
+
+namespace tl {
+
+// Hands each kind of frame to the part that acts on it.
+struct Engine::Dispatch {
+    Engine& engine;
+    Peer& from;
+
+    [[gnu::always_inline]] bool operator()(const frame::Eager& eager, Bytes payload) const noexcept {
+        return engine.receiver_.on_eager(from, eager, payload);
+    }
+    bool operator()(const frame::Offer& offer, Bytes payload) const noexcept {
+        return engine.receiver_.on_offer(from, offer, payload);
+    }
+    bool operator()(const frame::Release& release) const noexcept {
+        return engine.chunker_.on_release(from, release);
+    }
+    bool operator()(const frame::Allowance& allowance) const noexcept {
+        const bool valid = engine.flow_.on_frame(from, allowance);
+        engine.receiver_.fetch_starved();
+        return valid;
+    }
+    bool operator()(const frame::Refill& refill, Bytes payload) const noexcept {
+        return refill.kind == frame::Kind::fetch ? payload.empty() && engine.chunker_.on_fetch(from, refill)
+                                                 : engine.receiver_.on_refill(from, refill, payload);
+    }
+    bool operator()(const frame::Grant& grant) const noexcept {
+        return engine.chunker_.on_grant(from, grant);
+    }
+    bool operator()(const frame::Data& data, Bytes payload) const noexcept {
+        return engine.chunker_.on_data(from, data, payload);
+    }
+    bool operator()(const frame::Result& result) const noexcept {
+        return engine.chunker_.on_result(from, result);
+    }
+    bool operator()(const frame::Access& access, Bytes payload) const noexcept {
+        return engine.one_sided_.on_access(from, access, payload);
+    }
+};
+
+Engine::Engine(Settings settings, Membership membership, Clock clock)
+    : settings_(std::move(settings)),
+      log_(settings_.log, os::host_name(), membership.rank),
+      address_(make_address(membership.rank, membership.job_size, membership.job_key)),
+      job_key_(membership.job_key),
+      clock_(clock),
+      peers_(address_, membership.job_size, std::move(membership.lookup), log_, counters_, error_),
+      outbox_(peers_),
+      flow_(*this, outbox_),
+      regions_(address_, error_),
+      chunker_(operations_, peers_, outbox_, regions_, *this,
+               [this](Operation& access) { one_sided_.on_ended(access); }),
+      sender_(operations_, peers_, outbox_, chunker_, counters_, error_),
+      receiver_(operations_, peers_, outbox_, flow_, chunker_, *this, error_),
+      one_sided_(operations_, peers_, outbox_, regions_, chunker_, sender_, *this, error_),
+      handlers_(operations_, receiver_, error_),
+      self_(*this),
+      host_(os::host_name()),
+      last_work_(clock()),
+      last_event_check_(last_work_),
+      next_check_(last_work_) {
+    if (!settings_.stats.empty() && settings_.stats_interval != Duration::zero()) {
+        next_counter_file_ = last_work_ + settings_.stats_interval;
+    }
+}
+
+Engine::~Engine() {
+    regions_.revoke_all();
+    chunker_.unpin_all();
+    // A link may use its host while it is destroyed, so it goes while the rest of the engine is whole.
+    network_.reset();
+    local_.reset();
+}
+
+void Engine::attach(OpenedLink local, OpenedLink network, std::string node, std::string port) {
+    local_ = std::move(local.link);
+    network_ = std::move(network.link);
+    counters_.ports = network_ != nullptr ? 1 : 0;
+    node_ = node.empty() ? host_ : std::move(node);
+    port_ = std::move(port);
+    if (!port_.empty()) {
+        log_.set_port(port_);
+    }
+    if (local_ == nullptr) {
+        missing_links_ += concat("no shm: ", local.why_missing, "\n");
+    }
+    if (network_ == nullptr) {
+        missing_links_ += concat("no network: ", network.why_missing, "\n");
+    }
+    seal(address_);
+    peers_.set_links(self_, {local_.get(), std::move(local.why_missing)},
+                     {network_.get(), std::move(network.why_missing)});
+    regions_.set_network(network_.get());
+    chunker_.set_network(network_.get());
+}
+
+void Engine::deliver(Peer& from, Bytes frame) noexcept {
+    if (from.failure != Status::ok || !receiver_.take_short(from, frame)) {
+        dispatch(from, frame);
+    }
+}
+
+// Out of line, so that a short message's way saves no registers.
+[[gnu::noinline]] void Engine::dispatch(Peer& from, Bytes frame) noexcept {
+    if (from.failure == Status::ok && !frame::decode(frame, Dispatch{*this, from})) [[unlikely]] {
+        peers_.lose(from, Status::protocol, "sent a frame that makes no sense");
+    }
+}
+
+Peer* Engine::introduce(Bytes address) noexcept {
+    try {
+        return &peers_.add(address);
+    } catch (const std::exception& refusal) {
+        ++counters_.strays_dropped;
+        log_.debug("dropped a stray: ", refusal.what());
+        return nullptr;
+    }
+}
+
+std::optional<Address> Engine::look_up(Rank rank) noexcept {
+    return caller_present_ || peers_.find(rank) != nullptr ? peers_.look_up(rank) : std::nullopt;
+}
+
+void Engine::give_up(Peer& peer, std::string_view why) noexcept {
+    if (peer.failure != Status::ok) {
+        return;
+    }
+    // What was counted under the old link never went by it.
+    const LinkKind abandoned = peer.link_kind;
+    if (peers_.choose_link(peer, why)) {
+        uint64_t operations = 0;
+        operations_.for_each_pending([&](const Operation& each) {
+            operations += each.peer == &peer && each.kind != Operation::Kind::receive ? 1 : 0;
+        });
+        counters_.operations[index_of(abandoned)] -= operations;
+        counters_.operations[index_of(peer.link_kind)] += operations;
+        counters_.bytes[index_of(abandoned)] -= peer.bytes_started;
+        counters_.bytes[index_of(peer.link_kind)] += peer.bytes_started;
+    }
+}
+
+bool Engine::work_off_backlog(size_t turns) noexcept {
+    bool worked = self_.has_frames() && self_.poll();
+    worked |= outbox_.pump(turns, [this](Peer& peer) {
+        const bool sent_headers = sender_.send_queued(peer);
+        return chunker_.send_queued(peer) || sent_headers;
+    });
+    while (peers_.any_unswept()) {
+        sweep_lost_peers();
+        worked = true;
+    }
+    return worked;
+}
+
+void Engine::sweep_lost_peers() noexcept {
+    while (peers_.any_unswept()) {
+        Peer& peer = peers_.next_unswept();
+        peer.link = nullptr;
+        for_each_link([&](Link& link) { link.forget(peer); });
+        outbox_.forget(peer);
+        flow_.forget(peer);
+        sender_.forget(peer);
+    }
+    chunker_.abandon_lost();
+    receiver_.abandon_lost();
+    operations_.for_each_pending([this](Operation& operation) {
+        const bool is_open = operation.stage == Operation::Stage::open;
+        if ((is_open || operation.stage == Operation::Stage::moving) && operation.peer != nullptr &&
+            operation.peer->failure != Status::ok) {
+            if (is_open) {
+                operation.status = operation.peer->failure;
+            }
+            chunker_.advance(operation);
+        }
+    });
+}
+
+bool Engine::arm() noexcept {
+    // Every backlogged peer must have been refused just now, or its link would not know to announce room.
+    bool idle = !work_off_backlog(SIZE_MAX) && self_.arm() && !chunker_.can_resume();
+    for_each_link([&](Link& link) { idle = idle && link.arm(); });
+    return idle;
+}
+
+void Engine::set_caller_present(bool present) noexcept {
+    caller_present_ = present;
+    chunker_.set_caller_present(present && !closing_);
+}
+
+void Engine::begin_closing() noexcept {
+    closing_ = true;
+    set_caller_present(true);
+    chunker_.stop();
+    regions_.revoke_all();
+    // A receive that nobody will collect must not take a message, nor tell a synchronous sender that it has.
+    receiver_.cancel_all();
+}
+
+bool Engine::is_closed() noexcept {
+    // Peers' sends wait for the replies that are owed, so those go out first.
+    if (!outbox_.is_closed() && (outbox_.has_replies() || !chunker_.is_quiet())) {
+        return false;
+    }
+    outbox_.close();
+    bool closed = true;
+    for_each_link([&](Link& link) { closed = link.close() && closed; });
+    return closed;
+}
+
+}  // namespace tl

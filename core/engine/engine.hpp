@@ -1,0 +1,196 @@
+// Composes the protocols with the links, and drives them. One thread owns an engine at a time, which
+// Ownership sees to; only `nudge` may be called by another.
+#pragma once
+
+#include <atomic>
+
+#include "core/peers/self_link.hpp"
+#include "core/protocol/handlers.hpp"
+#include "core/protocol/one_sided.hpp"
+
+namespace tl {
+
+struct Membership {
+    Rank rank{};
+    uint32_t job_size = 1;
+    uint64_t job_key = 0;
+    Lookup lookup;
+};
+
+// A link that was made for the engine, or the reason why there is none.
+struct OpenedLink {
+    std::unique_ptr<Link> link;
+    std::string why_missing;
+};
+
+class Engine final : public LinkHost {
+public:
+    using Clock = Instant (*)() noexcept;
+
+    Engine(Settings settings, Membership membership, Clock clock = os::now);
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+    ~Engine();
+
+    // ---- Assembly: the links are made with this engine as their host, fill in its address, and are
+    // attached.
+    Address& unsealed_address() noexcept { return address_; }
+    void attach(OpenedLink local, OpenedLink network, std::string node, std::string port);
+
+    // ---- The parts that start operations.
+    Sender& sender() noexcept { return sender_; }
+    Receiver& receiver() noexcept { return receiver_; }
+    OneSided& one_sided() noexcept { return one_sided_; }
+    Regions& regions() noexcept { return regions_; }
+    Handlers& handlers() noexcept { return handlers_; }
+    PeerTable& peers() noexcept { return peers_; }
+    LastError& error() noexcept { return error_; }
+
+    // ---- Progress. Returns whether anything happened.
+    [[gnu::always_inline]] bool progress() noexcept {
+        bool worked = false;
+        if (chunker_.can_resume()) [[unlikely]] {
+            chunker_.resume_streams();
+        }
+        if (local_ != nullptr) {
+            worked |= local_->poll();
+        }
+        if (network_ != nullptr) {
+            worked |= network_->poll();
+        }
+        if (!outbox_.empty() || self_.has_frames() || peers_.any_unswept()) [[unlikely]] {
+            worked |= work_off_backlog(kTurnsPerPass);
+        }
+        worked_lately_ |= worked;
+        const int32_t passes = passes_left_.load(std::memory_order_relaxed) - 1;
+        passes_left_.store(passes, std::memory_order_relaxed);
+        if (passes <= 0) [[unlikely]] {
+            keep_house();
+        }
+        return worked;
+    }
+
+    bool any_completed() const noexcept { return operations_.any_completed(); }
+
+    size_t collect(std::span<Completion> out) noexcept {
+        return operations_.collect(out, [this](const Operation& failed) { explain(failed); });
+    }
+
+    // Before sleeping: false if there is work after all; else a waker or `deadline` will announce some.
+    bool arm() noexcept;
+    Instant deadline() const noexcept;
+    void wake_up() noexcept;
+
+    // While the caller is away, nothing runs its lookup or its streams.
+    void set_caller_present(bool present) noexcept;
+
+    // From the service thread: returns whether the caller has made progress since the last nudge, and has
+    // its next pass look at the clock and the wakers, however rarely it polls.
+    bool nudge() noexcept;
+
+    // Closing takes progress until `is_closed`.
+    void begin_closing() noexcept;
+    bool is_closed() noexcept;
+
+    // ---- Reports: engine_reports.cpp.
+    std::string counters_report() const;
+    std::string pending_report() const;
+    std::string links_report() const;
+    void write_counter_file() const noexcept;
+
+    // ---- LinkHost.
+    const Settings& settings() const noexcept override { return settings_; }
+    const Log& log() const noexcept override { return log_; }
+    Counters& counters() noexcept override { return counters_; }
+    const Address& own_address() const noexcept override { return address_; }
+    uint32_t job_size() const noexcept override { return peers_.job_size(); }
+    uint64_t job_key() const noexcept override { return job_key_; }
+    Instant now() noexcept override { return clock_(); }
+    void wake_at(Instant when) noexcept override { link_deadline_ = std::min(link_deadline_, when); }
+    const os::DescriptorSet& wakers() noexcept override { return wakers_; }
+    std::span<Peer* const> peers_by_rank() const noexcept override { return peers_.by_rank(); }
+    Peer* introduce(Bytes address) noexcept override;
+    std::optional<Address> look_up(Rank rank) noexcept override;
+    void deliver(Peer& from, Bytes frame) noexcept override;
+    void transfer_ended(RecordId id, TransferEnd end) noexcept override { chunker_.on_transfer_end(id, end); }
+    void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override {
+        peers_.lose(peer, status, why);
+    }
+    void give_up(Peer& peer, std::string_view why) noexcept override;
+
+private:
+    static constexpr size_t kTurnsPerPass = 32;
+
+    struct Dispatch;
+
+    template <typename Visit>
+    void for_each_link(Visit visit) const {
+        for (Link* link : {local_.get(), network_.get()}) {
+            if (link != nullptr) {
+                visit(*link);
+            }
+        }
+    }
+
+    // engine.cpp
+    void dispatch(Peer& from, Bytes frame) noexcept;
+    bool work_off_backlog(size_t turns) noexcept;
+    void sweep_lost_peers() noexcept;
+
+    // engine_timers.cpp
+    void keep_house() noexcept;
+    void run_timers(Instant now) noexcept;
+    void check_awaited_peers(Instant now) noexcept;
+    void report_stall(Instant now) noexcept;
+
+    // engine_reports.cpp
+    void explain(const Operation& failed) noexcept;
+    std::string waits_for(const Operation& operation) const;
+
+    Settings settings_;
+    Log log_;
+    Counters counters_;
+    LastError error_;
+    Address address_;
+    uint64_t job_key_;
+    Clock clock_;
+    os::DescriptorSet wakers_;
+
+    PeerTable peers_;
+    Operations operations_;
+    Outbox outbox_;
+    FlowControl flow_;
+    Regions regions_;
+    Chunker chunker_;
+    Sender sender_;
+    Receiver receiver_;
+    OneSided one_sided_;
+    Handlers handlers_;
+
+    // Declared after the peers and the operations, whose memory they use until they are destroyed.
+    SelfLink self_;
+    std::unique_ptr<Link> local_;
+    std::unique_ptr<Link> network_;
+    std::string missing_links_;
+    std::string host_;
+    std::string node_;
+    std::string port_;
+
+    // Reading the clock costs as much as several idle passes, so it is done only once in many.
+    std::atomic<int32_t> passes_left_ = 0;
+    std::atomic<bool> caller_seen_ = false;
+    std::atomic<bool> event_due_ = false;
+    bool worked_lately_ = false;
+    bool caller_present_ = true;
+    bool closing_ = false;
+    uint8_t check_round_ = 0;
+    Instant last_work_;
+    Instant last_event_check_;
+    Instant link_deadline_ = os::kNever;
+    Instant next_check_;
+    Instant next_counter_file_ = os::kNever;
+    uint64_t stall_state_ = 0;
+    Instant report_stall_at_ = os::kNever;
+};
+
+}  // namespace tl

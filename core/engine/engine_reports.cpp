@@ -1,0 +1,137 @@
+// What the engine tells people: why an operation failed, what is pending, its links and its counters.
+#include <algorithm>
+
+#include "core/engine/engine.hpp"
+#include "os/file.hpp"
+
+namespace tl {
+namespace {
+
+using Kind = Operation::Kind;
+using Stage = Operation::Stage;
+
+constexpr size_t kBusiestPeers = 8;
+constexpr size_t kMostPendingLines = 1000;
+
+std::string describe(const Operation& operation) {
+    constexpr std::array kVerbs{"send to ",  "receive from ", "put to ",
+                                "get from ", "atomic on ",    "flush of "};
+    const Envelope& envelope = operation.envelope;
+    std::string text = concat(kVerbs[static_cast<size_t>(operation.kind)], envelope.peer, " (WRID ",
+                              static_cast<uint64_t>(operation.wrid));
+    if (operation.kind == Kind::send || operation.kind == Kind::receive) {
+        text += concat(", context ", envelope.context, ", ",
+                       envelope.tag == kAnyTag ? "any tag" : concat("tag ", envelope.tag));
+    }
+    return text + (operation.kind == Kind::flush ? ")" : concat(", ", operation.buffer.length, " bytes)"));
+}
+
+}  // namespace
+
+void Engine::explain(const Operation& failed) noexcept {
+    try {
+        const Peer* peer = peers_.find(failed.envelope.peer);
+        std::string why = "the owner's adapter could not run it";
+        if (failed.status == Status::truncated) {
+            why = concat("the message has ", failed.offered_length, " bytes; post a larger buffer");
+        } else if (failed.status == Status::cancelled) {
+            why = "cancelled";
+        } else if (failed.status == Status::bad_key) {
+            why = "the owner has revoked the key";
+        } else if (failed.status == Status::outcome_unknown) {
+            why = "the connection broke, and the adapter's atomic may or may not have run";
+        } else if (peer != nullptr && peer->failure != Status::ok) {
+            why = peers_.why_lost(*peer);
+        } else if (failed.status == Status::no_resource) {
+            why = "out of memory";
+        }
+        error_.set(failed.status, describe(failed), ": ", why);
+    } catch (const std::bad_alloc&) {
+        error_.set(failed.status, "out of memory");
+    }
+}
+
+std::string Engine::waits_for(const Operation& operation) const {
+    const Peer* peer = peers_.find(operation.envelope.peer);
+    const std::string link = peer != nullptr && peer->link != nullptr ? peer->link->waits_for(*peer) : "";
+    const std::string on_link = link.empty() ? "" : concat("; ", peer->link_kind, " waits for ", link);
+    const Operation::Progress& progress = operation.progress;
+    switch (operation.stage) {
+        case Stage::posted:
+            return "a match";
+        case Stage::queued:
+            return concat("room on the link", on_link);
+        case Stage::refilling:
+            return concat("its payload to be sent again", on_link);
+        case Stage::behind:
+            return "earlier one-sided operations";
+        case Stage::open:
+            if (progress.unreleased != operation.buffer.length) {
+                return concat("the receiver to take its last ", progress.unreleased, " bytes", on_link);
+            }
+            if (!progress.synchronous && operation.buffer.length <= peer->eager_limit) {
+                return concat("an allowance from the receiver's TRUNKLINE_UNEXPECTED_BUDGET, or a match",
+                              on_link);
+            }
+            return concat("a match", on_link);
+        default:
+            return concat(progress.chunks, " chunks in flight and ", progress.back - progress.front,
+                          " more bytes", on_link);
+    }
+}
+
+std::string Engine::pending_report() const {
+    std::string text;
+    size_t count = 0;
+    operations_.for_each_pending([&](const Operation& operation) {
+        if (!operation.internal && ++count <= kMostPendingLines) {
+            text += concat(describe(operation), " waits for ", waits_for(operation), "\n");
+        }
+    });
+    if (count > kMostPendingLines) {
+        text += concat("and ", count - kMostPendingLines, " more operations\n");
+    }
+    for (const Peer& peer : peers_.contacted()) {
+        const std::string wait = peer.link == nullptr ? "" : peer.link->waits_for(peer);
+        if (!wait.empty()) {
+            text += concat("frames for ", peer.address, " wait for ", wait, "\n");
+        }
+    }
+    return text;
+}
+
+std::string Engine::links_report() const {
+    std::string text;
+    for_each_link([&](const Link& link) {
+        text += link.describe();
+        text += text.empty() || text.back() == '\n' ? "" : "\n";
+    });
+    return text + missing_links_;
+}
+
+std::string Engine::counters_report() const {
+    CounterFileHeading heading{address_.rank, job_size(), host_, node_, port_, {}};
+    auto& busiest = heading.busiest_peers;
+    for (const Peer& peer : peers_.contacted()) {
+        if (peer.bytes_started != 0 && peer.rank != address_.rank) {
+            busiest.push_back({peer.rank, peer.bytes_started});
+        }
+    }
+    std::ranges::sort(busiest, std::greater(), &PeerTraffic::bytes);
+    busiest.resize(std::min(busiest.size(), kBusiestPeers));
+    return counters_json(counters_, heading);
+}
+
+void Engine::write_counter_file() const noexcept {
+    if (settings_.stats.empty()) {
+        return;
+    }
+    try {
+        os::replace_file(concat(settings_.stats, "/rank-", number(address_.rank), ".json"),
+                         counters_report());
+    } catch (const std::exception& error) {
+        log_.warn("TRUNKLINE_STATS: ", error.what());
+    }
+}
+
+}  // namespace tl

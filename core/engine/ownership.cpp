@@ -1,0 +1,75 @@
+#include "core/engine/ownership.hpp"
+
+#include "os/thread.hpp"
+
+namespace tl {
+
+Ownership::Ownership(bool thread_safe, bool has_service_thread)
+    : attention_(thread_safe || has_service_thread ? always_lock : 0) {
+    if (thread_safe) {
+        sleeper_event_.emplace();
+    }
+}
+
+void Ownership::take_back() noexcept {
+    if ((attention_.load(std::memory_order_relaxed) & taken_over) != 0) {
+        attention_.fetch_and(static_cast<uint8_t>(~taken_over));
+        service_event_.signal();
+    }
+}
+
+void Ownership::enter_by_mutex() noexcept {
+    inside_.store(false, std::memory_order_release);
+    // Before the lock, so that a busy service thread lets go; after it, in case that took over again.
+    take_back();
+    mutex_.lock();
+    take_back();
+}
+
+void Ownership::leave_by_mutex() noexcept {
+    if (sleep_ == Sleep::beginning) {
+        sleep_ = Sleep::asleep;
+    } else if (sleep_ == Sleep::asleep && sleeper_event_) {
+        sleep_ = Sleep::roused;
+        sleeper_event_->signal();
+    }
+    mutex_.unlock();
+}
+
+void Ownership::end_sleep() noexcept {
+    if (std::exchange(sleep_, Sleep::awake) == Sleep::roused) {
+        sleeper_event_->clear();
+    }
+}
+
+void Ownership::allow_plain_entry() noexcept {
+    if (!sleeper_event_ && os::register_for_barriers()) {
+        const std::lock_guard lock(mutex_);
+        attention_.fetch_and(static_cast<uint8_t>(~always_lock));
+    }
+}
+
+bool Ownership::take_over() noexcept {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+        return false;
+    }
+    if ((attention_.fetch_or(taken_over) & always_lock) != 0) {
+        return true;
+    }
+    if (os::barrier_all_threads() && !inside_.load(std::memory_order_acquire)) {
+        return true;
+    }
+    attention_.fetch_and(static_cast<uint8_t>(~taken_over));
+    return false;
+}
+
+std::unique_lock<std::mutex> Ownership::hold() noexcept {
+    std::unique_lock lock(mutex_);
+    if ((attention_.load() & taken_over) == 0) {
+        lock.unlock();
+    }
+    return lock;
+}
+
+}  // namespace tl

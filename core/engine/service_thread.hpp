@@ -1,0 +1,32 @@
+// Makes progress while the caller computes.
+//
+// As long as the caller polls, the thread only looks in once per service_delay. When a whole period passes
+// without a poll it takes the engine over, works until nothing is left, and sleeps on the wakers with no
+// period at all. The caller's next call takes the engine back.
+#pragma once
+
+#include "core/engine/engine.hpp"
+#include "core/engine/ownership.hpp"
+#include "os/thread.hpp"
+
+namespace tl {
+
+class ServiceThread {
+public:
+    ServiceThread(Engine& engine, Ownership& ownership);
+    ServiceThread(const ServiceThread&) = delete;
+    ServiceThread& operator=(const ServiceThread&) = delete;
+    ~ServiceThread();
+
+private:
+    void run() noexcept;
+    void serve() noexcept;
+    bool work() noexcept;
+
+    Engine& engine_;
+    Ownership& ownership_;
+    std::atomic<bool> stopping_ = false;
+    os::Thread thread_;  // last, so that it starts after the rest and is joined before
+};
+
+}  // namespace tl

@@ -1,0 +1,239 @@
+// The interface between the protocols and the links. Links move frames and bytes and know nothing of tags.
+//
+// A link carries the frames for a peer to it exactly once and in order, or reports the peer lost. Each
+// direction chooses its link alone, so frames may also come in from a peer that this side sends to by
+// another link. Only the endpoint's current owner (the caller or the service thread) calls a link.
+//
+// A link calls deliver, transfer_ended, peer_lost and give_up only from poll, on_timer, on_event and check.
+// From inside those four calls the host may call any link's reserve, fill, commit, send_short, start, pin,
+// unpin, reach and forget, and nothing else.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/base/copy.hpp"
+#include "core/base/counters.hpp"
+#include "core/base/log.hpp"
+#include "core/base/settings.hpp"
+#include "core/peers/address.hpp"
+#include "core/peers/peer.hpp"
+#include "os/event.hpp"
+
+namespace tl {
+
+// No frame's header is longer. A short message's is kEagerHeaderSize.
+inline constexpr size_t kMaxHeaderSize = 48;
+inline constexpr size_t kEagerHeaderSize = 12;
+
+inline constexpr size_t kBulkCopyFrom = 8 * kKiB;
+
+// A frame of kEagerHeaderSize bytes and a short payload. The header's two parts travel in registers.
+[[gnu::always_inline]] inline void write_short(std::byte* room, uint32_t head, uint64_t rest,
+                                               Bytes payload) noexcept {
+    static_assert(sizeof head + sizeof rest == kEagerHeaderSize);
+    std::memcpy(room, &head, sizeof head);
+    std::memcpy(room + sizeof head, &rest, sizeof rest);
+    copy_short(room + kEagerHeaderSize, payload.data(), payload.size());
+}
+
+// How the protocols should cut data for a link. A link takes frames of up to kMaxHeaderSize plus the larger
+// of `fragment` and the peer's eager limit.
+struct LinkTraits {
+    size_t fragment = 0;     // the payload of a data frame
+    size_t chunk = 0;        // the most that one transfer moves, and so the unit of resuming
+    unsigned window = 0;     // chunks in flight for one operation
+    size_t direct_from = 0;  // messages shorter than this go in frames, not by transfers
+
+    // How much of a message that goes in frames may follow its offer at once. At most `chunk`.
+    size_t lead = 0;
+
+    // Payloads above the eager limit and up to this find room at times. If reserve refuses one, it goes by
+    // rendezvous: the link does not announce room for it.
+    size_t occasional_limit = 0;
+
+    // A transfer is a copy by the CPU, to or from any address and without a pin. Both sides then copy half
+    // of a large message, and one-sided operations go in frames, where the owner checks the key.
+    bool cpu_copies = false;
+
+    // Frames may be faster than transfers even from `direct_from`, so a CopyChoice decides.
+    bool frames_compete = false;
+
+    // The adapter has atomics, and start can run them on this endpoint's own memory too.
+    bool atomics = false;
+};
+
+// Memory that peers' transfers may reach.
+struct Pin {
+    uint32_t remote_key = 0;
+    uint32_t handle = 0;   // the link's own
+    uint64_t address = 0;  // of its first byte, for peers' transfers
+};
+
+enum class PinUse : uint8_t {
+    chunk,             // written once by a peer; may come from a cache and stay in it
+    region,            // read, written and used for atomics; unreachable as soon as unpin returns
+    read_only_region,  // likewise, but only read
+};
+
+// One direct access to a peer's memory. The link registers `local` as it needs to.
+struct Transfer {
+    enum class Kind : uint8_t { write, read, fetch_add, compare_swap };
+
+    RecordId id{};
+    Kind kind = Kind::write;
+    uint32_t remote_key = 0;
+    uint64_t remote_address = 0;
+    std::byte* local = nullptr;  // an atomic's result is copied here, so it needs no registration
+    size_t length = 0;
+    uint64_t operand = 0;
+    uint64_t expected = 0;
+
+    bool is_copy() const noexcept { return kind == Kind::write || kind == Kind::read; }
+};
+
+enum class Started : uint8_t {
+    done,         // within the call
+    posted,       // transfer_ended follows exactly once, even if the peer is lost
+    later,        // there is no room or no connection yet: ask again
+    unavailable,  // not for this peer or this memory, for now: use frames
+};
+
+enum class TransferEnd : uint8_t {
+    done,
+    refused,      // the far side rejected the key or the range
+    interrupted,  // the connection broke: any part of it may have happened
+};
+
+// What a link sees of its endpoint.
+class LinkHost {
+public:
+    virtual const Settings& settings() const noexcept = 0;
+    virtual const Log& log() const noexcept = 0;
+    virtual Counters& counters() noexcept = 0;
+    virtual const Address& own_address() const noexcept = 0;  // sealed once every link has been made
+    virtual uint32_t job_size() const noexcept = 0;
+    virtual uint64_t job_key() const noexcept = 0;
+
+    // Reads the clock. wake_at asks for on_timer at or soon after `when`. There is one deadline for all
+    // links, so on_timer also comes early, and must ask again for whatever is still to come.
+    virtual Instant now() noexcept = 0;
+    virtual void wake_at(Instant when) noexcept = 0;
+
+    // A descriptor in this set wakes a sleeping endpoint, and leads to on_event while it is readable.
+    virtual const os::DescriptorSet& wakers() noexcept = 0;
+
+    // Null where the address is not known yet. Neither the table nor the peers ever move or go away.
+    virtual std::span<Peer* const> peers_by_rank() const noexcept = 0;
+
+    Peer* find_peer(Rank rank) const noexcept { return peer_in(peers_by_rank(), rank); }
+
+    // The peer whose address this is, made if it is new. Null, and counted as a stray, if the address is
+    // damaged, of another job, or of another incarnation than the one already known.
+    virtual Peer* introduce(Bytes address) noexcept = 0;
+
+    // A rank's address, without making a peer of it. It may ask the launcher or the caller's lookup, and so
+    // finds only known peers when the service thread calls.
+    virtual std::optional<Address> look_up(Rank rank) noexcept = 0;
+
+    // The frame may have any alignment, and is not used after the call. It is dropped if the peer is lost.
+    virtual void deliver(Peer& from, Bytes frame) noexcept = 0;
+
+    virtual void transfer_ended(RecordId id, TransferEnd end) noexcept = 0;
+
+    // Fails the peer for good, as peer_gone or unreachable, and soon calls forget on every link. The link has
+    // first delivered whatever had arrived from it. `why` follows "rank 3 on node17 " in messages.
+    virtual void peer_lost(Peer& peer, Status status, std::string_view why) noexcept = 0;
+
+    // The link accepted the peer in reach, but cannot serve it after all and has taken no frame for it.
+    // The next link is tried.
+    virtual void give_up(Peer& peer, std::string_view why) noexcept = 0;
+
+protected:
+    ~LinkHost() = default;
+};
+
+class Link {
+public:
+    explicit Link(const LinkTraits& traits) : traits_(traits) {}
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+    virtual ~Link() = default;
+
+    const LinkTraits& traits() const noexcept { return traits_; }
+
+    // Decides, without waiting for the peer or connecting to it, whether this link will carry its frames.
+    // If so, sets its link_kind and eager_limit; if not, says why in `why_not`.
+    virtual bool reach(Peer& peer, std::string& why_not) = 0;
+
+    // Room for one frame, of any alignment, or null if there is none now: the link then connects or makes
+    // room as it must, and the host asks again. Commit follows at once, with the same length.
+    virtual std::byte* reserve(Peer& peer, size_t length) noexcept = 0;
+    virtual void commit(Peer& peer, size_t length) noexcept = 0;
+
+    // Reserve, write_short and commit in one call, which a link can make much cheaper. False without room.
+    [[gnu::noinline]] virtual bool send_short(Peer& peer, uint32_t head, uint64_t rest,
+                                              Bytes payload) noexcept {
+        std::byte* room = reserve(peer, kEagerHeaderSize + payload.size());
+        if (room == nullptr) {
+            return false;
+        }
+        write_short(room, head, rest, payload);
+        commit(peer, kEagerHeaderSize + payload.size());
+        return true;
+    }
+
+    // Copies a payload of at least kBulkCopyFrom bytes into reserved room, for a link that knows a better
+    // way.
+    virtual void fill(Peer& /*peer*/, std::byte* room, Bytes payload) noexcept {
+        std::memcpy(room, payload.data(), payload.size());
+    }
+
+    virtual Started start(Peer& /*peer*/, const Transfer& /*transfer*/) noexcept {
+        return Started::unavailable;
+    }
+
+    // Empty if the memory cannot be registered, or if transfers from `peer` (null for a region) are not to
+    // be expected. Its data then comes in frames.
+    virtual std::optional<Pin> pin(const Peer* /*peer*/, std::span<std::byte> /*memory*/,
+                                   PinUse /*use*/) noexcept {
+        return std::nullopt;
+    }
+    virtual void unpin(Pin /*pin*/) noexcept {}
+
+    // Does a bounded amount of work, at a cost that does not grow with the number of peers, and returns
+    // whether there was any.
+    virtual bool poll() noexcept = 0;
+
+    virtual void on_timer(Instant /*now*/) noexcept {}
+
+    // Some descriptor among the wakers, perhaps another link's, is readable. A sleeping endpoint hears of
+    // that at once, and a busy one within about a millisecond.
+    virtual void on_event() noexcept {}
+
+    // The endpoint is about to sleep. Returns false if there is work to poll; else makes sure that a waker
+    // or a timer will announce a frame, the end of a transfer, or room after a refused reserve or start.
+    // Nothing undoes it: polling may resume at any time, and a needless wake-up is harmless.
+    virtual bool arm() noexcept = 0;
+
+    // Something has been waiting for this peer. Comes about twice a second for as long as that lasts.
+    virtual void check(Peer& /*peer*/, Instant /*now*/) noexcept {}
+
+    // The peer is lost: drop what is kept for it.
+    virtual void forget(Peer& /*peer*/) noexcept {}
+
+    // The endpoint is closing and will commit nothing more. It polls, sleeps and asks again until this
+    // returns true: every committed frame has arrived or its peer is lost, and the peers have been told.
+    virtual bool close() noexcept { return true; }
+
+    // Why frames for this peer wait ("a handshake", "an acknowledgement"), or empty.
+    virtual std::string waits_for(const Peer& /*peer*/) const { return {}; }
+
+    // Lines for TL_REPORT_LINKS.
+    virtual std::string describe() const = 0;
+
+private:
+    LinkTraits traits_;
+};
+
+}  // namespace tl

@@ -1,0 +1,57 @@
+// What an endpoint keeps for a peer that it has contacted. Together with the links' own state, an idle one
+// may cost 512 bytes, so every byte here is counted.
+#pragma once
+
+#include <memory>
+
+#include "core/base/slab.hpp"
+#include "core/peers/address.hpp"
+
+namespace tl {
+
+class Link;
+
+// A link's own state for a peer. Peers outlive the links, so the link owns it and frees it.
+struct LinkState {};
+
+struct Peer {
+    // ---- For the links.
+    Link* link = nullptr;  // carries this side's frames; null until something is sent, and once lost
+    LinkState* local_state = nullptr;
+    LinkState* network_state = nullptr;
+    Rank rank{};
+    uint32_t eager_limit = 0;             // the longest message that travels whole; may only rise
+    Status failure = Status::ok;          // set for good when the peer is lost
+    LinkKind link_kind = LinkKind::self;  // what operations are counted under; the link keeps it current
+
+    // ---- For the protocols.
+    uint8_t links_tried = 0;
+    uint8_t check_round = 0;
+    bool backlogged : 1 = false;        // in the outbox's list of peers with something queued
+    bool holds_grant : 1 = false;       // in flow control's list of those
+    bool written_to : 1 = false;        // by RDMA, since the last flush
+    bool drops_leads : 1 = false;       // the last offer that it answered had found no receive posted
+    bool takes_long_leads : 1 = false;  // it wanted frames at once for the last that might have gone directly
+
+    Queue controls;  // replies, which nothing may hold up
+    Queue headers;   // sends, in matching order
+    Queue chunks;    // bulk data
+    Rank next_backlogged{};
+    Index lead_chunk = kNone;  // takes the lead of its latest offer
+
+    uint32_t allowance = 0;  // bytes of the peer's unexpected budget that this side may use
+    uint32_t granted = 0;    // bytes of this side's budget that the peer may use
+    uint32_t grant_size = 0;
+    uint32_t granted_when_seen = 0;
+    uint64_t bytes_started = 0;
+
+    Address address;
+};
+static_assert(sizeof(Peer) <= 224);
+
+// Any rank may be asked for.
+inline Peer* peer_in(std::span<Peer* const> by_rank, Rank rank) noexcept {
+    return number(rank) < by_rank.size() ? by_rank[number(rank)] : nullptr;
+}
+
+}  // namespace tl

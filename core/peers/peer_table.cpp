@@ -1,0 +1,168 @@
+#include "core/peers/peer_table.hpp"
+
+namespace tl {
+
+PeerTable::PeerTable(const Address& own, uint32_t job_size, Lookup lookup, const Log& log, Counters& counters,
+                     LastError& error)
+    : job_size_(job_size),
+      table_(os::Mapping::anonymous(job_size * sizeof(void*))),
+      own_(own),
+      lookup_(std::move(lookup)),
+      log_(log),
+      counters_(counters),
+      error_(error) {
+    by_rank_ = reinterpret_cast<Peer**>(table_.data());
+}
+
+void PeerTable::set_links(Link& self, LinkChoice local, LinkChoice network) {
+    self_ = &self;
+    links_ = {std::move(local), std::move(network)};
+    insert(own_);
+}
+
+Peer& PeerTable::insert(const Address& address) {
+    peers_.make_room_in(lost_);
+    Peer& peer = peers_.add();
+    peer.rank = address.rank;
+    peer.address = address;
+    by_rank_[number(peer.rank)] = &peer;
+    counters_.peers.add(peer.rank == own_.rank ? 0 : 1);
+    return peer;
+}
+
+Peer& PeerTable::add(Bytes address) {
+    const Address decoded = decode_address(address, own_, job_size_);
+    Peer* known = find(decoded.rank);
+    if (known == nullptr) {
+        return insert(decoded);
+    }
+    if (known->address.incarnation != decoded.incarnation) {
+        throw Error(
+            Status::bad_address,
+            concat(decoded.rank, " already has another address; a restarted process needs a new job"));
+    }
+    return *known;
+}
+
+Address PeerTable::fetch_address(Rank rank) const {
+    const std::vector<std::byte> bytes = lookup_ ? lookup_(rank) : std::vector<std::byte>();
+    if (bytes.empty()) {
+        throw Error(Status::unreachable, lookup_ ? "the lookup does not know its address"
+                                                 : "its address is unknown; add it, or give a lookup");
+    }
+    const Address address = decode_address(bytes, own_, job_size_);
+    if (address.rank != rank) {
+        throw Error(Status::bad_address, concat("the lookup gave the address of ", address.rank));
+    }
+    return address;
+}
+
+std::optional<Address> PeerTable::look_up(Rank rank) const noexcept {
+    if (const Peer* known = find(rank)) {
+        return known->address;
+    }
+    try {
+        return in_range(rank) ? std::optional(fetch_address(rank)) : std::nullopt;
+    } catch (const std::exception&) {
+        return std::nullopt;
+    }
+}
+
+Peer* PeerTable::resolve(Rank rank) noexcept {
+    Peer* known = find(rank);
+    try {
+        return known != nullptr ? known : &insert(fetch_address(rank));
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+}
+
+Peer* PeerTable::connect(Rank rank, const char* operation, Status& status) noexcept {
+    Peer* peer = find(rank);
+    try {
+        if (peer == nullptr && in_range(rank)) {
+            peer = &insert(fetch_address(rank));
+        }
+    } catch (const Error& error) {
+        status = error_.set(error.status(), operation, ": cannot reach ", rank, ": ", error.what());
+        return nullptr;
+    } catch (const std::bad_alloc&) {
+        status = error_.out_of_memory(operation);
+        return nullptr;
+    }
+    if (peer == nullptr || !route(*peer)) {
+        status = refuse(rank, operation);
+        return nullptr;
+    }
+    return peer;
+}
+
+Status PeerTable::refuse(Rank rank, const char* operation) noexcept {
+    const Peer* peer = find(rank);
+    if (peer == nullptr) {
+        return error_.set(Status::bad_argument, operation, ": rank ", number(rank),
+                          " is out of range; the job has ranks 0 to ", job_size_ - 1);
+    }
+    try {
+        return error_.set(peer->failure, operation, ": ", why_lost(*peer));
+    } catch (const std::bad_alloc&) {
+        return peer->failure;
+    }
+}
+
+bool PeerTable::choose_link(Peer& peer, std::string_view earlier_refusal) noexcept {
+    peer.link = nullptr;
+    try {
+        std::string refusals(earlier_refusal);
+        if (peer.rank == own_.rank && self_->reach(peer, refusals)) {
+            peer.link = self_;
+            return true;
+        }
+        while (peer.links_tried < links_.size()) {
+            const bool is_local = peer.links_tried == 0;
+            const LinkChoice& choice = links_[peer.links_tried++];
+            std::string why_not = choice.why_missing;
+            if (choice.link != nullptr && choice.link->reach(peer, why_not)) {
+                peer.link = choice.link;
+                log_.info(peer.address, " is reached over ", peer.link_kind,
+                          refusals.empty() ? "" : concat(" (", refusals, ")"));
+                return true;
+            }
+            refusals += concat(refusals.empty() ? "" : "; ", is_local ? "shm: " : "network: ", why_not);
+        }
+        lose(peer, Status::unreachable,
+             concat("cannot be reached from ", own_, " (", refusals,
+                    "). Check TRUNKLINE_LINKS and `trunkline info` on both hosts"));
+    } catch (const std::bad_alloc&) {
+        lose_for_memory(peer);
+    }
+    return false;
+}
+
+void PeerTable::lose(Peer& peer, Status status, std::string_view why) noexcept {
+    if (peer.failure != Status::ok) {
+        return;
+    }
+    peer.failure = status;
+    peer.allowance = 0;  // which closes the fast path
+    lost_.push_back(&peer);
+    ++unswept_;
+    ++counters_.peers_lost;
+    log_.info(peer.address, " ", why);
+    try {
+        reasons_.emplace(peer.rank, why);
+    } catch (const std::bad_alloc&) {
+        return;
+    }
+}
+
+[[gnu::noinline, gnu::cold]] void PeerTable::lose_for_memory(Peer& peer) noexcept {
+    lose(peer, Status::no_resource, "was given up, because this process is out of memory");
+}
+
+std::string PeerTable::why_lost(const Peer& peer) const {
+    const auto reason = reasons_.find(peer.rank);
+    return concat(peer.address, " ", reason == reasons_.end() ? "is lost" : reason->second);
+}
+
+}  // namespace tl

@@ -1,0 +1,88 @@
+// From a rank to its Peer, and from a Peer to the link that carries its frames.
+//
+// A rank that was never contacted costs one null pointer, on a page that is not resident until a neighbour
+// is. Losing a peer only marks it, because that can happen anywhere; the engine sweeps up afterwards.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "core/base/last_error.hpp"
+#include "core/base/roster.hpp"
+#include "core/peers/link.hpp"
+#include "os/mapping.hpp"
+
+namespace tl {
+
+// A rank's address bytes, or none if they are unknown.
+using Lookup = std::function<std::vector<std::byte>(Rank)>;
+
+// An endpoint's links, in order of preference. Where one is missing, `why_missing` says why.
+struct LinkChoice {
+    Link* link = nullptr;
+    std::string why_missing;
+};
+
+class PeerTable {
+public:
+    PeerTable(const Address& own, uint32_t job_size, Lookup lookup, const Log& log, Counters& counters,
+              LastError& error);
+
+    void set_links(Link& self, LinkChoice local, LinkChoice network);
+
+    uint32_t job_size() const noexcept { return job_size_; }
+    bool in_range(Rank rank) const noexcept { return number(rank) < job_size_; }
+    Peer* find(Rank rank) const noexcept { return in_range(rank) ? by_rank_[number(rank)] : nullptr; }
+    std::span<Peer* const> by_rank() const noexcept { return {by_rank_, job_size_}; }
+    const Roster<Peer>& contacted() const noexcept { return peers_; }
+
+    // Throws Error for bad bytes, or for a second incarnation of a known rank.
+    Peer& add(Bytes address);
+
+    // These run the lookup if they must, so only the caller's thread may use them.
+    std::optional<Address> look_up(Rank rank) const noexcept;
+    Peer* resolve(Rank rank) noexcept;
+
+    // A peer with a link, for `operation`; else null, with the reason in `status` and the last error.
+    Peer* connect(Rank rank, const char* operation, Status& status) noexcept;
+
+    // Sets the last error for a rank that is out of range, or whose peer is lost.
+    Status refuse(Rank rank, const char* operation) noexcept;
+
+    // Whether the peer has a link, choosing one if need be. A peer that no link reaches is lost.
+    bool route(Peer& peer) noexcept {
+        return peer.failure == Status::ok && (peer.link != nullptr || choose_link(peer, {}));
+    }
+    bool choose_link(Peer& peer, std::string_view earlier_refusal) noexcept;
+
+    void lose(Peer& peer, Status status, std::string_view why) noexcept;
+    void lose_for_memory(Peer& peer) noexcept;
+    bool any_lost() const noexcept { return !lost_.empty(); }
+    bool any_unswept() const noexcept { return unswept_ != 0; }
+    Peer& next_unswept() noexcept { return *lost_[lost_.size() - unswept_--]; }
+
+    // "rank 3 on node17 has exited"
+    std::string why_lost(const Peer& peer) const;
+
+private:
+    Address fetch_address(Rank rank) const;
+    Peer& insert(const Address& address);
+
+    Peer** by_rank_;
+    uint32_t job_size_;
+    size_t unswept_ = 0;
+    std::vector<Peer*> lost_;  // has room for every peer, so that losing one cannot fail
+    os::Mapping table_;
+    Roster<Peer> peers_;
+    std::unordered_map<Rank, std::string> reasons_;
+    Link* self_ = nullptr;
+    std::array<LinkChoice, 2> links_;
+    const Address& own_;
+    Lookup lookup_;
+    const Log& log_;
+    Counters& counters_;
+    LastError& error_;
+};
+
+}  // namespace tl

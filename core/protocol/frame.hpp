@@ -1,0 +1,226 @@
+// The protocols' wire format: each frame is one of these headers, and for some kinds a payload after it.
+// A link adds what it needs to name the sender and keep the order. Ids are the RecordIds of the side that
+// issued them, and are only ever looked up, so a stale or invented one finds nothing.
+#pragma once
+
+#include <cstring>
+
+#include "core/base/types.hpp"
+#include "core/peers/link.hpp"
+
+namespace tl::frame {
+
+enum class Kind : uint8_t {
+    eager = 1,
+    offer,
+    release,
+    allow,
+    reclaim,
+    surrender,
+    fetch,
+    refill,
+    grant,
+    data,
+    result,
+    put,
+    get,
+    atomic,
+    flush,
+};
+
+// How the address in a frame may be used.
+enum class Reach : uint8_t { none, cpu, adapter };
+
+enum class AtomicKind : uint8_t { fetch_add, swap, compare_swap };
+
+// A whole message, paid for from the sender's allowance. Its send has completed.
+struct Eager {
+    Kind kind = Kind::eager;
+    std::array<uint8_t, 3> unused{};
+    uint32_t context = 0;
+    uint32_t tag = 0;
+};
+
+// A message whose send stays open. If `whole`, the payload follows, but the receiver need not keep it.
+struct Offer {
+    Kind kind = Kind::offer;
+    uint8_t whole = 0;
+    uint8_t synchronous = 0;
+    Reach reach = Reach::none;
+    uint32_t context = 0;
+    uint32_t tag = 0;
+    uint32_t wants_allowance = 0;  // with one, it could have gone as an Eager frame
+    RecordId send{};
+    uint64_t length = 0;
+    uint64_t address = 0;
+};
+
+// The receiver no longer needs `bytes` of an open send, which ends when no byte is left.
+struct Release {
+    Kind kind = Kind::release;
+    std::array<uint8_t, 7> unused{};
+    RecordId send{};
+    uint64_t bytes = 0;
+};
+
+// allow: use `bytes` more of my budget. reclaim: you seem idle. surrender: take `bytes` back.
+struct Allowance {
+    Kind kind = Kind::allow;
+    std::array<uint8_t, 3> unused{};
+    uint32_t bytes = 0;
+};
+
+// fetch: there is room now for the payload that I dropped. refill: here it is.
+struct Refill {
+    Kind kind = Kind::fetch;
+    std::array<uint8_t, 7> unused{};
+    RecordId send{};
+    RecordId message{};
+};
+
+// Asks for one chunk of an open send: written to `address` and reported by a Result, or in Data frames.
+struct Grant {
+    Kind kind = Kind::grant;
+    Reach reach = Reach::none;
+    uint8_t takes_lead = 0;  // the chunk starts with the send's lead, so only the rest is asked for
+    uint8_t unused = 0;
+    uint32_t remote_key = 0;
+    RecordId send{};
+    RecordId chunk{};
+    uint64_t offset = 0;
+    uint64_t length = 0;
+    uint64_t address = 0;
+};
+
+// The next bytes of a chunk. If it names none, they are the lead of the latest offer.
+struct Data {
+    Kind kind = Kind::data;
+    std::array<uint8_t, 7> unused{};
+    RecordId chunk{};
+};
+
+// Ends a chunk that Data frames do not.
+struct Result {
+    Kind kind = Kind::result;
+    std::array<uint8_t, 3> unused{};
+    Status status = Status::ok;
+    RecordId chunk{};
+    uint64_t value = 0;
+};
+
+// put (with a payload), get, atomic or flush, for the region's owner to run. Only a chunk's last put frame
+// names the chunk, and only that one is answered.
+struct Access {
+    Kind kind = Kind::put;
+    AtomicKind atomic = AtomicKind::fetch_add;
+    std::array<uint8_t, 2> unused{};
+    uint32_t secret = 0;
+    RecordId region{};
+    RecordId chunk{};
+    uint64_t offset = 0;
+    uint64_t operand = 0;  // for a get, its length
+    uint64_t expected = 0;
+};
+
+static_assert(sizeof(Eager) == kEagerHeaderSize && sizeof(Offer) == 40 && sizeof(Release) == 24);
+static_assert(sizeof(Allowance) == 8 && sizeof(Refill) == 24 && sizeof(Grant) == kMaxHeaderSize);
+static_assert(sizeof(Data) == 16 && sizeof(Result) == 24 && sizeof(Access) == kMaxHeaderSize);
+
+namespace detail {
+
+template <typename Header, bool HasPayload, typename Receiver>
+[[gnu::always_inline]] inline bool decode_as(Bytes frame, Receiver& receiver) noexcept {
+    if (HasPayload ? frame.size() < sizeof(Header) : frame.size() != sizeof(Header)) [[unlikely]] {
+        return false;
+    }
+    Header header;
+    std::memcpy(static_cast<void*>(&header), frame.data(), sizeof header);
+    if constexpr (HasPayload) {
+        return receiver(header, frame.subspan(sizeof header));
+    } else {
+        return receiver(header);
+    }
+}
+
+template <typename Receiver>
+[[gnu::noinline]] bool decode_other(Bytes frame, Receiver receiver) noexcept {
+    switch (frame.empty() ? Kind{} : static_cast<Kind>(frame[0])) {
+        case Kind::offer:
+            return decode_as<Offer, true>(frame, receiver);
+        case Kind::release:
+            return decode_as<Release, false>(frame, receiver);
+        case Kind::allow:
+        case Kind::reclaim:
+        case Kind::surrender:
+            return decode_as<Allowance, false>(frame, receiver);
+        case Kind::fetch:
+        case Kind::refill:
+            return decode_as<Refill, true>(frame, receiver);
+        case Kind::grant:
+            return decode_as<Grant, false>(frame, receiver);
+        case Kind::data:
+            return decode_as<Data, true>(frame, receiver);
+        case Kind::result:
+            return decode_as<Result, false>(frame, receiver);
+        case Kind::put:
+        case Kind::get:
+        case Kind::atomic:
+        case Kind::flush:
+            return decode_as<Access, true>(frame, receiver);
+        default:
+            return false;
+    }
+}
+
+}  // namespace detail
+
+// Most frames are these, so Receiver::take_short reads them ahead of the decoder.
+inline bool is_short_eager(Bytes frame) noexcept {
+    return frame.size() - sizeof(Eager) <= kShortPayload && static_cast<Kind>(frame[0]) == Kind::eager;
+}
+
+inline uint32_t field_at(Bytes frame, size_t offset) noexcept {
+    uint32_t field = 0;
+    std::memcpy(&field, frame.data() + offset, sizeof field);
+    return field;
+}
+
+// The one decoder. Calls receiver(header) or receiver(header, payload) and returns its answer, or false if
+// the kind is unknown or the length wrong.
+template <typename Receiver>
+[[gnu::always_inline]] inline bool decode(Bytes frame, Receiver receiver) noexcept {
+    if (frame.size() >= sizeof(Eager) && static_cast<Kind>(frame[0]) == Kind::eager) [[likely]] {
+        return detail::decode_as<Eager, true>(frame, receiver);
+    }
+    return detail::decode_other(frame, receiver);
+}
+
+// Sends a header and `length` bytes that `fill` writes after it. False if the link has no room.
+template <typename Header, typename Fill>
+[[gnu::always_inline]] inline bool emit(Peer& peer, const Header& header, size_t length, Fill fill) noexcept {
+    Link& link = *peer.link;
+    std::byte* room = link.reserve(peer, sizeof header + length);
+    if (room == nullptr) [[unlikely]] {
+        return false;
+    }
+    std::memcpy(room, &header, sizeof header);
+    if (length != 0) {
+        fill(room + sizeof header);
+    }
+    link.commit(peer, sizeof header + length);
+    return true;
+}
+
+template <typename Header>
+bool emit(Peer& peer, const Header& header) noexcept {
+    return emit(peer, header, 0, [](std::byte*) {});
+}
+
+[[gnu::always_inline]] inline bool emit_short(Peer& peer, uint32_t context, uint32_t tag,
+                                              Bytes payload) noexcept {
+    static_assert(offsetof(Eager, context) == 4 && offsetof(Eager, tag) == 8);
+    return peer.link->send_short(peer, static_cast<uint32_t>(Kind::eager), uint64_t{tag} << 32 | context,
+                                 payload);
+}
+
+}  // namespace tl::frame

@@ -1,0 +1,270 @@
+#include "core/protocol/one_sided.hpp"
+
+#include <atomic>
+
+namespace tl {
+namespace {
+
+using frame::AtomicKind;
+using Kind = Operation::Kind;
+
+constexpr uint64_t kWord = sizeof(uint64_t);
+
+Remote remote_of(const Key& key, uint64_t offset, bool direct) noexcept {
+    return {.id = key.region,
+            .address = key.remote_address + offset,
+            .offset = offset,
+            .key = key.remote_key,
+            .secret = key.secret,
+            .reach = direct ? frame::Reach::adapter : frame::Reach::none};
+}
+
+Rank scope_of(const Operation& access) noexcept {
+    return access.progress.flushes_all ? kAnyRank : access.envelope.peer;
+}
+
+uint64_t run_on_cpu(uint64_t& word, const frame::Access& request) noexcept {
+    const std::atomic_ref<uint64_t> shared(word);
+    if (request.atomic == AtomicKind::fetch_add) {
+        return shared.fetch_add(request.operand);
+    }
+    if (request.atomic == AtomicKind::swap) {
+        return shared.exchange(request.operand);
+    }
+    uint64_t previous = request.expected;
+    shared.compare_exchange_strong(previous, request.operand);
+    return previous;
+}
+
+}  // namespace
+
+OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
+                   Chunker& chunker, Sender& sender, LinkHost& host, LastError& error)
+    : operations_(operations),
+      peers_(peers),
+      outbox_(outbox),
+      regions_(regions),
+      chunker_(chunker),
+      sender_(sender),
+      host_(host),
+      error_(error) {}
+
+Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t offset, const Buffer& buffer,
+                           Wrid wrid, Status& refusal) noexcept {
+    const auto refuse = [&](const auto&... why) -> Operation* {
+        refusal = error_.set(Status::bad_key, name, ": ", why...);
+        return nullptr;
+    };
+    if (!key.is_whole() || !peers_.in_range(key.owner)) {
+        return refuse("the key is damaged, or from another version or job");
+    }
+    if (!key.covers(offset, buffer.length)) {
+        return refuse(buffer.length, " bytes at offset ", offset, " are outside the region of ", key.owner,
+                      ", which has ", key.length);
+    }
+    if (kind != Kind::get && key.has(Key::read_only)) {
+        return refuse("the region of ", key.owner, " is read-only");
+    }
+    Peer* owner = peers_.connect(key.owner, name, refusal);
+    if (owner == nullptr) {
+        return nullptr;
+    }
+    if (owner->address.incarnation != key.incarnation) {
+        return refuse("the key is from another job, or from an earlier life of ", key.owner);
+    }
+    Operation* access = operations_.begin(kind, wrid, {.peer = key.owner}, buffer);
+    if (access == nullptr) {
+        refusal = error_.out_of_memory(name);
+        return nullptr;
+    }
+    access->peer = owner;
+    access->reported_length = buffer.length;
+    access->progress = {};
+    access->remote =
+        remote_of(key, offset, key.has(kind == Kind::atomic ? Key::adapter_atomics : Key::registered));
+    return access;
+}
+
+void OneSided::start(Operation& access) noexcept {
+    Peer& owner = *access.peer;
+    pending_.append(operations_.slab(), access);
+    count_operation(host_.counters(), owner, access.buffer.length);
+    // With nothing queued before it, the access leaves now rather than at the next poll.
+    const bool first_in_line = owner.controls.empty() && owner.chunks.empty();
+    chunker_.move(access, access.buffer.length);
+    if (first_in_line) {
+        chunker_.send_queued(owner);
+    }
+}
+
+Status OneSided::put(const Key& key, uint64_t offset, const Buffer& data, const Envelope* notice,
+                     Wrid wrid) noexcept {
+    Status refusal = Status::ok;
+    if (Operation* put = begin(Kind::put, "put", key, offset, data, wrid, refusal)) {
+        if (notice != nullptr) {
+            put->envelope = {key.owner, notice->context, notice->tag};
+            put->progress.notifies = true;
+        }
+        start(*put);
+    }
+    return refusal;
+}
+
+Status OneSided::get(const Key& key, uint64_t offset, const Buffer& buffer, Wrid wrid) noexcept {
+    Status refusal = Status::ok;
+    if (Operation* get = begin(Kind::get, "get", key, offset, buffer, wrid, refusal)) {
+        start(*get);
+    }
+    return refusal;
+}
+
+Status OneSided::atomic(const Key& key, uint64_t offset, const Atomic& atomic, uint64_t* previous,
+                        Wrid wrid) noexcept {
+    if (key.is_whole() && (key.address + offset) % kWord != 0) {
+        return error_.set(Status::bad_argument, "atomic: the word at offset ", offset,
+                          " is not aligned to 8 bytes");
+    }
+    Status refusal = Status::ok;
+    const Buffer result{.data = reinterpret_cast<std::byte*>(previous), .length = kWord};
+    if (Operation* access = begin(Kind::atomic, "atomic", key, offset, result, wrid, refusal)) {
+        access->atomic = atomic;
+        start(*access);
+    }
+    return refusal;
+}
+
+Status OneSided::flush(Rank peer, Wrid wrid) noexcept {
+    if (peer != kAnyRank && !peers_.in_range(peer)) {
+        return peers_.refuse(peer, "flush");
+    }
+    Operation* flush = operations_.begin(Kind::flush, wrid, {.peer = peer}, {});
+    if (flush == nullptr) {
+        return error_.out_of_memory("flush");
+    }
+    flush->reported_length = 0;
+    flush->progress = {.flushes_all = peer == kAnyRank};
+    flush->remote = {};
+    flush->stage = Operation::Stage::behind;
+    pending_.append(operations_.slab(), *flush);
+    wait_or_flush(*flush, flush->older_access);
+    return Status::ok;
+}
+
+void OneSided::wait_or_flush(Operation& flush, Index newest_earlier) noexcept {
+    Slab<Operation>& slab = operations_.slab();
+    const Rank rank = scope_of(flush);
+    for (Index index = newest_earlier; index != kNone; index = slab[index].older_access) {
+        const Rank other = scope_of(slab[index]);
+        if (rank == kAnyRank || other == kAnyRank || other == rank) {
+            slab[index].progress.flushes.push(slab, flush);
+            return;
+        }
+    }
+    flush.stage = Operation::Stage::moving;
+    std::erase_if(written_, [&](Peer* peer) {
+        if (rank != kAnyRank && peer->rank != rank) {
+            return false;
+        }
+        peer->written_to = false;
+        chunker_.flush_towards(flush, *peer);
+        return true;
+    });
+    chunker_.advance(flush);
+}
+
+void OneSided::note_direct_write(Operation& access) noexcept {
+    Peer& owner = *access.peer;
+    if (!owner.written_to && !try_append(written_, &owner)) {
+        access.status = Status::no_resource;
+        return;
+    }
+    owner.written_to = true;
+}
+
+void OneSided::on_ended(Operation& access) noexcept {
+    Slab<Operation>& slab = operations_.slab();
+    const Atomic& atomic = access.atomic;
+    if (access.internal) {
+        outbox_.reply(
+            *atomic.asker,
+            frame::Result{.status = access.status, .chunk = atomic.asker_chunk, .value = atomic.previous});
+        access.stage = Operation::Stage::complete;
+        slab.release(access);
+        return;
+    }
+    if (access.progress.wrote_directly) {
+        note_direct_write(access);
+    }
+    if (access.kind == Kind::atomic && access.status == Status::ok && access.buffer.data != nullptr) {
+        std::memcpy(access.buffer.data, &atomic.previous, kWord);
+    }
+    pending_.remove(slab, access);
+    while (!access.progress.flushes.empty()) {
+        released_flushes_.push(slab, access.progress.flushes.pop(slab));
+    }
+    if (access.progress.notifies && access.status == Status::ok) {
+        sender_.notify(access);
+    } else {
+        operations_.complete(access);
+    }
+    // A released flush may end at once and release the next. Only the outermost call works through them, so
+    // that a long chain needs no deep stack.
+    if (!std::exchange(releasing_, true)) {
+        while (!released_flushes_.empty()) {
+            Operation& flush = released_flushes_.pop(slab);
+            wait_or_flush(flush, flush.older_access);
+        }
+        releasing_ = false;
+    }
+}
+
+bool OneSided::on_access(Peer& peer, const frame::Access& access, Bytes payload) noexcept {
+    if ((access.kind != frame::Kind::put && !payload.empty()) || access.atomic > AtomicKind::compare_swap) {
+        return false;
+    }
+    if (access.kind == frame::Kind::get) {
+        chunker_.serve_get(peer, access);
+    } else if (access.kind == frame::Kind::atomic) {
+        run_atomic(peer, access);
+    } else if (access.kind == frame::Kind::flush) {
+        outbox_.reply(peer, frame::Result{.chunk = access.chunk});
+    } else {
+        std::byte* place = regions_.locate(access.region, access.secret, access.offset, payload.size(), true);
+        if (place != nullptr) {
+            std::memcpy(place, payload.data(), payload.size());
+        }
+        if (access.chunk != RecordId{}) {
+            const Status status = place != nullptr ? Status::ok : Status::bad_key;
+            outbox_.reply(peer, frame::Result{.status = status, .chunk = access.chunk});
+        }
+    }
+    return true;
+}
+
+void OneSided::run_atomic(Peer& peer, const frame::Access& request) noexcept {
+    std::byte* word = regions_.locate(request.region, request.secret, request.offset, kWord, true);
+    if (word == nullptr || reinterpret_cast<uintptr_t>(word) % kWord != 0) {
+        outbox_.reply(peer, frame::Result{.status = Status::bad_key, .chunk = request.chunk});
+        return;
+    }
+    const Key& key = *regions_.find(request.region, request.secret);
+    if (!key.has(Key::adapter_atomics)) {
+        const uint64_t previous = run_on_cpu(*reinterpret_cast<uint64_t*>(word), request);
+        outbox_.reply(peer, frame::Result{.chunk = request.chunk, .value = previous});
+        return;
+    }
+    // The asker has no connection to this adapter, so this side goes through it on the asker's behalf.
+    Operation* proxy = operations_.begin(Kind::atomic, {}, {.peer = key.owner}, {});
+    if (proxy == nullptr) {
+        outbox_.reply(peer, frame::Result{.status = Status::no_resource, .chunk = request.chunk});
+        return;
+    }
+    proxy->internal = true;
+    proxy->peer = peers_.find(key.owner);
+    proxy->progress = {};
+    proxy->remote = remote_of(key, request.offset, true);
+    proxy->atomic = {request.atomic, request.operand, request.expected, 0, &peer, request.chunk};
+    chunker_.move(*proxy, kWord);
+}
+
+}  // namespace tl

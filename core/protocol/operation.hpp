@@ -1,0 +1,204 @@
+// The record of an accepted operation, and the table that hands out its completion under its WRID.
+// A record is completed once, and is free again when the caller has collected that completion.
+#pragma once
+
+#include <cstring>
+
+#include "core/base/copy.hpp"
+#include "core/peers/peer.hpp"
+#include "core/protocol/envelope.hpp"
+#include "core/protocol/frame.hpp"
+
+namespace tl {
+
+// The caller's callback for scattered data: the public tl_stream.
+struct Stream {
+    void (*copy)(void* state, uint64_t offset, void* bytes, size_t length);
+    void* state;
+};
+
+// The caller's side of an operation: contiguous bytes, or a stream.
+struct Buffer {
+    std::byte* data = nullptr;
+    const Stream* stream = nullptr;
+    uint64_t length = 0;
+
+    // Into room that the peer's link has reserved.
+    [[gnu::always_inline]] void read(Peer& to, uint64_t offset, std::byte* into,
+                                     size_t count) const noexcept {
+        if (stream != nullptr) [[unlikely]] {
+            stream->copy(stream->state, offset, into, count);
+        } else if (count < kBulkCopyFrom) [[likely]] {
+            copy_bytes(into, data + offset, count);
+        } else {
+            to.link->fill(to, into, {data + offset, count});
+        }
+    }
+
+    [[gnu::always_inline]] void write(uint64_t offset, Bytes bytes) const noexcept {
+        if (bytes.empty()) {
+            return;
+        }
+        if (stream == nullptr) [[likely]] {
+            copy_bytes(data + offset, bytes.data(), bytes.size());
+        } else {
+            stream->copy(stream->state, offset, const_cast<std::byte*>(bytes.data()), bytes.size());
+        }
+    }
+};
+
+// The public tl_completion.
+struct Completion {
+    Wrid wrid{};
+    uint64_t length = 0;
+    Status status = Status::ok;
+    Envelope envelope;
+};
+
+// The far side of an operation that moves in chunks.
+struct Remote {
+    RecordId id{};  // the open send, or the region
+    uint64_t address = 0;
+    uint64_t offset = 0;  // into the region
+    uint32_t key = 0;
+    uint32_t secret = 0;
+    frame::Reach reach = frame::Reach::none;
+};
+
+struct Atomic {
+    frame::AtomicKind kind = frame::AtomicKind::fetch_add;
+    uint64_t operand = 0;
+    uint64_t expected = 0;
+    uint64_t previous = 0;
+    Peer* asker = nullptr;  // set if this endpoint runs it for a peer, whose chunk is `asker_chunk`
+    RecordId asker_chunk{};
+};
+
+struct Operation : Slot {
+    enum class Kind : uint8_t { send, receive, put, get, atomic, flush };
+
+    enum class Stage : uint8_t {
+        queued,     // a send whose header has not left, in its peer's `headers`
+        open,       // a send that its receiver has not yet released
+        posted,     // a receive in the posted queue
+        refilling,  // a matched receive whose payload is being fetched again
+        behind,     // a flush that waits for earlier operations
+        moving,     // in chunks
+        complete,
+    };
+
+    Kind kind = Kind::send;
+    Stage stage = Stage::complete;
+    uint8_t indexed = 0;
+    bool internal = false;  // the library's own: completing it tells the caller nothing
+    Wrid wrid{};
+    uint64_t reported_length = 0;
+    Status status = Status::ok;
+    Envelope envelope;
+    Buffer buffer;
+    Peer* peer = nullptr;  // null for a posted receive, and for a flush of all peers
+
+    // ---- While a receive is posted.
+    Index older = kNone;
+    std::array<KeyRing, 1> rings;
+    uint64_t age = 0;
+
+    // ---- Set only when the operation outlives its first frame.
+    struct Progress {
+        uint64_t front = 0;  // [front, back) is not yet in any chunk
+        uint64_t back = 0;
+        uint64_t unreleased = 0;  // a send: bytes still needed; a receive: bytes pulled and not yet reported
+        uint32_t chunks = 0;      // the operation cannot end before they have
+        uint32_t stashed = 0;     // pieces kept for a stream until the caller is back; likewise
+        uint32_t lead = 0;        // a send: bytes that followed its offer unasked
+        bool takes_lead = false;  // a receive: its offer has only just arrived
+        std::optional<uint8_t> timed_as;  // a receive: its size class in the CopyChoice
+        bool pulling = false;
+        bool synchronous = false;
+        bool notifies = false;
+        bool flushes_all = false;     // its envelope may come to name a peer that has failed it
+        bool wrote_directly = false;  // by RDMA, whose acknowledgement can come before the data is visible
+        Queue flushes;                // that wait for this operation
+    } progress;
+    uint64_t offered_length = 0;  // of a truncated message
+    uint32_t seen_waiting = 0;    // the generation that the last liveness round found here
+    Index older_access = kNone;
+    Index newer_access = kNone;
+    Remote remote;
+    Atomic atomic;
+};
+
+class Operations {
+public:
+    // Null when memory is exhausted.
+    Operation* begin(Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+                     const Buffer& buffer) noexcept {
+        Operation* operation = slab_.acquire();
+        return operation == nullptr ? nullptr : &prepare(*operation, kind, wrid, envelope, buffer);
+    }
+
+    Operation& begin_in_spare(Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+                              const Buffer& buffer) noexcept {
+        return prepare(slab_.acquire_spare(), kind, wrid, envelope, buffer);
+    }
+
+    void complete(Operation& operation) noexcept {
+        operation.stage = Operation::Stage::complete;
+        if (!operation.internal) [[likely]] {
+            completed_.push(slab_, operation);
+        }
+    }
+
+    void fail(Operation& operation, Status status) noexcept {
+        operation.status = status;
+        operation.reported_length = 0;
+        complete(operation);
+    }
+
+    bool any_completed() const noexcept { return !completed_.empty(); }
+
+    // Frees up to `out.size()` completed operations, and shows each that failed to `explain` first.
+    template <typename Explain>
+    size_t collect(std::span<Completion> out, Explain explain) noexcept {
+        size_t count = 0;
+        while (any_completed() && count < out.size()) {
+            Operation& operation = completed_.pop(slab_);
+            out[count++] = {operation.wrid, operation.reported_length, operation.status, operation.envelope};
+            if (operation.status != Status::ok) [[unlikely]] {
+                explain(operation);
+            }
+            slab_.release(operation);
+        }
+        return count;
+    }
+
+    template <typename Visit>
+    void for_each_pending(Visit visit) const {
+        slab_.for_each([&](Operation& operation) {
+            if (operation.stage != Operation::Stage::complete) {
+                visit(operation);
+            }
+        });
+    }
+
+    Slab<Operation>& slab() noexcept { return slab_; }
+    const Slab<Operation>& slab() const noexcept { return slab_; }
+
+private:
+    static Operation& prepare(Operation& operation, Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+                              const Buffer& buffer) noexcept {
+        operation.kind = kind;
+        operation.internal = false;
+        operation.wrid = wrid;
+        operation.status = Status::ok;
+        operation.envelope = envelope;
+        operation.buffer = buffer;
+        operation.peer = nullptr;
+        return operation;
+    }
+
+    Slab<Operation> slab_;
+    Queue completed_;
+};
+
+}  // namespace tl

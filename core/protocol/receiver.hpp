@@ -1,0 +1,197 @@
+// The receiving side of a message: matches headers with receives, and keeps whichever comes first.
+// A payload that is at hand is copied straight into the receive; any other is the chunker's to fetch.
+#pragma once
+
+#include "core/protocol/chunker.hpp"
+#include "core/protocol/matching.hpp"
+#include "core/protocol/unexpected_store.hpp"
+
+namespace tl {
+
+class Receiver {
+public:
+    // Offered each message that no receive matches. Returns true to take it.
+    using Diverter = std::function<bool(Message&)>;
+
+    Receiver(Operations& operations, PeerTable& peers, Outbox& outbox, FlowControl& flow, Chunker& chunker,
+             LinkHost& host, LastError& error);
+
+    [[gnu::always_inline]] Status post(const Envelope& pattern, const Buffer& buffer, Wrid wrid) noexcept {
+        Operation* receive = operations_.begin(Operation::Kind::receive, wrid, pattern, buffer);
+        if (receive == nullptr || !unexpected_.empty() || peers_.any_lost()) [[unlikely]] {
+            return post_after_search(receive);
+        }
+        append(*receive);
+        return Status::ok;
+    }
+
+    // As post, for a pattern that no waiting message matches. False if it would take an allocation or a look
+    // at the source.
+    [[gnu::always_inline]] bool post_unmatched(const Envelope& pattern, const Buffer& buffer,
+                                               Wrid wrid) noexcept {
+        if (!operations_.slab().has_spare() || peers_.any_lost()) [[unlikely]] {
+            return false;
+        }
+        append(operations_.begin_in_spare(Operation::Kind::receive, wrid, pattern, buffer));
+        return true;
+    }
+
+    // A receive without a record, which lasts while its caller polls within one call. It ranks after every
+    // posted receive. Any message that is kept closes it, since that one may have been its match.
+    struct Prompt {
+        enum class State : uint8_t { closed, open, filled };
+
+        Envelope envelope;  // the pattern, and then the message's
+        State state = State::closed;
+        std::byte* data = nullptr;
+        uint64_t length = 0;  // likewise
+    };
+
+    // It may be opened only for a pattern that no waiting message matches.
+    Prompt& prompt() noexcept { return prompt_; }
+    bool any_waiting() const noexcept { return !unexpected_.empty(); }
+
+    // Receives a waiting message without a record, if it is whole and fits. The prompt then describes it.
+    enum class Waiting : uint8_t { none, taken, needs_a_record };
+    Waiting take_waiting(Envelope pattern, std::span<std::byte> buffer) noexcept;
+
+    Status cancel(Wrid wrid) noexcept;
+    void cancel_all() noexcept;
+
+    Message* probe(const Envelope& pattern) noexcept {
+        Message* message = unexpected_.find(pattern);
+        probed_source_ = message == nullptr ? pattern.peer : kAnyRank;
+        return message;
+    }
+
+    // The source of the latest probe, if that found nothing: a loop of probes waits for it as a receive does.
+    Rank take_probed_source() noexcept { return std::exchange(probed_source_, kAnyRank); }
+
+    // Takes a probed message out of matching, or puts one back as the newest.
+    void claim(Message& message) noexcept;
+    void restore(Message& message) noexcept;
+
+    Status receive_claimed(RecordId handle, const Buffer& buffer, Wrid wrid) noexcept;
+
+    // Gives a message that is out of matching to a receive.
+    void accept(Operation& receive, Message& message) noexcept;
+
+    // Frees a whole message that is out of matching, and lets a synchronous sender go on.
+    void consume(Message& message) noexcept;
+
+    void set_diverter(Diverter diverter) noexcept { diverter_ = std::move(diverter); }
+    Slab<Message>& messages() noexcept { return store_.slab(); }
+
+    // What on_eager does for a short message that the oldest receive or the prompt takes, without a call.
+    // Returns false, having changed nothing, for any other frame.
+    [[gnu::always_inline]] bool take_short(Peer& peer, Bytes frame) noexcept {
+        if (!frame::is_short_eager(frame)) {
+            return false;
+        }
+        const Bytes payload = frame.subspan(sizeof(frame::Eager));
+        const uint32_t charge = short_charge_for(payload.size());
+        const Envelope envelope{peer.rank, frame::field_at(frame, offsetof(frame::Eager, context)),
+                                frame::field_at(frame, offsetof(frame::Eager, tag))};
+        if (!FlowControl::is_well_within(peer, charge)) [[unlikely]] {
+            return false;
+        }
+        std::byte* into = nullptr;
+        if (posted_.empty()) {
+            if (!fill_prompt(envelope, payload.size())) {
+                return false;
+            }
+            into = prompt_.data;
+        } else {
+            Operation& receive = posted_.head();
+            if (!matches(receive.envelope, envelope) || receive.indexed != 0 ||
+                receive.buffer.stream != nullptr || payload.size() > receive.buffer.length) {
+                return false;
+            }
+            posted_.pop_head(receive);
+            receive.envelope = envelope;
+            receive.reported_length = payload.size();
+            into = receive.buffer.data;
+            operations_.complete(receive);
+        }
+        flow_.spend(peer, charge);
+        copy_short(into, payload.data(), payload.size());
+        return true;
+    }
+
+    // Each returns false for a frame that makes no sense.
+    [[gnu::always_inline]] bool on_eager(Peer& peer, const frame::Eager& eager, Bytes payload) noexcept {
+        if (!flow_.redeem(peer, charge_for(payload.size()))) [[unlikely]] {
+            return false;
+        }
+        const Envelope envelope{peer.rank, eager.context, eager.tag};
+        if (Operation* receive = posted_.find(envelope)) [[likely]] {
+            posted_.remove(*receive);
+            receive->envelope = envelope;
+            fill(*receive, payload);
+        } else if (fill_prompt(envelope, payload.size())) {
+            copy_bytes(prompt_.data, payload.data(), payload.size());
+        } else {
+            keep_eager(peer, envelope, payload);
+        }
+        flow_.replenish(peer);
+        return true;
+    }
+    bool on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) noexcept;
+    bool on_refill(Peer& peer, const frame::Refill& refill, Bytes payload) noexcept;
+
+    // Asks again for the payloads that were dropped, as far as there is room now.
+    void fetch_starved() noexcept;
+
+    // Fails the receives that wait for lost peers. What has arrived whole can still be received.
+    void abandon_lost() noexcept;
+
+private:
+    [[gnu::always_inline]] void append(Operation& receive) noexcept {
+        receive.stage = Operation::Stage::posted;
+        posted_.append(receive);
+    }
+
+    // If it returns true, the caller copies the payload.
+    [[gnu::always_inline]] bool fill_prompt(const Envelope& envelope, uint64_t length) noexcept {
+        if (prompt_.state != Prompt::State::open || !matches(prompt_.envelope, envelope) ||
+            length > prompt_.length) {
+            return false;
+        }
+        prompt_.envelope = envelope;
+        prompt_.length = length;
+        prompt_.state = Prompt::State::filled;
+        return true;
+    }
+
+    [[gnu::always_inline]] void fill(Operation& receive, Bytes payload) noexcept {
+        if (receive.buffer.stream != nullptr || payload.size() > receive.buffer.length) [[unlikely]] {
+            fill_slowly(receive, payload);
+            return;
+        }
+        receive.reported_length = payload.size();
+        receive.buffer.write(0, payload);
+        operations_.complete(receive);
+    }
+
+    Status post_after_search(Operation* receive) noexcept;
+    void fill_slowly(Operation& receive, Bytes payload) noexcept;
+    void start_rendezvous(Operation& receive, uint64_t length, const Remote& send, bool on_arrival) noexcept;
+    void keep(Peer& peer, Message* message) noexcept;
+    void keep_eager(Peer& peer, Envelope envelope, Bytes payload) noexcept;
+
+    Operations& operations_;
+    PeerTable& peers_;
+    FlowControl& flow_;
+    PostedQueue<Operation> posted_;
+    Prompt prompt_;
+    UnexpectedStore store_;
+    UnexpectedQueue<Message> unexpected_;
+    Diverter diverter_;
+    Rank probed_source_ = kAnyRank;
+    Outbox& outbox_;
+    Chunker& chunker_;
+    Counters& counters_;
+    LastError& error_;
+};
+
+}  // namespace tl

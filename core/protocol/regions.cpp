@@ -1,0 +1,86 @@
+#include "core/protocol/regions.hpp"
+
+namespace tl {
+namespace {
+
+// Every one-sided operation checks its key, so this works a word at a time.
+uint64_t mix(uint64_t hash, uint64_t word) noexcept {
+    constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+    hash = (hash ^ word) * kOdd;
+    return hash ^ (hash >> 32);
+}
+
+}  // namespace
+
+uint64_t Key::right_checksum() const noexcept {
+    const auto words = std::bit_cast<std::array<uint64_t, sizeof(Key) / sizeof(uint64_t)>>(*this);
+    uint64_t hash = Address::kMagic;
+    for (const uint64_t word : std::span(words).first(words.size() - 1)) {
+        hash = mix(hash, word);
+    }
+    return hash;
+}
+
+Status Regions::expose(std::span<std::byte> memory, unsigned flags, Key& key) noexcept {
+    if ((flags & ~unsigned{Key::read_only | Key::adapter_atomics}) != 0) {
+        return error_.set(Status::bad_argument, "expose: unknown flags ", flags);
+    }
+    Region* region = slab_.acquire();
+    if (region == nullptr) {
+        return error_.out_of_memory("expose");
+    }
+    const PinUse use = (flags & Key::read_only) != 0 ? PinUse::read_only_region : PinUse::region;
+    region->pin = network_ == nullptr || memory.empty() ? std::nullopt : network_->pin(nullptr, memory, use);
+    // Where no adapter can reach the region, the CPU runs all of its atomics, which is just as consistent.
+    if (!region->pin || !network_->traits().atomics) {
+        flags &= ~unsigned{Key::adapter_atomics};
+    }
+    key = {.flags = static_cast<uint16_t>(flags | (region->pin ? Key::registered : 0)),
+           .owner = own_.rank,
+           .incarnation = own_.incarnation,
+           .region = region->id(),
+           .address = reinterpret_cast<uintptr_t>(memory.data()),
+           .length = memory.size(),
+           .secret = static_cast<uint32_t>(mix(own_.incarnation, static_cast<uint64_t>(region->id()))),
+           .remote_key = region->pin ? region->pin->remote_key : 0,
+           .remote_address = region->pin ? region->pin->address : 0};
+    key.checksum = key.right_checksum();
+    region->key = key;
+    return Status::ok;
+}
+
+Status Regions::revoke(const Key& key) noexcept {
+    Region* region = slab_.find(key.region);
+    if (region == nullptr || !key.is_whole() || region->key.checksum != key.checksum) {
+        return error_.set(Status::bad_key, "revoke: the key names no region that this endpoint has exposed");
+    }
+    remove(*region);
+    return Status::ok;
+}
+
+void Regions::revoke_all() noexcept {
+    slab_.for_each([this](Region& region) { remove(region); });
+}
+
+void Regions::remove(Region& region) noexcept {
+    if (region.pin) {
+        network_->unpin(*region.pin);
+    }
+    slab_.release(region);
+}
+
+const Key* Regions::find(RecordId region, uint32_t secret) const noexcept {
+    const Region* found = slab_.find(region);
+    return found != nullptr && found->key.secret == secret ? &found->key : nullptr;
+}
+
+std::byte* Regions::locate(RecordId region, uint32_t secret, uint64_t offset, uint64_t length,
+                           bool writes) const noexcept {
+    const Key* key = find(region, secret);
+    if (key == nullptr || !key->covers(offset, length) || (writes && key->has(Key::read_only))) {
+        return nullptr;
+    }
+    return reinterpret_cast<std::byte*>(key->address + offset);
+}
+
+}  // namespace tl

@@ -1,0 +1,69 @@
+// Memory that this endpoint has exposed, and the keys that name it.
+//
+// A key's holder checks its own accesses against the key, for a quick error. The owner checks each frame
+// again here, and its adapter each RDMA request, so a revoked or altered key never reaches memory.
+#pragma once
+
+#include "core/base/last_error.hpp"
+#include "core/peers/link.hpp"
+
+namespace tl {
+
+// The public tl_key, and its own wire format.
+struct Key {
+    enum Flag : uint16_t { read_only = 1, adapter_atomics = 2, registered = 4 };
+
+    uint16_t version = kWireVersion;
+    uint16_t flags = 0;
+    Rank owner{};
+    uint64_t incarnation = 0;
+    RecordId region{};
+    uint64_t address = 0;
+    uint64_t length = 0;
+    uint32_t secret = 0;
+    uint32_t remote_key = 0;
+    uint64_t remote_address = 0;  // what RDMA calls `address`
+    uint64_t checksum = 0;
+
+    bool has(Flag flag) const noexcept { return (flags & flag) != 0; }
+    bool covers(uint64_t offset, uint64_t count) const noexcept {
+        return offset <= length && count <= length - offset;
+    }
+    uint64_t right_checksum() const noexcept;
+    bool is_whole() const noexcept { return version == kWireVersion && checksum == right_checksum(); }
+};
+static_assert(sizeof(Key) == 64 && std::has_unique_object_representations_v<Key>);
+
+class Regions {
+public:
+    Regions(const Address& own, LastError& error) : own_(own), error_(error) {}
+
+    void set_network(Link* network) noexcept { network_ = network; }
+
+    // A region that cannot be registered still works, through frames.
+    Status expose(std::span<std::byte> memory, unsigned flags, Key& key) noexcept;
+    Status revoke(const Key& key) noexcept;
+    void revoke_all() noexcept;
+
+    // The key as this side issued it, if the region still stands.
+    const Key* find(RecordId region, uint32_t secret) const noexcept;
+
+    // Null unless the region stands, covers the range and allows the access.
+    std::byte* locate(RecordId region, uint32_t secret, uint64_t offset, uint64_t length,
+                      bool writes) const noexcept;
+
+private:
+    struct Region : Slot {
+        Key key;
+        std::optional<Pin> pin;
+    };
+
+    void remove(Region& region) noexcept;
+
+    Slab<Region> slab_;
+    Link* network_ = nullptr;
+    const Address& own_;
+    LastError& error_;
+};
+
+}  // namespace tl

@@ -1,0 +1,92 @@
+// The sending side of a message.
+//
+// With an allowance, a short message goes as an Eager frame and its send completes at once. Any other goes
+// as an Offer and stays open until the receiver has taken or released all of it; a short one still carries
+// its payload. Headers leave in the order of the calls, so the fast path is closed while any is queued.
+#pragma once
+
+#include "core/protocol/chunker.hpp"
+#include "core/protocol/flow_control.hpp"
+
+namespace tl {
+
+inline void count_operation(Counters& counters, Peer& peer, uint64_t length) noexcept {
+    ++counters.operations[index_of(peer.link_kind)];
+    counters.bytes[index_of(peer.link_kind)] += length;
+    peer.bytes_started += length;
+}
+
+class Sender {
+public:
+    // The public TL_SEND_* flags.
+    enum Flag : unsigned { synchronous = 1, may_finish = 2 };
+
+    Sender(Operations& operations, PeerTable& peers, Outbox& outbox, const Chunker& chunker,
+           Counters& counters, LastError& error)
+        : peers_(peers),
+          counters_(counters),
+          operations_(operations),
+          outbox_(outbox),
+          chunker_(chunker),
+          error_(error) {}
+
+    // Sends a short message without a record, if nothing stands in its way.
+    [[gnu::always_inline]] bool try_send(const Envelope& to, const Buffer& buffer) noexcept {
+        Peer* peer = peers_.find(to.peer);
+        if (peer == nullptr || !peer->headers.empty() || buffer.length > peer->eager_limit ||
+            !emit_eager(*peer, to, buffer)) [[unlikely]] {
+            return false;
+        }
+        count_operation(counters_, *peer, buffer.length);
+        return true;
+    }
+
+    // As try_send, for at most kShortPayload bytes. Every link's eager limit is above that, and only a peer
+    // with a link has an allowance.
+    [[gnu::always_inline]] bool try_send_short(const Envelope& to, Bytes payload) noexcept {
+        Peer* peer = peers_.find(to.peer);
+        const uint32_t charge = short_charge_for(payload.size());
+        if (peer == nullptr || !peer->headers.empty() || peer->allowance < charge ||
+            !frame::emit_short(*peer, to.context, to.tag, payload)) [[unlikely]] {
+            return false;
+        }
+        peer->allowance -= charge;
+        count_operation(counters_, *peer, payload.size());
+        return true;
+    }
+
+    Status send(const Envelope& to, const Buffer& buffer, Wrid wrid, unsigned flags) noexcept;
+
+    // Turns a put whose data has arrived into the empty message that announces it.
+    void notify(Operation& put) noexcept;
+
+    // Sends some of the peer's queued headers, and returns whether any left.
+    bool send_queued(Peer& peer) noexcept;
+
+    void forget(Peer& peer) noexcept;
+
+private:
+    [[gnu::always_inline]] static bool emit_eager(Peer& peer, const Envelope& to,
+                                                  const Buffer& buffer) noexcept {
+        const uint32_t charge = charge_for(buffer.length);
+        if (peer.allowance < charge ||
+            !frame::emit(peer, frame::Eager{.context = to.context, .tag = to.tag}, buffer.length,
+                         [&](std::byte* into) { buffer.read(peer, 0, into, buffer.length); })) {
+            return false;
+        }
+        peer.allowance -= charge;
+        return true;
+    }
+
+    void submit(Operation& send) noexcept;
+    bool emit_header(Operation& send) noexcept;
+
+    PeerTable& peers_;
+    Counters& counters_;
+    Operations& operations_;
+    Outbox& outbox_;
+    const Chunker& chunker_;
+    LastError& error_;
+};
+
+}  // namespace tl

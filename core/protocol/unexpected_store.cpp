@@ -1,0 +1,126 @@
+#include "core/protocol/unexpected_store.hpp"
+
+#include <cstdlib>
+
+namespace tl {
+namespace {
+
+using Content = Message::Content;
+
+std::byte* pop_spare(std::byte*& list) noexcept {
+    std::byte* buffer = list;
+    std::memcpy(static_cast<void*>(&list), buffer, sizeof list);
+    return buffer;
+}
+
+}  // namespace
+
+UnexpectedStore::UnexpectedStore(Counters& counters, uint64_t budget, FlowControl& flow)
+    : spare_room_(spare_share(budget)), counters_(counters), flow_(flow) {}
+
+UnexpectedStore::~UnexpectedStore() {
+    slab_.for_each([this](Message& message) { discard(message); });
+    for (std::byte*& list : spares_) {
+        while (list != nullptr) {
+            std::free(pop_spare(list));
+        }
+    }
+}
+
+bool UnexpectedStore::give_buffer(Message& message) noexcept {
+    if (message.length > message.word.size()) {
+        const uint32_t capacity = payload_capacity(message.length);
+        std::byte*& list = spares_[std::bit_width(capacity)];
+        spare_room_ += list != nullptr ? capacity : 0;
+        message.payload = list != nullptr ? pop_spare(list) : static_cast<std::byte*>(std::malloc(capacity));
+        if (message.payload == nullptr) {
+            return false;
+        }
+    }
+    flow_.occupy(charge_for(message.length));
+    return true;
+}
+
+void UnexpectedStore::take_buffer(Message& message) noexcept {
+    flow_.vacate(charge_for(message.length));
+    if (message.length <= message.word.size()) {
+        return;
+    }
+    const uint32_t capacity = payload_capacity(message.length);
+    if (capacity > spare_room_) {
+        std::free(message.payload);
+        return;
+    }
+    std::byte*& list = spares_[std::bit_width(capacity)];
+    std::memcpy(message.payload, static_cast<const void*>(&list), sizeof list);
+    list = message.payload;
+    spare_room_ -= capacity;
+}
+
+Message* UnexpectedStore::keep_whole(const Envelope& envelope, Bytes payload, RecordId open_send) noexcept {
+    Message* message = payload.size() <= kLongestPayload ? slab_.acquire() : nullptr;
+    if (message == nullptr) {
+        return nullptr;
+    }
+    message->envelope = envelope;
+    message->content = Content::whole;
+    message->length = payload.size();
+    message->partner = open_send;
+    if (!give_buffer(*message)) {
+        slab_.release(*message);
+        return nullptr;
+    }
+    copy_bytes(message->data(), payload.data(), payload.size());
+    return message;
+}
+
+Message* UnexpectedStore::keep_header(const Envelope& envelope, const frame::Offer& offer) noexcept {
+    Message* message = slab_.acquire();
+    if (message == nullptr) {
+        return nullptr;
+    }
+    const bool starved = offer.whole != 0 && offer.synchronous == 0;
+    message->envelope = envelope;
+    message->content = starved ? Content::starved : Content::header;
+    message->length = offer.length;
+    message->partner = offer.send;
+    message->reach = offer.reach;
+    message->address = offer.address;
+    if (starved) {
+        starved_.append(slab_, *message);
+    }
+    counters_.unexpected_headers.add();
+    return message;
+}
+
+void UnexpectedStore::discard(Message& message) noexcept {
+    if (message.is_charged()) {
+        take_buffer(message);
+    } else {
+        counters_.unexpected_headers.subtract();
+    }
+    if (message.content == Content::starved) {
+        starved_.remove(slab_, message);
+    }
+    slab_.release(message);
+}
+
+Message* UnexpectedStore::feed_starved() noexcept {
+    if (!any_starved()) {
+        return nullptr;
+    }
+    Message& message = slab_[starved_.oldest()];
+    if (!flow_.has_room(charge_for(message.length))) {
+        return nullptr;
+    }
+    if (!give_buffer(message)) {
+        message.reach = frame::Reach::none;  // the failed allocation has overwritten its address
+        return nullptr;
+    }
+    starved_.remove(slab_, message);
+    counters_.unexpected_headers.subtract();
+    message.content = Content::fetching;
+    return &message;
+}
+
+}  // namespace tl

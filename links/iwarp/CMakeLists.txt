@@ -1,0 +1,1 @@
+trunkline_layer(iwarp trunkline_srq)

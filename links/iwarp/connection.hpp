@@ -1,0 +1,79 @@
+// One iWARP connection, which carries both directions, and what is kept for a peer between connections.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "links/iwarp/credits.hpp"
+#include "srq/shared_send_queue.hpp"
+#include "verbs/cm_channel.hpp"
+
+namespace tl::iwarp {
+
+using network::Route;
+
+struct Connection;
+
+struct Partner : LinkState {
+    Route* route = nullptr;
+    Connection* connection = nullptr;
+    verbs::CmId petition;              // its request, which waits for room
+    std::vector<ShortSignal> signals;  // still to be sent
+    uint32_t rests_until = 0;          // the tick before which this side makes no request
+    uint32_t petitioned_at = 0;
+    uint8_t attempts = 0;      // requests since one was accepted
+    uint8_t refusals = 0;      // requests in a row that found no listener
+    uint8_t failures = 0;      // breaks and refused queue pairs since a frame got through
+    bool waiting = false;      // in the link's queue
+    bool owed_a_call = false;  // its request was turned away, and it keeps its place
+    bool wants_transfer = false;
+    bool was_broken = false;
+    bool said_goodbye = false;
+
+    static Partner* of(const Route& route) noexcept { return static_cast<Partner*>(route.connected_state); }
+};
+
+struct Connection {
+    enum class Stage : uint8_t {
+        resolving,
+        requesting,  // it cannot be abandoned now: see CmChannel
+        accepting,   // nothing may be posted until the first note, the ready-to-receive message, has come
+        open,
+        closing,  // stopped; the device may still hand back a receive buffer
+    };
+
+    Connection(Partner& with, Promises& promises) noexcept : partner(with), credits(promises) {}
+
+    Route& route() const noexcept { return *partner.route; }
+    bool takes_work() const noexcept { return stage == Stage::open && !leaving && !ended; }
+    bool is_drained() const noexcept { return !route().in_flight() && lane->bulk == 0; }
+    bool is_busy() const noexcept {
+        return route().oldest != nullptr || lane->bulk != 0 || far_side_has_backlog;
+    }
+
+    Partner& partner;
+    Credits credits;
+    verbs::Qp qp;
+    verbs::CmId id;
+    srq::Lane* lane = nullptr;
+
+    Stage stage = Stage::resolving;
+    uint32_t since = 0;    // the tick at which it reached its stage, or began to leave
+    uint64_t used_at = 0;  // by the link's count of uses
+    network::Sequence first_frame{};
+    uint32_t frames_acknowledged = 0;
+
+    bool accepted = false;
+    bool ended = false;  // by an error or by the far side; to be stopped
+    bool leaving = false;
+    bool told_of_leaving = false;
+    bool far_side_leaves = false;
+    bool told_of_backlog = false;
+    bool far_side_has_backlog = false;
+    bool owes_note = false;
+    bool wants_answer = false;
+    bool has_asked = false;  // for an answer, since its last frame
+    bool has_work = false;   // in the link's list
+};
+
+}  // namespace tl::iwarp

@@ -1,0 +1,171 @@
+// From rdma_cm's events to an open connection. When two requests cross, the lower rank's wins.
+#include "links/iwarp/link.hpp"
+
+namespace tl::iwarp {
+namespace {
+
+// A listener whose backlog is full refuses in the same way as one that is gone.
+constexpr uint8_t kRefusalsToBelieve = 5;
+
+verbs::PortAddress port_of(const Route& route) noexcept {
+    return srq::NetworkAddress::of(route.address()).port;
+}
+
+}  // namespace
+
+void Link::read_events() noexcept {
+    while (auto event = channel_.next_event()) {
+        if (event->incoming) {
+            on_request(*event);
+        } else if (event->cookie != nullptr) {
+            on_step(*static_cast<Connection*>(event->cookie), *event);
+        }
+    }
+}
+
+void Link::on_request(verbs::CmEvent& event) noexcept {
+    const auto hello = read_prefix<Hello>(event.attached());
+    counters_.strays_dropped += hello ? 0 : 1;
+    Route* route = hello ? network_.identify(hello->sender, hello->token, bytes_of(hello->address)) : nullptr;
+    Partner* partner = route == nullptr || route->lost ? nullptr : partner_of(*route);
+    if (partner == nullptr) {
+        return;
+    }
+    partner->petition = std::move(event.incoming);
+    partner->petitioned_at = tick_;
+    partner->refusals = 0;
+    Connection* own = partner->connection;
+    if (own == nullptr) {
+        enqueue(*partner);
+    } else if (own->stage == Stage::resolving && !own->ended) {
+        accept(*own);
+    } else if (own->stage != Stage::requesting) {
+        end(*own, "the far side asks for a new one");
+    } else if (host_.own_address().rank < route->peer->rank) {
+        turn_away(*partner);
+    }
+}
+
+void Link::on_step(Connection& connection, const verbs::CmEvent& event) noexcept {
+    if (connection.ended) {
+        return;
+    }
+    switch (event.type) {
+        case RDMA_CM_EVENT_ADDR_RESOLVED:
+            if (const int error = verbs::CmChannel::resolve_route(connection.id); error != 0) {
+                on_failed_request(connection, error);
+            }
+            break;
+        case RDMA_CM_EVENT_ROUTE_RESOLVED:
+            request(connection);
+            break;
+        case RDMA_CM_EVENT_ESTABLISHED:
+            if (connection.stage == Stage::requesting) {
+                open(connection);
+            }
+            break;
+        case RDMA_CM_EVENT_REJECTED: {
+            const auto busy = read_prefix<Busy>(event.attached());
+            const bool is_busy = busy && busy->token == connection.route().token;
+            on_failed_request(connection, is_busy ? EBUSY : std::abs(event.status));
+            break;
+        }
+        case RDMA_CM_EVENT_ADDR_ERROR:
+        case RDMA_CM_EVENT_ROUTE_ERROR:
+        case RDMA_CM_EVENT_CONNECT_ERROR:
+        case RDMA_CM_EVENT_UNREACHABLE:
+            on_failed_request(connection, std::abs(event.status));
+            break;
+        case RDMA_CM_EVENT_DISCONNECTED:
+        case RDMA_CM_EVENT_DEVICE_REMOVAL:
+            end(connection, rdma_event_str(event.type));
+            break;
+        default:
+            break;
+    }
+}
+
+void Link::connect(Connection& connection) noexcept {
+    const auto far = srq::NetworkAddress::of(connection.route().address());
+    connection.id = channel_.resolve_address(far.port, static_cast<uint16_t>(far.service), &connection);
+    if (!connection.id) {
+        on_failed_request(connection, connection.id.error());
+        count_failure(connection.partner,
+                      concat("rdma_cm fails (", verbs::error_text(connection.id.error()), ")"));
+    }
+}
+
+void Link::request(Connection& connection) noexcept {
+    const Route& route = connection.route();
+    const Hello hello{host_.own_address().rank, route.token, host_.own_address()};
+    connection.stage = Stage::requesting;
+    if (const int error =
+            channel_.request(connection.id, connection.qp.get(), port_of(route), wire_bytes(hello));
+        error != 0) {
+        on_failed_request(connection, error);
+    }
+}
+
+void Link::accept(Connection& connection) noexcept {
+    connection.id = std::move(connection.partner.petition);
+    connection.stage = Stage::accepting;
+    connection.since = tick_;
+    connection.accepted = true;
+    counters_.incoming.add();
+    if (channel_.accept(connection.id, connection.qp.get(), port_of(connection.route()), &connection) != 0) {
+        end(connection, "its request has been withdrawn");
+    }
+}
+
+void Link::turn_away(Partner& partner) noexcept {
+    if (partner.petition) {
+        verbs::CmChannel::reject(std::move(partner.petition), wire_bytes(Busy{partner.route->token}));
+    }
+}
+
+// Silence is tried again for as long as liveness allows: the peer may only be stopped.
+void Link::on_failed_request(Connection& connection, int error) noexcept {
+    Partner& partner = connection.partner;
+    Route& route = connection.route();
+    end(connection, error == EBUSY ? "the far side is busy" : verbs::error_text(error));
+    rest(partner);
+    partner.owed_a_call = false;
+    route.heard = route.heard || error == EBUSY;
+    if (error == EBUSY) {
+        partner.refusals = 0;
+    } else if (error == ECONNREFUSED && ++partner.refusals >= kRefusalsToBelieve) {
+        partner.refusals = 0;
+        partner.signals.clear();
+        // A neighbour may still have frames in shared memory, and then that link reports its end.
+        const bool is_neighbour = route.address().host == host_.own_address().host;
+        if (!is_neighbour || route.relied_on || route.next_in != network::kFirstSequence) {
+            network_.lose(route, Status::peer_gone, "has closed or died: its host refuses connections to it");
+        }
+    }
+}
+
+// The first note of the side that connects is its ready-to-receive message.
+void Link::open(Connection& connection) noexcept {
+    Partner& partner = connection.partner;
+    Route& route = connection.route();
+    turn_away(partner);
+    connection.stage = Stage::open;
+    connection.since = tick_;
+    connection.used_at = ++uses_;
+    connection.first_frame = route.oldest != nullptr ? route.oldest->sequence : route.next_out;
+    connection.owes_note = true;
+    partner.attempts = 0;
+    partner.refusals = 0;
+    partner.wants_transfer = false;
+    partner.owed_a_call = false;
+    route.heard = true;
+    ++counters_.connections;
+    counters_.reconnects += std::exchange(partner.was_broken, false) ? 1 : 0;
+    host_.log().debug(connection.accepted ? "accepted " : "connected to ", route.address());
+    give_work(connection);
+    if (!connection.accepted) {
+        post_notes(connection);
+    }
+}
+
+}  // namespace tl::iwarp

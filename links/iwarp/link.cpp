@@ -1,0 +1,353 @@
+// Frames, notes and transfers on connections that exist.
+#include "links/iwarp/link.hpp"
+
+#include <bit>
+
+#include "os/pipe_signal.hpp"
+
+namespace tl::iwarp {
+namespace {
+
+using network::SignalKind;
+
+// Signals may be lost, so more are dropped.
+constexpr size_t kMostSignals = 8;
+
+}  // namespace
+
+class Link::Carrier final : public srq::SignalCarrier {
+public:
+    explicit Carrier(Link& link) : link_(link) {}
+
+    void signal(Route& route, const network::Signal& signal) noexcept override {
+        link_.signal(route, signal);
+    }
+
+    // A lost farewell costs nothing, since the end of the connection says as much.
+    bool signals_sent() const noexcept override { return true; }
+
+    void on_event() noexcept override {
+        link_.has_events_ = true;
+        link_.network_.defer(link_);
+    }
+
+private:
+    Link& link_;
+};
+
+Link::Link(srq::Adapter& adapter, network::Network& network)
+    : adapter_(adapter),
+      network_(network),
+      host_(network.host()),
+      counters_(host_.counters()),
+      budget_(host_, counters_.qp_budget, host_.settings().qp_budget),
+      queue_(adapter, *this),
+      pool_(adapter, *this),
+      channel_(adapter.port()) {
+    if (const int error = pool_.open(); error != 0) {
+        verbs::throw_refusal("the receive pool", error);
+    }
+    if (queue_.shape().inline_size < sizeof(Note)) {
+        // They take the part of the pinned budget that datagrams have elsewhere.
+        const uint32_t count = adapter.sizes().requests;
+        const auto block = adapter.pin_block(count * sizeof(Note), network::BlockUse::own);
+        if (!block) {
+            verbs::throw_refusal("the buffers for notes", ENOMEM);
+        }
+        note_slots_.emplace(*block, count);
+    }
+    if (!has_room()) {
+        throw Error(Status::device, concat("iWARP needs ", kFirstCredits, " receive buffers, but ",
+                                           adapter.port().name(), " gives ", pool_.buffers()));
+    }
+    adapter.set_signal_carrier(std::make_unique<Carrier>(*this));
+    host_.wakers().add(channel_.descriptor());
+}
+
+// Requests are refused first: their senders may be closing too, and wait for the answer.
+Link::~Link() {
+    const os::PipeSignalGuard guard;
+    host_.wakers().remove(channel_.descriptor());
+    channel_.stop_listening();
+    for (Partner& partner : partners_) {
+        partner.petition = {};
+    }
+    connections_.clear();
+}
+
+std::optional<LinkKind> Link::kind_for(const Address& address) const noexcept {
+    return address.links.has(LinkKind::rc) ? std::optional(LinkKind::rc) : std::nullopt;
+}
+
+Partner* Link::partner_of(Route& route) noexcept {
+    if (route.connected_state == nullptr) {
+        try {
+            waiting_.reserve(std::bit_ceil(partners_.size() + 1));
+            partners_.emplace_back().route = &route;
+        } catch (const std::bad_alloc&) {
+            return nullptr;  // the next frame or ping tries again
+        }
+        route.connected_state = &partners_.back();
+    }
+    return Partner::of(route);
+}
+
+void Link::send(Route& route) noexcept {
+    Partner* partner = partner_of(route);
+    if (partner == nullptr) {
+        return;
+    }
+    if (partner->connection == nullptr) {
+        enqueue(*partner);
+    } else if (!partner->connection->has_work) {
+        const os::PipeSignalGuard guard;
+        post_frames(*partner->connection);  // else a note may be due, and must get the next credit
+    }
+}
+
+Started Link::start(Route& route, const Transfer& transfer) noexcept {
+    Partner* partner = partner_of(route);
+    if (partner == nullptr) {
+        return Started::unavailable;
+    }
+    Connection* connection = partner->connection;
+    partner->wants_transfer = connection == nullptr || !connection->takes_work();
+    if (partner->wants_transfer) {
+        enqueue(*partner);
+        return Started::later;
+    }
+    connection->used_at = ++uses_;
+    const os::PipeSignalGuard guard;
+    return queue_.start(*connection->lane, route, transfer, 0);
+}
+
+void Link::hurry(Route& route) noexcept {
+    const Partner* partner = Partner::of(route);
+    Connection* connection = partner == nullptr ? nullptr : partner->connection;
+    if (connection != nullptr && route.in_flight() && !connection->has_asked && !connection->wants_answer) {
+        connection->wants_answer = true;
+        give_work(*connection);
+    }
+}
+
+void Link::forget(Route& route) noexcept {
+    if (Partner* partner = Partner::of(route)) {
+        const os::PipeSignalGuard guard;
+        partner->petition = {};
+        partner->signals = {};
+        if (partner->connection != nullptr) {
+            give_work(*partner->connection);
+        }
+    }
+}
+
+// Only a question is worth a connection. A peer that misses a goodbye finds that nobody listens any more.
+void Link::signal(Route& route, const network::Signal& signal) noexcept {
+    Partner* partner = route.lost ? nullptr : partner_of(route);
+    if (partner == nullptr) {
+        return;
+    }
+    const bool is_open = partner->connection != nullptr && partner->connection->stage == Stage::open;
+    if (signal.kind == SignalKind::goodbye) {
+        partner->said_goodbye = true;
+        route.parted = route.parted || !is_open;
+    }
+    if (!is_open && signal.kind != SignalKind::ping && signal.kind != SignalKind::inquiry) {
+        return;
+    }
+    const ShortSignal brief = ShortSignal::of(signal);
+    try {
+        if (partner->signals.size() < kMostSignals && std::ranges::count(partner->signals, brief) == 0) {
+            partner->signals.push_back(brief);
+        }
+    } catch (const std::bad_alloc&) {
+        return;
+    }
+    if (is_open) {
+        give_work(*partner->connection);
+    } else {
+        enqueue(*partner);
+    }
+}
+
+void Link::Pool::complete(const ibv_wc& completion) noexcept {
+    if (completion.status == IBV_WC_SUCCESS) [[likely]] {
+        link_.arrived(completion.qp_num, contents(completion));
+    }
+    give_back(completion);
+}
+
+void Link::arrived(uint32_t qp_number, Bytes message) noexcept {
+    const auto known = connections_.find(qp_number);
+    if (known == connections_.end()) {
+        ++counters_.strays_dropped;
+        return;
+    }
+    Connection& connection = *known->second;
+    const std::optional<Note> note = read_prefix<Note>(message);
+    const bool is_note = note && note->mark == kAnyRank;
+    if (!connection.credits.count_arrival(!is_note) || (is_note && !connection.credits.on_note(*note))) {
+        ++counters_.strays_dropped;
+        end(connection, "the far side ignores its credits");
+        return;
+    }
+    if (connection.stage == Stage::accepting) {
+        open(connection);
+    }
+    if (is_note) {
+        on_note(connection, *note);
+    } else {
+        connection.used_at = ++uses_;
+        start_ticking();
+        network_.receive(message);
+    }
+    if (connection.credits.far_side_runs_low()) {
+        connection.owes_note = true;
+        give_work(connection);
+    }
+}
+
+// Frames are acknowledged by their count on this connection, not by their sequence. A replayed one may have
+// arrived long ago, and yet its slot must stay until the device has read it again.
+void Link::on_note(Connection& connection, const Note& note) noexcept {
+    Route& route = connection.route();
+    route.heard = true;
+    if (std::exchange(connection.frames_acknowledged, note.frames) != note.frames) {
+        connection.partner.failures = 0;
+        network_.acknowledge(
+            route, network::Sequence{static_cast<uint32_t>(connection.first_frame) + note.frames - 1});
+    }
+    connection.owes_note = connection.owes_note || (note.flags & Note::kAnswerNow) != 0;
+    connection.far_side_leaves = connection.far_side_leaves || (note.flags & Note::kLeaving) != 0;
+    connection.far_side_has_backlog = (note.flags & Note::kBacklog) != 0;
+    give_work(connection);
+    if (const auto signal = note.signal.in_full(); signal && (note.flags & Note::kHasSignal) != 0) {
+        network_.on_signal(route, *signal);
+    }
+}
+
+void Link::give_work(Connection& connection) noexcept {
+    if (!std::exchange(connection.has_work, true)) {
+        work_.push_back(&connection);
+        network_.defer(*this);
+    }
+}
+
+void Link::after_poll() noexcept {
+    const os::PipeSignalGuard guard;
+
+    if (std::exchange(has_events_, false)) {
+        read_events();
+    }
+    promises_.set_buffers(pool_.buffers() - pool_.most_unposted());
+    while (!work_.empty()) {
+        Connection& connection = *work_.back();
+        work_.pop_back();
+        connection.has_work = false;
+        serve(connection);
+    }
+    if (std::exchange(queue_has_changed_, false)) {
+        serve_queue();
+    }
+}
+
+void Link::serve(Connection& connection) noexcept {
+    if (connection.stage == Stage::closing || (connection.stage == Stage::requesting && !connection.ended)) {
+        return;
+    }
+    if (connection.far_side_leaves && !std::exchange(connection.leaving, true)) {
+        connection.since = tick_;
+        start_ticking();
+    }
+    if (connection.ended || connection.route().lost ||
+        (connection.far_side_leaves && connection.is_drained())) {
+        stop(connection);
+    } else if (connection.stage == Stage::open) {
+        post_notes(connection);
+        post_frames(connection);
+    }
+}
+
+void Link::post_notes(Connection& connection) noexcept {
+    std::vector<ShortSignal>& signals = connection.partner.signals;
+    const bool is_quiet = connection.leaving && connection.is_drained();
+    const bool awaits_answer = connection.wants_answer || (connection.leaving && !connection.has_asked);
+    bool asks = awaits_answer && connection.route().in_flight();
+    connection.wants_answer = asks;
+    const bool has_backlog = connection.route().unsent != nullptr;
+    connection.owes_note = connection.owes_note || (connection.told_of_backlog && !has_backlog);
+    while ((connection.owes_note || asks || !signals.empty() || (is_quiet && !connection.told_of_leaving)) &&
+           connection.credits.may_send_note() && has_slot(connection)) {
+        Note note = connection.credits.write_note();
+        note.flags = (asks ? Note::kAnswerNow : 0) | (is_quiet ? Note::kLeaving : 0) |
+                     (has_backlog ? Note::kBacklog : 0);
+        if (!signals.empty()) {
+            note.flags |= Note::kHasSignal;
+            note.signal = signals.front();
+            signals.erase(signals.begin());
+        }
+        connection.has_asked = std::exchange(asks, false) || connection.has_asked;
+        connection.wants_answer = false;
+        connection.owes_note = false;
+        connection.told_of_leaving = is_quiet;
+        connection.told_of_backlog = has_backlog;
+        connection.credits.spend();
+        const network::Frame message =
+            note_slots_ ? note_slots_->hold(*connection.lane, note)
+                        : network::Frame{.data = reinterpret_cast<std::byte*>(&note), .length = sizeof note};
+        queue_.post_frame(*connection.lane, connection.route(), message, 0);
+    }
+}
+
+void Link::post_frames(Connection& connection) noexcept {
+    Route& route = connection.route();
+    while (connection.takes_work() && route.has_frame_for(this) && connection.credits.may_send_frame() &&
+           has_slot(connection)) {
+        connection.credits.spend();
+        connection.has_asked = false;
+        connection.used_at = ++uses_;
+        queue_.post_frame(*connection.lane, route, route.take(), 0);
+    }
+}
+
+bool Link::has_slot(const Connection& connection) noexcept {
+    starved_ = starved_ || queue_.full();
+    return queue_.has_room_for_frame(*connection.lane);
+}
+
+void Link::lane_moved(srq::Lane& lane) noexcept {
+    give_work(*static_cast<Connection*>(lane.owner));
+    if (std::exchange(starved_, false)) {
+        for (const auto& [number, connection] : connections_) {
+            give_work(*connection);
+        }
+    }
+}
+
+void Link::lane_failed(srq::Lane& lane, Route* /*culprit*/, const char* cause) noexcept {
+    end(*static_cast<Connection*>(lane.owner), cause);
+}
+
+void Link::end(Connection& connection, std::string_view why) noexcept {
+    if (!std::exchange(connection.ended, true)) {
+        host_.log().debug("the connection with ", connection.route().address(), " ends: ", why);
+        give_work(connection);
+    }
+}
+
+std::string Link::waits_for(const Route& route) const {
+    const Partner* partner = Partner::of(route);
+    if (partner == nullptr || partner->connection == nullptr) {
+        const bool waits = partner != nullptr && partner->waiting;
+        return waits ? "its turn for a connection (TRUNKLINE_QP_BUDGET, TRUNKLINE_PINNED_BUDGET)" : "";
+    }
+    if (partner->connection->stage != Stage::open) {
+        return "a handshake";
+    }
+    if (route.unsent != nullptr) {
+        return "a receive buffer";
+    }
+    return route.in_flight() ? "an acknowledgement" : "";
+}
+
+}  // namespace tl::iwarp

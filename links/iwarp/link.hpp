@@ -1,0 +1,122 @@
+// The `rc` link on iWARP, which has no datagrams and no receive retries, and whose send completions do not
+// say that anything has arrived. docs/devices.md describes it.
+//
+// There are never more connections than the budget allows, or than the pool has first credits for; the rest
+// wait their turn. Closing one loses nothing, since frames are replayed until the peer has acknowledged them.
+//
+// Calls from the host and completions only post, or take note. Notes are written, and connections made and
+// closed, after the poll, when every buffer that was lent is back in the pool.
+//
+// A software device writes to its TCP socket in the caller's thread, and raises SIGPIPE there if the far side
+// has gone. So whatever can post, or answer a request, runs under a PipeSignalGuard.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "links/iwarp/connection.hpp"
+#include "links/iwarp/note_slots.hpp"
+#include "srq/device_budget.hpp"
+#include "srq/receive_pool.hpp"
+
+namespace tl::iwarp {
+
+class Link final : public network::ConnectedSubLink, private srq::LaneListener {
+public:
+    // Becomes the adapter's carrier of signals. Throws Error.
+    Link(srq::Adapter& adapter, network::Network& network);
+    ~Link() override;
+
+    uint16_t service() const noexcept { return channel_.service(); }
+
+    std::optional<LinkKind> kind_for(const Address& address) const noexcept override;
+    void send(Route& route) noexcept override;
+    void hurry(Route& route) noexcept override;
+    void forget(Route& route) noexcept override;
+    void after_poll() noexcept override;
+    void on_timer(Instant now) noexcept override;
+    std::string waits_for(const Route& route) const override;
+    uint16_t want(Route& /*route*/) noexcept override { return 0; }
+    Started start(Route& route, const Transfer& transfer) noexcept override;
+
+private:
+    using Stage = Connection::Stage;
+
+    class Carrier;
+
+    class Pool final : public srq::ReceivePool {
+    public:
+        Pool(srq::Adapter& adapter, Link& link)
+            : ReceivePool(adapter, adapter.sizes().rc_pool), link_(link) {}
+        void complete(const ibv_wc& completion) noexcept override;
+
+    private:
+        Link& link_;
+    };
+
+    // iwarp_link.cpp: traffic on connections that exist.
+    Partner* partner_of(Route& route) noexcept;
+    void signal(Route& route, const network::Signal& signal) noexcept;
+    void arrived(uint32_t qp_number, Bytes message) noexcept;
+    void on_note(Connection& connection, const Note& note) noexcept;
+    void give_work(Connection& connection) noexcept;
+    void serve(Connection& connection) noexcept;
+    void post_notes(Connection& connection) noexcept;
+    void post_frames(Connection& connection) noexcept;
+    bool has_slot(const Connection& connection) noexcept;
+    void end(Connection& connection, std::string_view why) noexcept;
+    void frames_sent(Route& /*route*/, network::Sequence /*last*/) noexcept override {}
+    void lane_moved(srq::Lane& lane) noexcept override;
+    void lane_failed(srq::Lane& lane, Route* culprit, const char* cause) noexcept override;
+
+    // iwarp_handshake.cpp: rdma_cm's events.
+    void read_events() noexcept;
+    void on_request(verbs::CmEvent& event) noexcept;
+    void on_step(Connection& connection, const verbs::CmEvent& event) noexcept;
+    void connect(Connection& connection) noexcept;
+    void request(Connection& connection) noexcept;
+    void accept(Connection& connection) noexcept;
+    void turn_away(Partner& partner) noexcept;
+    void on_failed_request(Connection& connection, int error) noexcept;
+    void open(Connection& connection) noexcept;
+
+    // iwarp_turns.cpp: who gets a connection, who loses one, and the tick.
+    void enqueue(Partner& partner) noexcept;
+    bool needs_connection(const Partner& partner) const noexcept;
+    void serve_queue() noexcept;
+    bool has_room() noexcept;
+    void make_connection(Partner& partner) noexcept;
+    void make_room(size_t needed) noexcept;
+    void stop(Connection& connection) noexcept;
+    void bury() noexcept;
+    void rest(Partner& partner) noexcept;
+    void count_failure(Partner& partner, std::string_view what) noexcept;
+    void start_ticking() noexcept;
+    bool tick(Connection& connection) noexcept;
+
+    srq::Adapter& adapter_;
+    network::Network& network_;
+    LinkHost& host_;
+    Counters& counters_;
+    srq::DeviceBudget budget_;
+    srq::SharedSendQueue queue_;
+    Pool pool_;
+    std::optional<NoteSlots> note_slots_;  // unless notes go inline
+    Promises promises_;
+    verbs::CmChannel channel_;
+    std::deque<Partner> partners_;
+    std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;  // by queue pair
+
+    // Both have room for all, so that adding one cannot fail.
+    std::vector<Partner*> waiting_;
+    std::vector<Connection*> work_;
+
+    bool has_events_ = false;
+    bool queue_has_changed_ = false;
+    bool starved_ = false;  // some connection waits for the shared queue's slots
+    uint64_t uses_ = 0;
+    uint32_t tick_ = 0;  // stands still while the endpoint does
+    Instant next_tick_ = os::kNever;
+};
+
+}  // namespace tl::iwarp

@@ -1,0 +1,121 @@
+// The shared memory of one endpoint: all that its neighbours write to it. Frames live with their receiver, so
+// they outlast their sender, and a stopped receiver holds nobody's memory but its own.
+//
+// All zeroes is the initial state, and a page becomes resident only when it is first used. Changing anything
+// here changes kWireVersion.
+#pragma once
+
+#include <atomic>
+
+#include "core/peers/link.hpp"
+
+namespace tl::shm {
+
+inline constexpr size_t kLine = 64;
+
+// Processors fetch lines in pairs, so words with different writers stand two lines apart.
+inline constexpr size_t kApart = 2 * kLine;
+
+// Beyond this, overlapping the two sides' copies gains more than a rendezvous costs.
+inline constexpr size_t kMaxPayload = 12 * kKiB;
+inline constexpr size_t kMaxFrame = kMaxHeaderSize + kMaxPayload;
+
+// A neighbour's number in this segment. Seats start at 1, and are never used again.
+using Seat = uint16_t;
+inline constexpr Seat kNobody = 0;
+inline constexpr size_t kSeats = 8192;
+
+inline constexpr size_t kWordBits = 64;
+
+template <size_t Bits>
+struct SharedBits {
+    std::array<std::atomic<uint64_t>, Bits / kWordBits> words;
+
+    // Returns whether the bit was clear.
+    bool set(size_t bit) noexcept { return (words[bit / kWordBits].fetch_or(mask(bit)) & mask(bit)) == 0; }
+    bool has(size_t bit) const noexcept { return (words[bit / kWordBits].load() & mask(bit)) != 0; }
+
+    // Clears every bit, and visits those that were set.
+    template <typename Visit>
+    void take(Visit visit) noexcept {
+        for (size_t index = 0; index < words.size(); ++index) {
+            uint64_t word = words[index].load() == 0 ? 0 : words[index].exchange(0);
+            for (; word != 0; word &= word - 1) {
+                visit(index * kWordBits + static_cast<size_t>(std::countr_zero(word)));
+            }
+        }
+    }
+
+    static constexpr uint64_t mask(size_t bit) noexcept { return uint64_t{1} << (bit % kWordBits); }
+};
+
+// ---- Rings: see ring.hpp.
+
+inline constexpr size_t kRings = 16;
+inline constexpr size_t kRingSize = 256 * kKiB;
+inline constexpr uint8_t kNoRing = UINT8_MAX;
+
+struct Ring {
+    alignas(kApart) std::atomic<uint64_t> consumed;
+    std::atomic<bool> leave;  // the receiver wants the ring for a busier neighbour
+
+    // A frame that starts near the end runs on into the slack, and so is never split.
+    alignas(kApart) std::array<std::byte, kRingSize + kMaxFrame> bytes;
+};
+
+// ---- The shared queue: see shared_queue.hpp.
+
+inline constexpr size_t kSmallCells = 192;
+inline constexpr size_t kLargeCells = 64;
+inline constexpr size_t kCells = kSmallCells + kLargeCells;
+
+struct CellHeader {
+    uint32_t length;
+    uint16_t sequence;  // counts one sender's cells
+    uint8_t then_ring;  // the sender's next frames are in this ring, or kNoRing
+};
+
+template <size_t Capacity>
+struct alignas(kApart) Cell {
+    CellHeader header;
+    std::array<std::byte, Capacity> frame;
+};
+
+inline constexpr size_t kSmallFrame = 8 * kLine - sizeof(CellHeader);
+
+// Why the receiver should look beyond its rings.
+enum News : uint32_t {
+    kCellsReady = 1,
+    kRingRecalled = 2,  // a ring that it writes to has `leave` set
+    kQueueStarved = 4,  // a sender has found no cell for long: dead ones may hold them
+};
+
+struct Segment {
+    // Read on every send, and written only around a sleep: see wake.hpp.
+    alignas(kApart) std::atomic<uint32_t> nap;
+    std::atomic<bool> closed;
+    uint64_t incarnation;
+    uint64_t mapped_at;  // in its owner's address space
+
+    // Read on every poll.
+    alignas(kApart) std::atomic<uint32_t> news;
+    std::atomic<bool> room_wanted;
+    SharedBits<kCells> ready;
+
+    // The incarnation into whose memory the owner is copying, or 0: see direct_copy.hpp.
+    alignas(kApart) std::atomic<uint64_t> writing_to;
+
+    alignas(kApart) std::array<std::atomic<Seat>, kRings> ring_holders;
+    alignas(kApart) std::array<std::atomic<Seat>, kCells> cell_holders;
+    alignas(kApart) SharedBits<kSeats> waiting_for_room;
+    SharedBits<kSeats> dismissed;  // neighbours that the owner has given up for lost
+
+    std::array<Cell<kSmallFrame>, kSmallCells> small_cells;
+    std::array<Cell<kMaxFrame>, kLargeCells> large_cells;
+    std::array<Ring, kRings> rings;
+};
+
+static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would not be shared between processes");
+static_assert(sizeof(Segment) < 11 * kMiB / 2);
+
+}  // namespace tl::shm

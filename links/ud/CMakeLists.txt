@@ -1,0 +1,1 @@
+trunkline_layer(ud trunkline_srq)

@@ -1,0 +1,51 @@
+// The ud protocol, joined to the datagram port and the network.
+#pragma once
+
+#include "links/ud/protocol.hpp"
+#include "srq/datagram_port.hpp"
+
+namespace tl::srq {
+
+class UdLink final : private ud::Surroundings, private DatagramListener, public ud::Protocol {
+public:
+    UdLink(network::Network& network, DatagramPort& port)
+        : Protocol(*this, network.host().counters()), network_(network), port_(port) {
+        port_.listen(this);
+    }
+    ~UdLink() override { port_.listen(nullptr); }
+
+    std::optional<LinkKind> kind_for(const Address& address) const noexcept override {
+        return address.links.has(LinkKind::ud) ? std::optional(LinkKind::ud) : std::nullopt;
+    }
+
+private:
+    void on_packet(Route& from, uint32_t immediate, Bytes payload) noexcept override {
+        receive(from, immediate, payload);
+    }
+    void on_room() noexcept override { defer(); }
+
+    size_t room(const Route& route) const noexcept override { return port_.payload_limit(route); }
+    uint32_t receive_buffers() const noexcept override { return port_.receive_buffers(); }
+    void add_receive_buffers() noexcept override { port_.add_receive_buffers(); }
+
+    bool transmit(Route& route, const ud::Header& header, const ud::Piece* piece) noexcept override {
+        if (piece == nullptr) {
+            return port_.send(route, 0, header.bytes());
+        }
+        return port_.send(route, static_cast<uint32_t>(piece->number), header.bytes(), piece->bytes(),
+                          piece->frame->local_key);
+    }
+
+    void deliver(Bytes frame) noexcept override { network_.receive(frame); }
+    void acknowledge(Route& route, network::Sequence last) noexcept override {
+        network_.acknowledge(route, last);
+    }
+    void defer() noexcept override { network_.defer(*this); }
+    Instant now() noexcept override { return network_.host().now(); }
+    void wake_at(Instant when) noexcept override { network_.host().wake_at(when); }
+
+    network::Network& network_;
+    DatagramPort& port_;
+};
+
+}  // namespace tl::srq

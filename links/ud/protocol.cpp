@@ -1,0 +1,237 @@
+#include "links/ud/protocol.hpp"
+
+#include <bit>
+
+namespace tl::ud {
+namespace {
+
+using network::Route;
+
+// The pause after a scan of the timers, for each channel in it. It bounds their share of the processor.
+constexpr Duration kRestPerChannel = std::chrono::nanoseconds(250);
+
+}  // namespace
+
+Protocol::Channel* Protocol::channel_of(Route& route) noexcept {
+    if (route.datagram_state == nullptr) [[unlikely]] {
+        try {
+            channels_.make_room_in(ready_);
+            channels_.make_room_in(timed_);
+            Channel& channel = channels_.add();
+            channel.route = &route;
+            route.datagram_state = &channel;
+        } catch (const std::bad_alloc&) {
+            return nullptr;
+        }
+    }
+    return static_cast<Channel*>(route.datagram_state);
+}
+
+void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {
+    const std::optional<Packet> packet = decode_packet(immediate, bytes);
+    Channel* channel = packet && !from.lost ? channel_of(from) : nullptr;
+    if (channel == nullptr) {
+        counters_.strays_dropped += packet ? 0 : 1;
+        return;
+    }
+    const Instant now = surroundings_.now();
+    Sender& sender = channel->sender;
+    const bool was_sending = !sender.idle();
+    if (const auto last_frame = sender.on_answer(pieces_, packet->header, now)) {
+        surroundings_.acknowledge(from, *last_frame);
+    }
+    if (was_sending && (!sender.idle() || from.has_frame_for(this))) {
+        make_ready(*channel);
+    }
+    if ((packet->header.flags & Header::kAnswerNow) != 0) {
+        channel->owed = Answer::now;
+    }
+    if (packet->piece.empty()) {
+        channel->receiver.note(packet->header.stamp);
+    } else {
+        take_piece(*channel, *packet, now);
+    }
+    if (channel->owed == Answer::now) {
+        make_ready(*channel);
+    } else if (channel->owed == Answer::soon) {
+        answers_due_ = std::min(answers_due_, now + kAnswerDelay);
+        set_timer(*channel, answers_due_);
+    }
+}
+
+// The debt is noted first, so that a reply from inside the delivery pays it.
+void Protocol::take_piece(Channel& channel, const Packet& packet, Instant now) noexcept {
+    shares_.count(channel.seen_in, now);
+    if (shares_.have_become_too_small(surroundings_.receive_buffers())) {
+        surroundings_.add_receive_buffers();
+    }
+    channel.owed = std::max(channel.owed, Answer::soon);
+    const Receiver::Arrival arrival = channel.receiver.accept(packet, stock_, surroundings_);
+    if (arrival != Receiver::Arrival::in_turn) {
+        channel.owed = Answer::now;
+        counters_.duplicates_dropped += arrival == Receiver::Arrival::duplicate ? 1 : 0;
+        counters_.strays_dropped += arrival == Receiver::Arrival::malformed ? 1 : 0;
+    }
+}
+
+void Protocol::send(Route& route) noexcept {
+    Channel* channel = channel_of(route);
+    if (channel == nullptr || channel->forgotten) {
+        return;
+    }
+    if (!send_pieces(*channel, surroundings_.now())) {
+        make_ready(*channel);
+    }
+}
+
+void Protocol::hurry(Route& route) noexcept {
+    auto* channel = static_cast<Channel*>(route.datagram_state);
+    if (channel == nullptr) {
+        if (route.has_frame_for(this)) {
+            send(route);
+        }
+        return;
+    }
+    channel->sender.hurry();
+    if (channel->sender.wants_probe()) {
+        make_ready(*channel);
+    }
+}
+
+// This may come from inside a delivery out of the channel's own workbench, so the receiver is cleared later.
+void Protocol::forget(Route& route) noexcept {
+    if (auto* channel = static_cast<Channel*>(route.datagram_state)) {
+        channel->forgotten = true;
+        channel->sender.clear(pieces_);
+        make_ready(*channel);
+    }
+}
+
+void Protocol::after_poll() noexcept {
+    const Instant now = surroundings_.now();
+    size_t served = 0;
+    while (served < ready_.size() && serve(*ready_[served], now)) {
+        ready_[served++]->ready = false;
+    }
+    ready_.erase(ready_.begin(), ready_.begin() + static_cast<ptrdiff_t>(served));
+    if (!ready_.empty()) {
+        // The one that filled the port goes last.
+        std::rotate(ready_.begin(), ready_.begin() + 1, ready_.end());
+    }
+}
+
+bool Protocol::serve(Channel& channel, Instant now) noexcept {
+    if (channel.forgotten) {
+        channel.receiver.clear(stock_);
+        channel.owed = Answer::none;
+        return true;
+    }
+    if (!send_pieces(channel, now)) {
+        return false;
+    }
+    return (channel.owed != Answer::now && !channel.sender.wants_probe()) || send_answer(channel);
+}
+
+bool Protocol::send_pieces(Channel& channel, Instant now) noexcept {
+    Sender& sender = channel.sender;
+    Route& route = *channel.route;
+    bool had_room = true;
+    while (had_room) {
+        Piece* piece = sender.due(pieces_);
+        if (piece == nullptr) {
+            if (!sender.may_cut(pieces_) || !(sender.is_mid_frame(pieces_) || route.has_frame_for(this))) {
+                break;
+            }
+            piece = pieces_.acquire();
+            if (piece == nullptr) {
+                surroundings_.defer();
+                return false;
+            }
+            sender.cut(pieces_, *piece, route, surroundings_.room(route) - Header::kSize, now);
+        }
+        Header header = header_for(channel);
+        sender.describe(pieces_, *piece, header);
+        had_room = surroundings_.transmit(route, header, piece);
+        if (had_room) {
+            counters_.retransmits += piece->state == Piece::State::lost ? 1 : 0;
+            sender.sent(*piece, header, now);
+            channel.owed = Answer::none;
+        }
+    }
+    if (!sender.idle()) {
+        set_timer(channel, sender.deadline());
+    }
+    return had_room;
+}
+
+bool Protocol::send_answer(Channel& channel) noexcept {
+    Header header = header_for(channel);
+    channel.sender.describe_answer(header);
+    if (!surroundings_.transmit(*channel.route, header, nullptr)) {
+        return false;
+    }
+    channel.sender.sent_answer(header);
+    channel.owed = Answer::none;
+    return true;
+}
+
+Header Protocol::header_for(const Channel& channel) const noexcept {
+    Header header{.window = shares_.window(surroundings_.receive_buffers())};
+    channel.receiver.describe(header);
+    return header;
+}
+
+void Protocol::make_ready(Channel& channel) noexcept {
+    if (!std::exchange(channel.ready, true)) {
+        ready_.push_back(&channel);
+        surroundings_.defer();
+    }
+}
+
+void Protocol::set_timer(Channel& channel, Instant when) noexcept {
+    if (!std::exchange(channel.timed, true)) {
+        timed_.push_back(&channel);
+    }
+    when = std::max(when, rested_at_);
+    if (when < next_scan_) {
+        next_scan_ = when;
+        surroundings_.wake_at(when);
+    }
+}
+
+void Protocol::on_timer(Instant now) noexcept {
+    if (now >= next_scan_) {
+        Instant earliest = os::kNever;
+        // Every answer goes with the first that is due: an early one does no harm.
+        const bool answer = now >= answers_due_;
+        answers_due_ = answer ? os::kNever : answers_due_;
+        std::erase_if(timed_, [&](Channel* channel) {
+            Sender& sender = channel->sender;
+            if (answer && channel->owed == Answer::soon) {
+                channel->owed = Answer::now;
+            }
+            if (!sender.idle() && now >= sender.deadline()) {
+                sender.on_silence(now, channel->route->token + ++jitter_);
+            }
+            if (channel->owed == Answer::now || sender.wants_probe()) {
+                make_ready(*channel);
+            }
+            earliest = sender.idle() ? earliest : std::min(earliest, sender.deadline());
+            channel->timed = !sender.idle() || channel->owed == Answer::soon;
+            return !channel->timed;
+        });
+        rested_at_ = now + kRestPerChannel * static_cast<int64_t>(timed_.size());
+        next_scan_ = timed_.empty() ? os::kNever : std::max(std::min(earliest, answers_due_), rested_at_);
+        answers_due_ = timed_.empty() ? os::kNever : answers_due_;
+    }
+    if (next_scan_ != os::kNever) {
+        surroundings_.wake_at(next_scan_);
+    }
+}
+
+std::string Protocol::waits_for(const Route& route) const {
+    const auto* channel = static_cast<const Channel*>(route.datagram_state);
+    return channel != nullptr && !channel->sender.idle() ? "an acknowledgement" : "";
+}
+
+}  // namespace tl::ud

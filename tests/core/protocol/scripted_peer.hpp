@@ -1,0 +1,105 @@
+// An engine whose one peer is played by the test: frames are fed in by hand, and what it sends is kept.
+#pragma once
+
+#include <deque>
+
+#include "core/engine/engine.hpp"
+
+namespace tl::test {
+
+class ScriptedLink final : public Link {
+public:
+    static constexpr uint32_t kEagerLimit = 256;
+    static constexpr size_t kChunk = 1024;
+    static constexpr size_t kFragment = 512;
+
+    static constexpr LinkTraits kLikeANetwork{.fragment = kFragment, .chunk = kChunk, .window = 2};
+    static constexpr LinkTraits kLikeSharedMemory{.fragment = kFragment,
+                                                  .chunk = kChunk,
+                                                  .window = 2,
+                                                  .direct_from = 2 * kChunk,
+                                                  .lead = kFragment,
+                                                  .cpu_copies = true,
+                                                  .frames_compete = true};
+
+    explicit ScriptedLink(const LinkTraits& traits) : Link(traits) {}
+
+    bool reach(Peer& peer, std::string& /*why_not*/) override {
+        peer.link_kind = LinkKind::rc;
+        peer.eager_limit = kEagerLimit;
+        return true;
+    }
+    std::byte* reserve(Peer& /*peer*/, size_t length) noexcept override {
+        return has_room ? sent.emplace_back(length).data() : nullptr;
+    }
+    void commit(Peer& /*peer*/, size_t /*length*/) noexcept override {}
+    Started start(Peer& /*peer*/, const Transfer& transfer) noexcept override {
+        if (!has_rdma) {
+            return Started::unavailable;
+        }
+        transfers.push_back(transfer);
+        return Started::posted;
+    }
+    bool poll() noexcept override { return false; }
+    bool arm() noexcept override { return true; }
+    std::string describe() const override { return "scripted"; }
+
+    bool has_room = true;
+    bool has_rdma = false;
+    std::deque<std::vector<std::byte>> sent;
+    std::deque<Transfer> transfers;
+};
+
+class ScriptedPeer {
+public:
+    static constexpr Rank kRank{1};
+    static constexpr uint32_t kJobSize = 64;
+
+    explicit ScriptedPeer(const std::vector<SettingValue>& settings = {},
+                          const LinkTraits& traits = ScriptedLink::kLikeANetwork)
+        : engine(parse_settings(settings), {.job_size = kJobSize}, []() noexcept { return time; }) {
+        auto made = std::make_unique<ScriptedLink>(traits);
+        link = made.get();
+        engine.attach({}, {std::move(made), {}}, {}, {});
+        peer = &add(kRank);
+    }
+
+    Peer& add(Rank rank) {
+        Address address = make_address(rank, kJobSize, 0);
+        seal(address);
+        return engine.peers().add(bytes_of(address));
+    }
+
+    template <typename Header>
+    void feed(const Header& header, size_t payload = 0) {
+        std::vector<std::byte> frame(sizeof header + payload, std::byte{7});
+        std::memcpy(frame.data(), &header, sizeof header);
+        engine.deliver(*peer, frame);
+        engine.progress();
+    }
+
+    // The oldest frame that the engine has sent. Throws unless it is of this kind.
+    template <typename Header>
+    Header take(frame::Kind kind = Header{}.kind) {
+        if (link->sent.empty() || link->sent.front()[0] != static_cast<std::byte>(kind)) {
+            throw std::runtime_error(concat("no frame of kind ", static_cast<int>(kind), " is next"));
+        }
+        Header header;
+        std::memcpy(static_cast<void*>(&header), link->sent.front().data(), sizeof header);
+        link->sent.pop_front();
+        return header;
+    }
+
+    std::optional<Completion> completion() {
+        Completion one;
+        engine.progress();
+        return engine.collect({&one, 1}) == 1 ? std::optional(one) : std::nullopt;
+    }
+
+    static inline Instant time{std::chrono::seconds(1)};
+    Engine engine;
+    ScriptedLink* link;
+    Peer* peer;
+};
+
+}  // namespace tl::test
