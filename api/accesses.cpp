@@ -13,7 +13,7 @@ Key key_of(const tl_key* key) noexcept {
 }
 
 tl_status put(tl_endpoint& endpoint, const tl_key* key, uint64_t offset, const Buffer& data,
-              const Envelope* notice, tl_wrid wrid) noexcept {
+              const MatchEnvelope* notice, tl_wrid wrid) noexcept {
     const Ownership::Entry entry(endpoint.ownership);
     Engine& engine = endpoint.engine;
     if (is_missing(data)) {
@@ -56,7 +56,7 @@ tl_status tl_put(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, cons
 
 tl_status tl_put_notify(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, const void* data,
                         size_t length, uint32_t context, uint32_t tag, tl_wrid wrid) {
-    const Envelope notice{.context = context, .tag = tag};
+    const MatchEnvelope notice{.context = context, .tag = tag};
     return put(*endpoint, key, offset, buffer_of(data, length), &notice, wrid);
 }
 

@@ -38,7 +38,7 @@ struct Pass {
         if (!delivery) {
             return calls != 0;
         }
-        const Envelope& envelope = delivery->envelope;
+        const MatchEnvelope& envelope = delivery->envelope;
         const tl_message message{0, delivery->payload.size(), number(envelope.peer), envelope.context,
                                  envelope.tag};
         reinterpret_cast<tl_handler>(delivery->callback.function)(delivery->callback.state, &message,

@@ -5,7 +5,7 @@ using namespace tl;
 
 namespace {
 
-[[gnu::noinline]] tl_status send_with_record(Engine& engine, Envelope to, Buffer data, tl_wrid wrid,
+[[gnu::noinline]] tl_status send_with_record(Engine& engine, MatchEnvelope to, Buffer data, tl_wrid wrid,
                                              unsigned flags) noexcept {
     if (is_missing(data)) {
         return refuse_missing(engine, "send", data.length);
@@ -20,8 +20,8 @@ namespace {
     return plain(engine.sender().send(to, data, Wrid{wrid}, flags));
 }
 
-[[gnu::always_inline]] inline tl_status send(tl_endpoint& endpoint, Envelope to, Buffer data, tl_wrid wrid,
-                                             unsigned flags) noexcept {
+[[gnu::always_inline]] inline tl_status send(tl_endpoint& endpoint, MatchEnvelope to, Buffer data,
+                                             tl_wrid wrid, unsigned flags) noexcept {
     const Ownership::Entry entry(endpoint.ownership);
     if (flags == TL_SEND_MAY_FINISH && to.tag != kAnyTag && !is_missing(data) &&
         endpoint.engine.sender().try_send(to, data)) [[likely]] {
@@ -34,7 +34,7 @@ bool is_source(Engine& engine, Rank rank) noexcept {
     return engine.peers().in_range(rank) || rank == kAnyRank;
 }
 
-[[gnu::always_inline]] inline tl_status receive(tl_endpoint& endpoint, Envelope from, Buffer buffer,
+[[gnu::always_inline]] inline tl_status receive(tl_endpoint& endpoint, MatchEnvelope from, Buffer buffer,
                                                 tl_wrid wrid) noexcept {
     const Ownership::Entry entry(endpoint.ownership);
     Engine& engine = endpoint.engine;
@@ -56,7 +56,7 @@ tl_status receive_claimed(tl_endpoint& endpoint, uint64_t handle, const Buffer& 
     return plain(endpoint.engine.receiver().receive_claimed(RecordId{handle}, buffer, Wrid{wrid}));
 }
 
-tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_message* out) noexcept {
+tl_status probe(tl_endpoint& endpoint, const MatchEnvelope& from, bool claims, tl_message* out) noexcept {
     const Ownership::Entry entry(endpoint.ownership);
     Engine& engine = endpoint.engine;
     if (out == nullptr) {
@@ -76,7 +76,7 @@ tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_mes
     if (claims) {
         engine.receiver().claim(*message);
     }
-    const Envelope& envelope = message->envelope;
+    const MatchEnvelope& envelope = message->envelope;
     *out = {claims ? static_cast<uint64_t>(message->id()) : 0, message->length, number(envelope.peer),
             envelope.context, envelope.tag};
     return TL_OK;
@@ -130,7 +130,7 @@ tl_status probe(tl_endpoint& endpoint, const Envelope& from, bool claims, tl_mes
     if (std::exchange(prompt.state, State::closed) == State::filled) [[likely]] {
         return finish_inline(endpoint, message);
     }
-    const Envelope& pattern = prompt.envelope;
+    const MatchEnvelope& pattern = prompt.envelope;
     return receive_any(endpoint, number(pattern.peer), pattern.context, pattern.tag, prompt.data,
                        prompt.length, wrid);
 }

@@ -1,7 +1,7 @@
 #include "api/open_network.hpp"
 
-#include "links/iwarp/link.hpp"
-#include "links/ud/link.hpp"
+#include "links/iwarp/iwarp_carrier.hpp"
+#include "links/ud/ud_carrier.hpp"
 #include "srq/connections/connected_link.hpp"
 #include "srq/datagram_port.hpp"
 #include "xrc/node_file.hpp"
@@ -84,10 +84,10 @@ std::unique_ptr<xrc::Targets> join_node(srq::Adapter& adapter, network::Network&
 void attach_links(srq::Adapter& adapter, network::Network& network, const Address& own,
                   srq::NetworkAddress& details) {
     const LinkSet links = adapter.links();
-    auto signals = std::make_unique<srq::DatagramPort>(adapter, network);
-    srq::DatagramPort& datagram_port = *signals;
+    auto controls = std::make_unique<srq::DatagramPort>(adapter, network);
+    srq::DatagramPort& datagram_port = *controls;
     details.datagram_qp = datagram_port.qp_number();
-    adapter.set_signal_carrier(std::move(signals));
+    adapter.set_control_channel(std::move(controls));
 
     std::unique_ptr<srq::ConnectedLink> connections;
     if (links.has(LinkKind::xrc) || links.has(LinkKind::rc)) {
@@ -95,12 +95,12 @@ void attach_links(srq::Adapter& adapter, network::Network& network, const Addres
         connections = std::make_unique<srq::ConnectedLink>(adapter, network, std::move(targets));
     }
     auto datagrams =
-        links.has(LinkKind::ud) ? std::make_unique<srq::UdLink>(network, datagram_port) : nullptr;
+        links.has(LinkKind::ud) ? std::make_unique<ud::UdCarrier>(network, datagram_port) : nullptr;
     network.attach(std::move(datagrams), std::move(connections));
 }
 
 void attach_iwarp(srq::Adapter& adapter, network::Network& network, srq::NetworkAddress& details) {
-    auto link = std::make_unique<iwarp::Link>(adapter, network);
+    auto link = std::make_unique<iwarp::IwarpCarrier>(adapter, network);
     details.service = link->service();
     network.attach(nullptr, std::move(link));
 }
@@ -115,7 +115,7 @@ OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port
 
     auto fabric = std::make_unique<srq::Adapter>(host, std::move(port), links, budgets);
     srq::Adapter& adapter = *fabric;
-    auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().store,
+    auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().retransmit,
                                                       adapter.sizes().eager_buffers, traits_of(adapter));
 
     if (details.port.fabric == verbs::Fabric::iwarp) {

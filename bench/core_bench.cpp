@@ -8,7 +8,7 @@
 namespace tl {
 namespace {
 
-Envelope message_with(int64_t tag) {
+MatchEnvelope message_with(int64_t tag) {
     return {Rank{1}, 0, static_cast<uint32_t>(tag)};
 }
 
@@ -19,7 +19,7 @@ void match_newest(benchmark::State& state) {
     const auto shape = static_cast<Shape>(state.range(1));
     Slab<Record> slab;
     MatchQueue queue(slab);
-    const auto append = [&](const Envelope& message) {
+    const auto append = [&](const MatchEnvelope& message) {
         Record& record = *slab.acquire();
         record.envelope = with_wildcards(message, Posted ? shape : 0);
         queue.append(record);
@@ -27,7 +27,7 @@ void match_newest(benchmark::State& state) {
     for (int64_t tag = 1; tag < state.range(0); ++tag) {
         append(message_with(tag));
     }
-    const Envelope newest{Rank{1}, 1, 0};
+    const MatchEnvelope newest{Rank{1}, 1, 0};
     for ([[maybe_unused]] auto iteration : state) {
         append(newest);
         Record* found = queue.find(with_wildcards(newest, Posted ? 0 : shape));

@@ -132,7 +132,7 @@ void Adapter::take_events() noexcept {
 void Adapter::on_event() noexcept {
     verbs::drain_channel(channel_.get());
     take_events();
-    signals_->on_event();
+    controls_->on_event();
     if (fixture_ != nullptr) {
         fixture_->on_event();
     }

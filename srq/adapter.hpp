@@ -6,7 +6,7 @@
 
 #include <list>
 
-#include "core/network/sub_link.hpp"
+#include "core/network/carrier.hpp"
 #include "os/mapping.hpp"
 #include "srq/sizing.hpp"
 #include "verbs/memory_limits.hpp"
@@ -22,7 +22,7 @@ using network::Route;
 struct NetworkAddress {
     verbs::PortAddress port;
     uint64_t node = 0;         // names its XRC domain
-    uint32_t datagram_qp = 0;  // where signals go
+    uint32_t datagram_qp = 0;  // where control messages go
     uint16_t service = 0;      // the rdma_cm port at which it listens, on iWARP
     uint16_t manager_lid = 0;  // for messages only: it changes on failover, and two fabrics may share it
 
@@ -43,12 +43,12 @@ protected:
     ~CompletionHandler() = default;
 };
 
-// What carries signals: the datagram port, or something else where there are no datagrams.
-class SignalCarrier {
+// What carries control messages: the datagram port, or something else where there are no datagrams.
+class ControlChannel {
 public:
-    virtual ~SignalCarrier() = default;
-    virtual void signal(Route& route, const network::Signal& signal) noexcept = 0;
-    virtual bool signals_sent() const noexcept = 0;
+    virtual ~ControlChannel() = default;
+    virtual void send_control(Route& route, const network::ControlMessage& control) noexcept = 0;
+    virtual bool controls_sent() const noexcept = 0;
     virtual void on_event() noexcept {}
 };
 
@@ -59,7 +59,7 @@ public:
     virtual void on_event() noexcept = 0;
 };
 
-class Adapter final : public network::Fabric {
+class Adapter final : public network::RailDevice {
 public:
     // A request's id is its handler's tag, or'ed with a number below this.
     static constexpr uint64_t kTagUnit = uint64_t{1} << 56;
@@ -79,8 +79,8 @@ public:
     // Returns its tag. The handler must stay until nothing polls any more.
     uint64_t add_handler(CompletionHandler& handler) noexcept;
 
-    void set_signal_carrier(std::unique_ptr<SignalCarrier> carrier) noexcept {
-        signals_ = std::move(carrier);
+    void set_control_channel(std::unique_ptr<ControlChannel> carrier) noexcept {
+        controls_ = std::move(carrier);
     }
     void set_fixture(std::unique_ptr<Fixture> fixture) noexcept { fixture_ = std::move(fixture); }
 
@@ -99,10 +99,10 @@ public:
     bool reaches(const Address& address, std::string& why_not) const override;
     std::optional<network::PinnedBlock> pin_block(size_t size, network::BlockUse use) noexcept override;
     void unpin_block(const network::PinnedBlock& block) noexcept override;
-    void signal(Route& route, const network::Signal& signal) noexcept override {
-        signals_->signal(route, signal);
+    void send_control(Route& route, const network::ControlMessage& control) noexcept override {
+        controls_->send_control(route, control);
     }
-    bool signals_sent() const noexcept override { return signals_->signals_sent(); }
+    bool controls_sent() const noexcept override { return controls_->controls_sent(); }
     std::optional<Pin> pin(std::span<std::byte> memory, PinUse use) noexcept override;
     void unpin(Pin pin) noexcept override;
     bool poll() noexcept override;
@@ -141,7 +141,7 @@ private:
     verbs::Registrations registrations_;
     std::list<Block> blocks_;
     std::unique_ptr<Fixture> fixture_;
-    std::unique_ptr<SignalCarrier> signals_;
+    std::unique_ptr<ControlChannel> controls_;
 };
 
 }  // namespace tl::srq

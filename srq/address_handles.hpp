@@ -15,7 +15,7 @@ class AddressHandles {
 public:
     static constexpr size_t kCapacity = 1024;
 
-    AddressHandles(const verbs::Port& port, Neighbours::Clock clock)
+    AddressHandles(const verbs::Port& port, NeighbourBackOff::Clock clock)
         : port_(port), neighbours_(std::move(clock)) {}
 
     // Null, with errno set, if the device refuses. A request must follow each handle that is returned.
@@ -30,7 +30,7 @@ private:
     verbs::Ah make(const verbs::PortAddress& far, uint32_t own_qp, uint32_t far_qp) noexcept;
 
     const verbs::Port& port_;
-    Neighbours neighbours_;
+    NeighbourBackOff neighbours_;
     std::list<Entry> entries_;  // the most recently used first
     std::unordered_map<verbs::PortAddress, std::list<Entry>::iterator, PortHash> index_;
 };

@@ -14,9 +14,9 @@ constexpr uint32_t kLongestInlineDatagram = 124;
 constexpr uint32_t kSendsPerSignal = 16;
 
 // More are dropped, as the fabric might have dropped them.
-constexpr size_t kMostWaitingSignals = 4096;
+constexpr size_t kMostWaitingControls = 4096;
 
-static_assert(sizeof(network::Signal) <= DatagramPort::kLongestHead);
+static_assert(sizeof(network::ControlMessage) <= DatagramPort::kLongestHead);
 
 std::byte* put(std::byte* cursor, Bytes bytes) noexcept {
     return std::copy(bytes.begin(), bytes.end(), cursor);
@@ -66,24 +66,24 @@ bool DatagramPort::send(Route& route, uint32_t immediate, Bytes head, Bytes body
     return true;
 }
 
-void DatagramPort::signal(Route& route, const network::Signal& signal) noexcept {
+void DatagramPort::send_control(Route& route, const network::ControlMessage& control) noexcept {
     if (has_room() && waiting_.empty()) {
-        post_signal(route, signal);
-    } else if (waiting_.size() < kMostWaitingSignals) {
+        post_control(route, control);
+    } else if (waiting_.size() < kMostWaitingControls) {
         try {
-            waiting_.push_back({&route, signal});
+            waiting_.push_back({&route, control});
         } catch (const std::bad_alloc&) {
             return;
         }
     }
 }
 
-bool DatagramPort::signals_sent() const noexcept {
+bool DatagramPort::controls_sent() const noexcept {
     return waiting_.empty() && completed_ >= last_signalled_;
 }
 
-void DatagramPort::post_signal(Route& route, const network::Signal& signal) noexcept {
-    post(route, std::nullopt, bytes_in(signal), {}, 0);
+void DatagramPort::post_control(Route& route, const network::ControlMessage& control) noexcept {
+    post(route, std::nullopt, bytes_in(control), {}, 0);
 }
 
 // A datagram that cannot be posted is lost like any other.
@@ -166,7 +166,7 @@ void DatagramPort::on_event() noexcept {
 
 void DatagramPort::use_room() noexcept {
     while (!waiting_.empty() && has_room()) {
-        post_signal(*waiting_.front().route, waiting_.front().signal);
+        post_control(*waiting_.front().route, waiting_.front().control);
         waiting_.pop_front();
     }
     if (owes_room_ && has_room() && listener_ != nullptr) {
@@ -197,12 +197,12 @@ void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
         return;
     }
     const Bytes payload = datagram.subspan(sizeof header + header.address_length);
-    if (header.is_signal == 0 && listener_ != nullptr && (completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+    if (header.is_control == 0 && listener_ != nullptr && (completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
         if (!from->lost) {
             listener_->on_packet(*from, ntohl(completion.imm_data), payload);
         }
-    } else if (const auto signal = network::decode_signal(payload); signal && header.is_signal != 0) {
-        network_.on_signal(*from, *signal);
+    } else if (const auto control = network::decode_control(payload); control && header.is_control != 0) {
+        network_.on_control(*from, *control);
     } else {
         ++counters_.strays_dropped;
     }

@@ -1,4 +1,4 @@
-// The endpoint's one UD queue pair, which carries every signal, and the packets of the `ud` link.
+// The endpoint's one UD queue pair, which carries every control message, and the packets of the `ud` link.
 //
 // A datagram names its sender and proves that it is meant for this endpoint. Until a peer has been heard
 // from, datagrams to it also carry this endpoint's address, since it may have no other way to learn that.
@@ -15,7 +15,7 @@ namespace tl::srq {
 struct DatagramHeader {
     Rank sender{};
     uint32_t token = 0;
-    uint16_t is_signal = 0;
+    uint16_t is_control = 0;
     uint16_t address_length = 0;  // 0, or that of the sender's address, which comes next
 };
 static_assert(sizeof(DatagramHeader) == 12);
@@ -32,7 +32,7 @@ protected:
     ~DatagramListener() = default;
 };
 
-class DatagramPort final : public SignalCarrier, private CompletionHandler {
+class DatagramPort final : public ControlChannel, private CompletionHandler {
 public:
     static constexpr size_t kLongestHead = kDatagramSlotSize - sizeof(DatagramHeader) - sizeof(Address);
 
@@ -53,8 +53,8 @@ public:
     // retained frame with that local key, or empty; the device may read it until it has sent the packet.
     bool send(Route& route, uint32_t immediate, Bytes head, Bytes body = {}, uint32_t local_key = 0) noexcept;
 
-    void signal(Route& route, const network::Signal& signal) noexcept override;
-    bool signals_sent() const noexcept override;
+    void send_control(Route& route, const network::ControlMessage& control) noexcept override;
+    bool controls_sent() const noexcept override;
     void on_event() noexcept override;
 
 private:
@@ -68,15 +68,15 @@ private:
         DatagramPort& port_;
     };
 
-    struct WaitingSignal {
+    struct WaitingControl {
         Route* route = nullptr;
-        network::Signal signal;
+        network::ControlMessage control;
     };
 
     bool has_room() const noexcept { return posted_ - completed_ < depth_; }
     void post(Route& route, std::optional<uint32_t> immediate, Bytes head, Bytes body,
               uint32_t local_key) noexcept;
-    void post_signal(Route& route, const network::Signal& signal) noexcept;
+    void post_control(Route& route, const network::ControlMessage& control) noexcept;
     void use_room() noexcept;
     void arrived(const ibv_wc& completion, Bytes datagram) noexcept;
     void complete(const ibv_wc& completion) noexcept override;
@@ -95,7 +95,7 @@ private:
     uint64_t completed_ = 0;
     uint64_t last_signalled_ = 0;
     bool owes_room_ = false;
-    std::deque<WaitingSignal> waiting_;
+    std::deque<WaitingControl> waiting_;
 
     AddressHandles handles_;
     Pool pool_;

@@ -24,11 +24,11 @@ struct PortHash {
     }
 };
 
-class Neighbours {
+class NeighbourBackOff {
 public:
     using Clock = std::function<Instant()>;
 
-    explicit Neighbours(Clock clock) noexcept : clock_(std::move(clock)) {}
+    explicit NeighbourBackOff(Clock clock) noexcept : clock_(std::move(clock)) {}
 
     // `call` returns 0 or errno, and so does this.
     template <typename Call>

@@ -98,7 +98,7 @@ void SharedSendQueue::post_signalled(Lane& lane, ibv_send_wr& request, const Lan
 
 ibv_send_wr& SharedSendQueue::add_to_chain(Lane& lane, ibv_wr_opcode opcode, const ibv_sge& piece,
                                            unsigned flags, uint32_t pool) noexcept {
-    ChainLink& link = chain_[chained_];
+    ChainedRequest& link = chain_[chained_];
     if (chained_ != 0) {
         chain_[chained_ - 1].request.next = &link.request;
     }
@@ -122,7 +122,7 @@ void SharedSendQueue::chain_frame(Lane& lane, Route& route, const network::Frame
             buffered.remote_buffer + buffered.offset, buffered.remote_key};
 
         network::Notice notice{.offset = buffered.offset, .length = frame.length};
-        std::memcpy(static_cast<void*>(&notice.envelope), frame.data, sizeof notice.envelope);
+        std::memcpy(static_cast<void*>(&notice.header), frame.data, sizeof notice.header);
         std::memcpy(frame.data + frame.length, &notice, sizeof notice);
         piece = {piece.addr + frame.length, sizeof notice, frame.local_key};
     }

@@ -114,8 +114,8 @@ public:
         return lane.in_flight() < frame_depth_ && !full() && !lane.failed;
     }
 
-    // One of the store's frames, alone: mlx5 has its quickest doorbell only for a single request. `pool` is
-    // the far SRQ's number, which only XRC needs.
+    // One of the retransmit buffers' frames, alone: mlx5 has its quickest doorbell only for a single request.
+    // `pool` is the far SRQ's number, which only XRC needs.
     void post_frame(Lane& lane, Route& route, const network::Frame& frame, uint32_t pool) noexcept {
         frame_piece_ = {reinterpret_cast<uintptr_t>(frame.data), frame.length, frame.local_key};
         frame_request_.send_flags = inline_flag(frame.length) | record_frame(lane, route, frame);
@@ -142,7 +142,7 @@ private:
     static constexpr uint32_t kRequestsPerFrame = 2;  // at most
     static constexpr size_t kLongestChain = 16;
 
-    struct ChainLink {
+    struct ChainedRequest {
         ibv_send_wr request{};
         ibv_sge piece{};
     };
@@ -224,7 +224,7 @@ private:
     ibv_send_wr frame_request_{};
     ibv_send_wr* refused_ = nullptr;
     size_t chained_ = 0;
-    std::array<ChainLink, kLongestChain> chain_;
+    std::array<ChainedRequest, kLongestChain> chain_;
 
     std::deque<Lane> lanes_;
     std::vector<Lane*> spare_lanes_;

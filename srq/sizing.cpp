@@ -14,7 +14,7 @@ using network::kLargestClass;
 using network::kSizeClasses;
 using ByClass = std::array<uint32_t, kSizeClasses>;
 
-// Parts of the pinned budget. The store and the XRC pools each take kClassParts.
+// Parts of the pinned budget. The retransmit buffers and the XRC pools each take kClassParts.
 constexpr ByClass kClassParts{1, 2, 8};
 constexpr uint32_t kAllClassParts = 11;
 constexpr uint32_t kSparePoolParts = 2;  // the RC pool beside XRC, and the datagram pool for signals alone
@@ -45,7 +45,7 @@ uint32_t slots_in(uint64_t bytes, uint32_t slot_size, uint32_t most) noexcept {
     return static_cast<uint32_t>(std::clamp<uint64_t>(usable / slot_size, 1, most));
 }
 
-network::StoreClassSize store_class(size_t size_class, uint64_t bytes) noexcept {
+network::RetransmitClassSize retransmit_class(size_t size_class, uint64_t bytes) noexcept {
     const uint32_t block = slots_in(bytes, kClassSize[size_class], kBlockSlots[size_class]);
     const uint64_t blocks = bytes / whole_pages(uint64_t{block} * kClassSize[size_class]);
     return {block,
@@ -91,8 +91,8 @@ void fit_device(Sizes& sizes, const DeviceLimits& device) noexcept {
     sizes.cq_depth = completions_of(sizes);
 }
 
-uint64_t store_pinned(const Sizes& sizes, size_t size_class, uint64_t frames) noexcept {
-    const auto [block, most] = sizes.store[size_class];
+uint64_t retransmit_pinned(const Sizes& sizes, size_t size_class, uint64_t frames) noexcept {
+    const auto [block, most] = sizes.retransmit[size_class];
     const uint64_t blocks = (std::clamp<uint64_t>(frames, 1, most) + block - 1) / block;
     return blocks * whole_pages(uint64_t{block} * kClassSize[size_class]);
 }
@@ -138,7 +138,7 @@ Sizes sizes_for(LinkSet links, uint64_t pinned_budget, const DeviceLimits& devic
                 .requests = connects ? kRequests : 0};
     for (size_t each = 0; each < kSizeClasses; ++each) {
         const uint64_t bytes = part * kClassParts[each];
-        sizes.store[each] = store_class(each, bytes);
+        sizes.retransmit[each] = retransmit_class(each, bytes);
         if (has_xrc) {
             sizes.xrc_pools[each] =
                 pool_within(bytes, {kClassSize[each], kFirstBuffers[each], kMostBuffers[each]});
@@ -161,7 +161,7 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
     const bool connects = traffic.peers != 0 && !is_cold;
     const bool by_xrc = connects && links.has(LinkKind::xrc);
     const bool by_rc = connects && !by_xrc && links.has(LinkKind::rc);
-    const size_t busy_class = network::class_of(sizeof(network::Envelope) + traffic.frame_length);
+    const size_t busy_class = network::class_of(sizeof(network::FrameHeader) + traffic.frame_length);
 
     Prediction prediction;
     if (by_xrc || by_rc) {
@@ -191,8 +191,8 @@ Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
     prediction.most_pinned_bytes = prediction.pinned_bytes + whole_pages(kAtomicResults * sizeof(uint64_t));
     prediction.most_pinned_bytes += sizes.eager_buffers * kEagerBufferPair;
     for (size_t each = 0; each < kSizeClasses; ++each) {
-        prediction.pinned_bytes += store_pinned(sizes, each, each == busy_class ? retained : 0);
-        prediction.most_pinned_bytes += store_pinned(sizes, each, UINT32_MAX);
+        prediction.pinned_bytes += retransmit_pinned(sizes, each, each == busy_class ? retained : 0);
+        prediction.most_pinned_bytes += retransmit_pinned(sizes, each, UINT32_MAX);
         add(by_xrc, sizes.xrc_pools[each], each == busy_class ? connected_burst : 0);
     }
     add(by_rc, sizes.rc_pool, connected_burst);

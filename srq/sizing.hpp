@@ -1,9 +1,9 @@
-// How the pinned budget and the device's limits are divided among the store, the pools and the queues, and
-// what an endpoint will use for a given traffic. Pure functions: the links size themselves by them, and
-// `trunkline plan` predicts by them.
+// How the pinned budget and the device's limits are divided among the retransmit buffers, the pools and the
+// queues, and what an endpoint will use for a given traffic. Pure functions: the links size themselves by
+// them, and `trunkline plan` predicts by them.
 #pragma once
 
-#include "core/network/frame_store.hpp"
+#include "core/network/retransmit_buffers.hpp"
 
 namespace tl::srq {
 
@@ -12,13 +12,13 @@ inline constexpr uint64_t kLeastPinned = 512 * kKiB;
 // The adapter writes this much routing header before every datagram.
 inline constexpr uint32_t kRoutingHeaderSize = 40;
 
-// Holds a datagram's headers, the sender's address, and a signal or a short body.
+// Holds a datagram's headers, the sender's address, and a control message or a short body.
 inline constexpr uint32_t kDatagramSlotSize = 320;
 
 // The adapter's atomics that can be in flight. Their results fill a page, which is pinned for the first.
 inline constexpr uint32_t kAtomicResults = 512;
 
-// A lane signals one request in this many.
+// A lane control messages one request in this many.
 inline constexpr uint32_t kSignalOneIn = 16;
 
 // The defaults are those of a typical adapter.
@@ -27,7 +27,7 @@ struct DeviceLimits {
     uint32_t qp_depth = 1 << 15;
     uint32_t srq_depth = (1 << 15) - 1;
     uint32_t cq_depth = (1 << 22) - 1;
-    bool takes_notices = true;  // it has datagrams for the signals of eager buffers
+    bool takes_notices = true;  // it has datagrams for the control messages of eager buffers
 };
 
 // A pool starts with `first` buffers and doubles, up to `most`. One that is never made has none.
@@ -45,7 +45,7 @@ struct PoolSize {
 };
 
 struct Sizes {
-    network::StoreSizes store;
+    network::RetransmitSizes retransmit;
     std::array<PoolSize, network::kSizeClasses> xrc_pools;
     PoolSize rc_pool;
     PoolSize datagram_pool;

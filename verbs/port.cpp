@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint8_t kHopLimit = 64;
 constexpr uint32_t kFlowLabels = (1U << 20) - 1;
-constexpr Duration kProbePatience = std::chrono::milliseconds(20);
+constexpr Duration kProbeTimeLimit = std::chrono::milliseconds(20);
 
 // DSCP 26 with ECN, which switches set up for RoCE usually keep lossless.
 constexpr uint8_t kRoceTrafficClass = 106;
@@ -22,7 +22,7 @@ PortChoice choose_among(const DeviceList& devices, const Settings& settings) {
     const auto distance = [&](const std::string& name) { return topology.distance_to(devices.find(name)); };
     const auto joined = [&](const Candidate& first, const Candidate& nearer) {
         return share_a_fabric(devices, first, nearer, static_cast<uint8_t>(settings.service_level),
-                              kProbePatience);
+                              kProbeTimeLimit);
     };
     return choose_port(devices.read_ports(settings.pkey.has_value()), settings, distance, joined);
 }

@@ -116,7 +116,7 @@ bool ProbeEnd::has_completed() noexcept {
 }  // namespace
 
 bool share_a_fabric(const DeviceList& devices, const Candidate& one, const Candidate& other,
-                    uint8_t service_level, Duration patience) {
+                    uint8_t service_level, Duration time_limit) {
     if (one.gid.fabric != Fabric::infiniband) {
         return share_an_ip_subnet(one.gid.bytes, other.gid.bytes);
     }
@@ -127,7 +127,7 @@ bool share_a_fabric(const DeviceList& devices, const Candidate& one, const Candi
         if (!receiver.post_receive() || !sender.send_to(receiver, service_level)) {
             return false;
         }
-        const Instant deadline = os::now() + patience;
+        const Instant deadline = os::now() + time_limit;
         do {
             std::this_thread::sleep_for(kProbePause);
             if (receiver.has_completed()) {

@@ -6,9 +6,9 @@
 
 namespace tl::verbs {
 
-// On InfiniBand, whether a datagram from one gets to the other within `patience`. On Ethernet, where Linux
+// On InfiniBand, whether a datagram from one gets to the other within `time_limit`. On Ethernet, where Linux
 // would not send that over the wire, whether both are in one IP subnet. It errs only towards false.
 bool share_a_fabric(const DeviceList& devices, const Candidate& one, const Candidate& other,
-                    uint8_t service_level, Duration patience);
+                    uint8_t service_level, Duration time_limit);
 
 }  // namespace tl::verbs

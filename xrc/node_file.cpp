@@ -11,9 +11,9 @@ constexpr Duration kRetryPause = std::chrono::milliseconds(1);
 }  // namespace
 
 NodeFile::NodeFile(const std::string& name, const os::DescriptorSet& wakers, const Log& log,
-                   Duration patience)
+                   Duration time_limit)
     : wakers_(wakers) {
-    const Instant deadline = os::now() + patience;
+    const Instant deadline = os::now() + time_limit;
     int error = ETIMEDOUT;
     while (os::now() < deadline) {
         listener_ = os::listen_local(name);

@@ -16,7 +16,7 @@ class NodeFile final : public srq::Fixture {
 public:
     // `name` tells the job, the host and the adapter. Throws std::system_error.
     NodeFile(const std::string& name, const os::DescriptorSet& wakers, const Log& log,
-             Duration patience = kPatience);
+             Duration time_limit = kTimeLimit);
     ~NodeFile() override;
 
     int descriptor() const noexcept { return file_.get(); }
@@ -28,7 +28,7 @@ public:
 
 private:
     // Only neighbours that are all stopped take this long.
-    static constexpr Duration kPatience = std::chrono::seconds(3);
+    static constexpr Duration kTimeLimit = std::chrono::seconds(3);
 
     void found();
     bool receive(const os::Descriptor& socket, Instant deadline) noexcept;

@@ -4,8 +4,8 @@
 
 namespace tl::xrc {
 
+using network::ControlKind;
 using network::Route;
-using network::SignalKind;
 
 Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_file)
     : adapter_(adapter),
@@ -24,10 +24,10 @@ Targets::~Targets() {
     counters_.incoming.subtract(open_.size() + closed_.size());
 }
 
-void Targets::on_request(Route& from, const network::Signal& request) noexcept {
+void Targets::on_request(Route& from, const network::ControlMessage& request) noexcept {
     const auto waiting = std::ranges::find(requests_, &from, &Request::sender);
     if (waiting != requests_.end()) {
-        waiting->signal = request;
+        waiting->control = request;
     } else if (!try_append(requests_, Request{&from, request})) {
         return;  // it will be repeated
     }
@@ -88,13 +88,13 @@ Targets::Served Targets::serve(const Request& request) noexcept {
             return serve_after_refusal(request, error);
         }
     }
-    answer(request, SignalKind::accept, open_.find(sender)->second.own);
+    answer(request, ControlKind::accept, open_.find(sender)->second.own);
     return Served::answered;
 }
 
 Targets::Served Targets::serve_after_refusal(const Request& request, int error) noexcept {
-    if (error == EINVAL && request.signal.other) {
-        answer(request, SignalKind::stale);
+    if (error == EINVAL && request.control.other) {
+        answer(request, ControlKind::stale);
         return Served::answered;
     }
     adapter_.host().log().info("the adapter refuses an XRC target or its pools: ", verbs::error_text(error));
@@ -102,14 +102,14 @@ Targets::Served Targets::serve_after_refusal(const Request& request, int error) 
         budget_.lower_to(open_.size());
         return serve_at_budget(request);
     }
-    adapter_.signal(*request.sender, {.kind = SignalKind::unable,
-                                      .weight = static_cast<uint8_t>(srq::is_transient(error)),
-                                      .epoch = request.signal.epoch});
+    adapter_.send_control(*request.sender, {.kind = ControlKind::unable,
+                                            .weight = static_cast<uint8_t>(srq::is_transient(error)),
+                                            .epoch = request.control.epoch});
     return srq::is_exhaustion(error) ? Served::refused : Served::answered;
 }
 
 Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
-    if (request.signal.weight == 0 || !closed_.empty()) {
+    if (request.control.weight == 0 || !closed_.empty()) {
         if (!awaits_leaver_ && closed_.empty()) {
             ++counters_.incoming_budget_hits;
             ask_next_to_leave();
@@ -119,10 +119,10 @@ Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
     ++counters_.incoming_budget_hits;
     if (last_evicted_ == request.sender->peer->rank) {
         last_evicted_ = kAnyRank;
-        patience_.regret();
+        hysteresis_.regret();
     }
-    if (patience_.deny(request.signal.weight)) {
-        const auto idle = network::Patience::sweep(
+    if (hysteresis_.deny(request.control.weight)) {
+        const auto idle = network::Hysteresis::sweep(
             open_, [](auto& entry) -> uint32_t& { return entry.second.swept_uses; },
             [](const auto& entry) { return static_cast<uint32_t>(entry.second.sender->next_in); });
         if (idle != open_.end()) {
@@ -130,7 +130,7 @@ Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
             ask_to_leave(idle->second);
         }
     }
-    answer(request, SignalKind::busy);
+    answer(request, ControlKind::busy);
     return Served::answered;
 }
 
@@ -138,10 +138,10 @@ Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
 verbs::XrcTarget Targets::hold_target(const Request& request) noexcept {
     const auto failure = [](int error) { return verbs::XrcTarget(verbs::Qp::failure(error)); };
     const verbs::Port& port = adapter_.port();
-    const network::QueuePairEnd& trunk = request.signal.own;
+    const network::QueuePairEnd& trunk = request.control.own;
     const verbs::FarEnd far{srq::NetworkAddress::of(request.sender->address()).port, trunk.number,
                             trunk.first_packet};
-    if (const network::QueuePairEnd& existing = request.signal.other) {
+    if (const network::QueuePairEnd& existing = request.control.other) {
         verbs::XrcTarget opened = verbs::XrcTarget::open(domain_.get(), domain_file_, existing.number);
         // If so, the target has gone, and another trunk's has its number.
         return opened && opened.leads_elsewhere(port, far) ? failure(EINVAL) : std::move(opened);
@@ -167,7 +167,7 @@ int Targets::open(const Request& request) noexcept {
     const auto unswept = static_cast<uint32_t>(request.sender->next_in) - 1;
     try {
         open_.emplace(request.sender->peer->rank,
-                      Target{request.sender, std::move(handle), own, request.signal.own, unswept});
+                      Target{request.sender, std::move(handle), own, request.control.own, unswept});
     } catch (const std::bad_alloc&) {
         return ENOMEM;
     }
@@ -175,10 +175,10 @@ int Targets::open(const Request& request) noexcept {
     return 0;
 }
 
-void Targets::answer(const Request& request, SignalKind kind, const network::QueuePairEnd& own) noexcept {
-    network::Signal signal{.kind = kind, .epoch = request.signal.epoch, .own = own};
-    std::ranges::transform(pools_, signal.pools.begin(), &srq::FramePool::number);
-    adapter_.signal(*request.sender, signal);
+void Targets::answer(const Request& request, ControlKind kind, const network::QueuePairEnd& own) noexcept {
+    network::ControlMessage control{.kind = kind, .epoch = request.control.epoch, .own = own};
+    std::ranges::transform(pools_, control.pools.begin(), &srq::FramePool::number);
+    adapter_.send_control(*request.sender, control);
 }
 
 // In turn, since one that is stopped never answers.
@@ -193,7 +193,7 @@ void Targets::ask_next_to_leave() noexcept {
 }
 
 void Targets::ask_to_leave(const Target& target) noexcept {
-    adapter_.signal(*target.sender, {.kind = SignalKind::leave, .other = target.trunk});
+    adapter_.send_control(*target.sender, {.kind = ControlKind::leave, .other = target.trunk});
 }
 
 bool Targets::on_tick() noexcept {

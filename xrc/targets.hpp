@@ -18,7 +18,7 @@ public:
     Targets(srq::Adapter& adapter, network::Network& network, int domain_file);
     ~Targets() override;
 
-    void on_request(network::Route& from, const network::Signal& request) noexcept override;
+    void on_request(network::Route& from, const network::ControlMessage& request) noexcept override;
     void on_release(network::Route& from, bool cut_off) noexcept override;
     bool work() noexcept override;
     bool on_tick() noexcept override;
@@ -35,7 +35,7 @@ private:
     };
     struct Request {
         network::Route* sender = nullptr;
-        network::Signal signal;
+        network::ControlMessage control;
     };
     enum class Served : uint8_t { answered, waits, refused };
 
@@ -45,7 +45,7 @@ private:
     Served serve_at_budget(const Request& request) noexcept;
     verbs::XrcTarget hold_target(const Request& request) noexcept;
     int open(const Request& request) noexcept;
-    void answer(const Request& request, network::SignalKind kind,
+    void answer(const Request& request, network::ControlKind kind,
                 const network::QueuePairEnd& own = {}) noexcept;
     void close(Rank sender, bool cut_off) noexcept;
     void destroy_closed() noexcept;
@@ -55,14 +55,14 @@ private:
     srq::Adapter& adapter_;
     Counters& counters_;
     srq::DeviceBudget budget_;
-    srq::Neighbours neighbours_;
+    srq::NeighbourBackOff neighbours_;
     int domain_file_;
     verbs::XrcDomain domain_;
     std::deque<srq::FramePool> pools_;
     std::map<Rank, Target> open_;
     std::multimap<Rank, Target> closed_;
     std::vector<Request> requests_;  // at most one for each sender, the oldest first
-    network::Patience patience_;
+    network::Hysteresis hysteresis_;
     Rank last_asked_ = kAnyRank;
     Rank last_evicted_ = kAnyRank;
     bool awaits_leaver_ = false;

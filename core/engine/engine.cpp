@@ -10,14 +10,14 @@ struct Engine::Dispatch {
     [[gnu::always_inline]] bool operator()(const frame::Eager& eager, Bytes payload) const noexcept {
         return engine.receiver_.on_eager(from, eager, payload);
     }
-    bool operator()(const frame::Offer& offer, Bytes payload) const noexcept {
-        return engine.receiver_.on_offer(from, offer, payload);
+    bool operator()(const frame::Rts& rts, Bytes payload) const noexcept {
+        return engine.receiver_.on_rts(from, rts, payload);
     }
     bool operator()(const frame::Release& release) const noexcept {
         return engine.chunker_.on_release(from, release);
     }
-    bool operator()(const frame::Allowance& allowance) const noexcept {
-        const bool valid = engine.flow_.on_frame(from, allowance);
+    bool operator()(const frame::Credit& credit) const noexcept {
+        const bool valid = engine.flow_.on_frame(from, credit);
         engine.receiver_.fetch_starved();
         return valid;
     }
@@ -25,15 +25,11 @@ struct Engine::Dispatch {
         return refill.kind == frame::Kind::fetch ? payload.empty() && engine.chunker_.on_fetch(from, refill)
                                                  : engine.receiver_.on_refill(from, refill, payload);
     }
-    bool operator()(const frame::Grant& grant) const noexcept {
-        return engine.chunker_.on_grant(from, grant);
-    }
+    bool operator()(const frame::Cts& cts) const noexcept { return engine.chunker_.on_cts(from, cts); }
     bool operator()(const frame::Data& data, Bytes payload) const noexcept {
         return engine.chunker_.on_data(from, data, payload);
     }
-    bool operator()(const frame::Result& result) const noexcept {
-        return engine.chunker_.on_result(from, result);
-    }
+    bool operator()(const frame::Fin& fin) const noexcept { return engine.chunker_.on_fin(from, fin); }
     bool operator()(const frame::Access& access, Bytes payload) const noexcept {
         return engine.one_sided_.on_access(from, access, payload);
     }

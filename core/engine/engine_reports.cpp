@@ -16,7 +16,7 @@ constexpr size_t kMostPendingLines = 1000;
 std::string describe(const Operation& operation) {
     constexpr std::array kVerbs{"send to ",  "receive from ", "put to ",
                                 "get from ", "atomic on ",    "flush of "};
-    const Envelope& envelope = operation.envelope;
+    const MatchEnvelope& envelope = operation.envelope;
     std::string text = concat(kVerbs[static_cast<size_t>(operation.kind)], envelope.peer, " (WRID ",
                               static_cast<uint64_t>(operation.wrid));
     if (operation.kind == Kind::send || operation.kind == Kind::receive) {
@@ -33,7 +33,7 @@ void Engine::explain(const Operation& failed) noexcept {
         const Peer* peer = peers_.find(failed.envelope.peer);
         std::string why = "the owner's adapter could not run it";
         if (failed.status == Status::truncated) {
-            why = concat("the message has ", failed.offered_length, " bytes; post a larger buffer");
+            why = concat("the message has ", failed.message_length, " bytes; post a larger buffer");
         } else if (failed.status == Status::cancelled) {
             why = "cancelled";
         } else if (failed.status == Status::bad_key) {
@@ -70,8 +70,7 @@ std::string Engine::waits_for(const Operation& operation) const {
                 return concat("the receiver to take its last ", progress.unreleased, " bytes", on_link);
             }
             if (!progress.synchronous && operation.buffer.length <= peer->eager_limit) {
-                return concat("an allowance from the receiver's TRUNKLINE_UNEXPECTED_BUDGET, or a match",
-                              on_link);
+                return concat("credit from the receiver's TRUNKLINE_UNEXPECTED_BUDGET, or a match", on_link);
             }
             return concat("a match", on_link);
         default:

@@ -10,7 +10,7 @@ constexpr uint32_t kAlignment = 64;
 
 }  // namespace
 
-BorrowedBuffers::BorrowedBuffers(LinkHost& host, Fabric& fabric, uint32_t most)
+BorrowedBuffers::BorrowedBuffers(LinkHost& host, RailDevice& fabric, uint32_t most)
     : shortest_(std::max<size_t>(host.settings().eager_buffer_from + kEagerHeaderSize, kClassSize[0])),
       longest_(most == 0 ? 0 : host.settings().eager_buffer_to + kEagerHeaderSize),
       most_(most),
@@ -92,7 +92,7 @@ void BorrowedBuffers::wish(Route& route, Loan* loan) noexcept {
     if (loan != nullptr && loan->stage == Loan::Stage::open) {
         // The word that it has room may have been lost.
         if (route.wishes % kWishesToAsk == 0) {
-            tell(route, SignalKind::borrow, loan->number);
+            tell(route, ControlKind::borrow, loan->number);
         }
         return;
     }
@@ -109,7 +109,7 @@ void BorrowedBuffers::wish(Route& route, Loan* loan) noexcept {
         loan->route = &route;
         loan->number = ++last_number_;
     }
-    tell(route, SignalKind::borrow, loan->number);
+    tell(route, ControlKind::borrow, loan->number);
 }
 
 // A request that has had no answer keeps its place only while there are others, and a loan only while it is
@@ -133,10 +133,10 @@ BorrowedBuffers::Loan* BorrowedBuffers::vacancy() noexcept {
             return nullptr;
         }
     }
-    if (unanswered != nullptr || !patience_.deny(Patience::kEagerBufferWeight)) {
+    if (unanswered != nullptr || !hysteresis_.deny(Hysteresis::kEagerBufferWeight)) {
         return unanswered;
     }
-    const auto idle = Patience::sweep(
+    const auto idle = Hysteresis::sweep(
         loans_, [](Loan& loan) -> uint32_t& { return loan.swept_tail; },
         [](const Loan& loan) { return loan.tail; });
     return idle != loans_.end() && end(*idle) ? &*idle : nullptr;
@@ -148,7 +148,7 @@ bool BorrowedBuffers::end(Loan& loan) noexcept {
     if (loan.retains_frames()) {
         return false;
     }
-    tell(*loan.route, SignalKind::give_back, loan.number);
+    tell(*loan.route, ControlKind::give_back, loan.number);
     loan.stage = Loan::Stage::unused;
     loan.route = nullptr;
     loan.head = loan.tail;
@@ -156,7 +156,7 @@ bool BorrowedBuffers::end(Loan& loan) noexcept {
     return true;
 }
 
-void BorrowedBuffers::open(Loan& loan, const Signal& signal) noexcept {
+void BorrowedBuffers::open(Loan& loan, const ControlMessage& control) noexcept {
     if (loan.copy.data == nullptr) {
         loan.copy = fabric_.pin_block(kEagerBufferSize, BlockUse::own).value_or(PinnedBlock{});
     }
@@ -165,29 +165,29 @@ void BorrowedBuffers::open(Loan& loan, const Signal& signal) noexcept {
         return;
     }
     loan.stage = Loan::Stage::open;
-    loan.remote_buffer = signal.address;
-    loan.remote_key = signal.remote_key;
+    loan.remote_buffer = control.address;
+    loan.remote_key = control.remote_key;
     loan.swept_tail = loan.tail - 1;
 }
 
-void BorrowedBuffers::on_signal(Route& from, const Signal& signal) noexcept {
+void BorrowedBuffers::on_control(Route& from, const ControlMessage& control) noexcept {
     Loan* loan = loan_of(from);
-    if (loan == nullptr || loan->number != signal.epoch) {
-        tell(from, SignalKind::give_back, signal.epoch);
-    } else if (signal.kind == SignalKind::recall || loan->stage == Loan::Stage::returning) {
+    if (loan == nullptr || loan->number != control.epoch) {
+        tell(from, ControlKind::give_back, control.epoch);
+    } else if (control.kind == ControlKind::recall || loan->stage == Loan::Stage::returning) {
         end(*loan);
     } else if (loan->stage == Loan::Stage::asking) {
-        open(*loan, signal);
+        open(*loan, control);
     } else {
-        while (loan->taken != loan->tail && loan->precedes(loan->taken, signal.end)) {
+        while (loan->taken != loan->tail && loan->precedes(loan->taken, control.end)) {
             ++loan->taken;
         }
     }
 }
 
-void BorrowedBuffers::tell(Route& route, SignalKind kind, uint32_t number) noexcept {
+void BorrowedBuffers::tell(Route& route, ControlKind kind, uint32_t number) noexcept {
     if (!route.lost) {
-        fabric_.signal(route, {.kind = kind, .epoch = number, .end = route.next_out});
+        fabric_.send_control(route, {.kind = kind, .epoch = number, .end = route.next_out});
     }
 }
 

@@ -3,13 +3,13 @@
 //
 // A buffer is a ring. A place in it is free once the peer has taken its frame and the route has let go of it:
 // until then a replay could write the frame again, over a later one. Nothing ever waits for a place, so any
-// signal may be lost: a frame without one goes through the pools, or its message by rendezvous.
+// control message may be lost: a frame without one goes through the pools, or its message by rendezvous.
 #pragma once
 
 #include <list>
 
-#include "core/network/patience.hpp"
-#include "core/network/sub_link.hpp"
+#include "core/network/carrier.hpp"
+#include "core/network/hysteresis.hpp"
 
 namespace tl::network {
 
@@ -19,9 +19,9 @@ public:
     // 256.
     static constexpr uint8_t kWishesToAsk = 16;
 
-    BorrowedBuffers(LinkHost& host, Fabric& fabric, uint32_t most);
+    BorrowedBuffers(LinkHost& host, RailDevice& fabric, uint32_t most);
 
-    // `length` is without the envelope.
+    // `length` is without the header.
     bool suits(size_t length) const noexcept { return length >= shortest_ && length <= longest_; }
 
     // Room for the route's next frame, or null. If there is some, `take` follows at once.
@@ -32,7 +32,7 @@ public:
     bool retains_frames() const noexcept;
 
     // A `lend` or a `recall`.
-    void on_signal(Route& from, const Signal& signal) noexcept;
+    void on_control(Route& from, const ControlMessage& control) noexcept;
 
 private:
     struct Loan {
@@ -63,8 +63,8 @@ private:
     void wish(Route& route, Loan* loan) noexcept;
     Loan* vacancy() noexcept;
     bool end(Loan& loan) noexcept;
-    void open(Loan& loan, const Signal& signal) noexcept;
-    void tell(Route& route, SignalKind kind, uint32_t number) noexcept;
+    void open(Loan& loan, const ControlMessage& control) noexcept;
+    void tell(Route& route, ControlKind kind, uint32_t number) noexcept;
 
     size_t shortest_;
     size_t longest_;
@@ -72,8 +72,8 @@ private:
     uint32_t most_;
     uint32_t last_number_ = 0;
     std::list<Loan> loans_;
-    Patience patience_;
-    Fabric& fabric_;
+    Hysteresis hysteresis_;
+    RailDevice& fabric_;
     Counters& counters_;
 };
 

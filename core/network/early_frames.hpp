@@ -1,5 +1,6 @@
 // Copies of frames that have overtaken earlier ones, as those of different size classes may. A sender has no
-// more in flight than its share of its own store, and the gap closes with the next frames or their replay.
+// more in flight than its share of its retransmit buffers, and the gap closes with the next frames or their
+// replay.
 #pragma once
 
 #include <map>

@@ -4,7 +4,7 @@
 
 namespace tl::network {
 
-LentBuffers::LentBuffers(Counters& counters, Fabric& fabric, uint32_t most)
+LentBuffers::LentBuffers(Counters& counters, RailDevice& fabric, uint32_t most)
     : most_(most), fabric_(fabric), counters_(counters) {
     loans_.reserve(most);
 }
@@ -16,12 +16,12 @@ LentBuffers::Loan* LentBuffers::loan_of(const Route& route) noexcept {
 
 Bytes LentBuffers::frame_at(const Route& route, const Notice& notice) noexcept {
     const Loan* loan = loan_of(route);
-    if (loan == nullptr || notice.length < sizeof(Envelope) || notice.length > kLongestFrame ||
+    if (loan == nullptr || notice.length < sizeof(FrameHeader) || notice.length > kLongestFrame ||
         notice.offset > kEagerBufferSize - notice.length) {
         return {};
     }
     const Bytes frame(loan->buffer.data + notice.offset, notice.length);
-    return std::memcmp(frame.data(), &notice.envelope, sizeof notice.envelope) == 0 ? frame : Bytes{};
+    return std::memcmp(frame.data(), &notice.header, sizeof notice.header) == 0 ? frame : Bytes{};
 }
 
 void LentBuffers::taken(Route& route, size_t length) noexcept {
@@ -36,20 +36,20 @@ void LentBuffers::taken(Route& route, size_t length) noexcept {
     }
 }
 
-void LentBuffers::on_signal(Route& from, const Signal& signal) noexcept {
+void LentBuffers::on_control(Route& from, const ControlMessage& control) noexcept {
     if (Loan* loan = loan_of(from);
-        loan != nullptr && loan->number == signal.epoch && signal.kind == SignalKind::give_back) {
-        loan->end = loan->end.value_or(signal.end);
+        loan != nullptr && loan->number == control.epoch && control.kind == ControlKind::give_back) {
+        loan->end = loan->end.value_or(control.end);
     }
     free_returned();
-    if (signal.kind != SignalKind::borrow) {
+    if (control.kind != ControlKind::borrow) {
         return;
     }
     if (Loan* loan = loan_of(from); loan == nullptr) {
-        lend_to(from, signal.epoch);
-    } else if (loan->number == signal.epoch) {
+        lend_to(from, control.epoch);
+    } else if (loan->number == control.epoch) {
         report(*loan);
-    } else if (loan->number < signal.epoch) {
+    } else if (loan->number < control.epoch) {
         recall(*loan);  // the word that it was given back has been lost
     }
 }
@@ -61,8 +61,8 @@ void LentBuffers::lend_to(Route& route, uint32_t number) noexcept {
             loans_.push_back({.route = &route, .number = number, .buffer = *buffer});
             report(loans_.back());
         }
-    } else if (patience_.deny(Patience::kEagerBufferWeight)) {
-        const auto idle = Patience::sweep(
+    } else if (hysteresis_.deny(Hysteresis::kEagerBufferWeight)) {
+        const auto idle = Hysteresis::sweep(
             loans_, [](Loan& loan) -> uint32_t& { return loan.swept_frames; },
             [](const Loan& loan) { return loan.frames; });
         if (idle != loans_.end()) {
@@ -75,15 +75,15 @@ void LentBuffers::lend_to(Route& route, uint32_t number) noexcept {
 
 void LentBuffers::report(Loan& loan) noexcept {
     loan.unreported = 0;
-    fabric_.signal(*loan.route, {.kind = SignalKind::lend,
-                                 .epoch = loan.number,
-                                 .end = loan.route->next_in,
-                                 .remote_key = loan.buffer.remote_key,
-                                 .address = reinterpret_cast<uintptr_t>(loan.buffer.data)});
+    fabric_.send_control(*loan.route, {.kind = ControlKind::lend,
+                                       .epoch = loan.number,
+                                       .end = loan.route->next_in,
+                                       .remote_key = loan.buffer.remote_key,
+                                       .address = reinterpret_cast<uintptr_t>(loan.buffer.data)});
 }
 
 void LentBuffers::recall(const Loan& loan) noexcept {
-    fabric_.signal(*loan.route, {.kind = SignalKind::recall, .epoch = loan.number});
+    fabric_.send_control(*loan.route, {.kind = ControlKind::recall, .epoch = loan.number});
 }
 
 void LentBuffers::forget(const Route& route) noexcept {

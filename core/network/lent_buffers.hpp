@@ -6,14 +6,14 @@
 
 #include <vector>
 
-#include "core/network/patience.hpp"
-#include "core/network/sub_link.hpp"
+#include "core/network/carrier.hpp"
+#include "core/network/hysteresis.hpp"
 
 namespace tl::network {
 
 class LentBuffers {
 public:
-    LentBuffers(Counters& counters, Fabric& fabric, uint32_t most);
+    LentBuffers(Counters& counters, RailDevice& fabric, uint32_t most);
 
     // Empty unless the route's buffer holds the frame that the notice announces.
     Bytes frame_at(const Route& route, const Notice& notice) noexcept;
@@ -22,7 +22,7 @@ public:
     void taken(Route& route, size_t length) noexcept;
 
     // A `borrow` or a `give_back`.
-    void on_signal(Route& from, const Signal& signal) noexcept;
+    void on_control(Route& from, const ControlMessage& control) noexcept;
 
     // The peer may still write, but its key dies.
     void forget(const Route& route) noexcept;
@@ -46,8 +46,8 @@ private:
 
     std::vector<Loan> loans_;
     uint32_t most_;
-    Patience patience_;
-    Fabric& fabric_;
+    Hysteresis hysteresis_;
+    RailDevice& fabric_;
     Counters& counters_;
 };
 

@@ -80,7 +80,7 @@ void Liveness::check(Route& route, Instant now) noexcept {
             concat("has been silent for ", seconds, " s, and so has its host (TRUNKLINE_PEER_TIMEOUT)"));
         return;
     }
-    network_.fabric().signal(route, {.kind = SignalKind::ping});
+    network_.fabric().send_control(route, {.kind = ControlKind::keepalive});
     if (++route.silent_rounds < kRoundsToAsk) {
         return;
     }
@@ -112,7 +112,7 @@ void Liveness::time_first_contact(const Route& route) noexcept {
         if (has_heard_from_port_of(route)) {
             return;
         }
-        const Fabric& fabric = network_.fabric();
+        const RailDevice& fabric = network_.fabric();
         LinkHost& host = network_.host();
         host.log().warn(
             route.address(), " has not answered in the first ", rounds * kRound / std::chrono::seconds(1),
@@ -127,7 +127,7 @@ void Liveness::time_first_contact(const Route& route) noexcept {
 }
 
 bool Liveness::has_heard_from_port_of(const Route& route) const {
-    const Fabric& fabric = network_.fabric();
+    const RailDevice& fabric = network_.fabric();
     const std::string port = fabric.port_of(route.address());
     for (const Route& other : network_.routes()) {
         if (other.knows_us && other.address().host == route.address().host &&
@@ -202,9 +202,9 @@ void Liveness::meet_a_neighbour(Route& route) {
 }
 
 void Liveness::ask(Route& witness, const Route& subject) noexcept {
-    network_.fabric().signal(
+    network_.fabric().send_control(
         witness,
-        {.kind = SignalKind::inquiry, .subject = subject.peer->rank, .process = subject.address().process});
+        {.kind = ControlKind::inquiry, .subject = subject.peer->rank, .process = subject.address().process});
 }
 
 void Liveness::believe(Route& subject, os::Life life) noexcept {
@@ -215,19 +215,19 @@ void Liveness::believe(Route& subject, os::Life life) noexcept {
     }
 }
 
-void Liveness::on_signal(Route& from, const Signal& signal) noexcept {
-    if (signal.kind == SignalKind::ping) {
-        network_.fabric().signal(from, {.kind = SignalKind::pong});
-    } else if (signal.kind == SignalKind::inquiry) {
-        Signal verdict = signal;
-        verdict.kind = SignalKind::verdict;
-        verdict.life = os::life_of(signal.process);
-        network_.fabric().signal(from, verdict);
-    } else if (signal.kind == SignalKind::verdict) {
-        const Peer* peer = network_.host().find_peer(signal.subject);
-        if (peer != nullptr && peer->network_state != nullptr && peer->address.process == signal.process &&
+void Liveness::on_control(Route& from, const ControlMessage& control) noexcept {
+    if (control.kind == ControlKind::keepalive) {
+        network_.fabric().send_control(from, {.kind = ControlKind::keepalive_ack});
+    } else if (control.kind == ControlKind::inquiry) {
+        ControlMessage verdict = control;
+        verdict.kind = ControlKind::verdict;
+        verdict.life = os::life_of(control.process);
+        network_.fabric().send_control(from, verdict);
+    } else if (control.kind == ControlKind::verdict) {
+        const Peer* peer = network_.host().find_peer(control.subject);
+        if (peer != nullptr && peer->network_state != nullptr && peer->address.process == control.process &&
             peer->address.host == from.address().host) {
-            believe(*static_cast<Route*>(peer->network_state), signal.life);
+            believe(*static_cast<Route*>(peer->network_state), control.life);
         }
     }
 }

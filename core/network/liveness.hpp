@@ -1,5 +1,6 @@
-// Tells a dead peer from a slow one. A silent peer is pinged; if it stays silent, other endpoints of its host
-// are asked whether its process lives; if they too say nothing, it is unreachable after the peer timeout.
+// Tells a dead peer from a slow one. A silent peer gets a keepalive; if it stays silent, other endpoints of
+// its host are asked whether its process lives; if they too say nothing, it is unreachable after the peer
+// timeout.
 //
 // Silence is counted in rounds of checks and not read off the clock, so time for which this endpoint itself
 // was stopped is held against nobody.
@@ -28,8 +29,8 @@ public:
     void check(Route& route, Instant now) noexcept;
     void on_timer(Instant now) noexcept;
 
-    // A ping, an inquiry or a verdict.
-    void on_signal(Route& from, const Signal& signal) noexcept;
+    // A keepalive, an inquiry or a verdict.
+    void on_control(Route& from, const ControlMessage& control) noexcept;
 
 private:
     // One peer at a time is timed, which is enough for one warning and costs the others no memory.

@@ -8,33 +8,33 @@ Route& route_of(const Peer& peer) noexcept {
     return *static_cast<Route*>(peer.network_state);
 }
 
-Envelope envelope_of(Bytes frame) noexcept {
-    Envelope envelope;
-    std::memcpy(static_cast<void*>(&envelope), frame.data(), sizeof envelope);
-    return envelope;
+FrameHeader header_of(Bytes frame) noexcept {
+    FrameHeader header;
+    std::memcpy(static_cast<void*>(&header), frame.data(), sizeof header);
+    return header;
 }
 
 }  // namespace
 
 std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
     if (borrowed_.suits(length) && route_of(peer).carrier == connections_.get()) {
-        if (std::byte* room = borrowed_.reserve(route_of(peer), sizeof(Envelope) + length)) {
-            return room + sizeof(Envelope);
+        if (std::byte* room = borrowed_.reserve(route_of(peer), sizeof(FrameHeader) + length)) {
+            return room + sizeof(FrameHeader);
         }
     }
-    if (sizeof(Envelope) + length > kClassSize[kLargestClass]) [[unlikely]] {
+    if (sizeof(FrameHeader) + length > kClassSize[kLargestClass]) [[unlikely]] {
         return nullptr;
     }
-    const size_t size_class = class_of(sizeof(Envelope) + length);
-    if (const Frame* frame = store_.offer(route_of(peer), size_class)) [[likely]] {
-        return frame->data + sizeof(Envelope);
+    const size_t size_class = class_of(sizeof(FrameHeader) + length);
+    if (const Frame* frame = buffers_.peek(route_of(peer), size_class)) [[likely]] {
+        return frame->data + sizeof(FrameHeader);
     }
     return reserve_slowly(route_of(peer), size_class);
 }
 
 [[gnu::noinline]] std::byte* Network::reserve_slowly(Route& route, size_t size_class) noexcept {
-    if (store_.grow_for(route, size_class)) {
-        return store_.offer(route, size_class)->data + sizeof(Envelope);
+    if (buffers_.grow_for(route, size_class)) {
+        return buffers_.peek(route, size_class)->data + sizeof(FrameHeader);
     }
     if (route.held[size_class] == 0) {
         ++host_.counters().pinned_budget_hits;
@@ -45,12 +45,12 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
 
 [[gnu::always_inline]] inline void Network::retain_and_send(Route& route, Frame& frame,
                                                             size_t length) noexcept {
-    const Envelope envelope{own_rank_, route.token, route.next_out};
-    std::memcpy(frame.data, &envelope, sizeof envelope);
-    frame.length = static_cast<uint32_t>(sizeof envelope + length);
-    frame.sequence = envelope.sequence;
+    const FrameHeader header{own_rank_, route.token, route.next_out};
+    std::memcpy(frame.data, &header, sizeof header);
+    frame.length = static_cast<uint32_t>(sizeof header + length);
+    frame.sequence = header.sequence;
     frame.next = nullptr;
-    route.next_out = after(envelope.sequence);
+    route.next_out = after(header.sequence);
 
     (route.oldest == nullptr ? route.oldest : route.newest->next) = &frame;
     route.newest = &frame;
@@ -66,21 +66,21 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
 
 void Network::commit(Peer& peer, size_t length) noexcept {
     Route& route = route_of(peer);
-    const size_t whole = sizeof(Envelope) + length;
+    const size_t whole = sizeof(FrameHeader) + length;
     retain_and_send(route,
-                    borrowed_.has_reserved() ? borrowed_.take(whole) : store_.take(route, class_of(whole)),
+                    borrowed_.has_reserved() ? borrowed_.take(whole) : buffers_.take(route, class_of(whole)),
                     length);
 }
 
 bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload) noexcept {
     constexpr size_t kSizeClass = 0;
-    static_assert(class_of(sizeof(Envelope) + kEagerHeaderSize + kShortPayload) == kSizeClass);
-    const Frame* frame = store_.offer(route_of(peer), kSizeClass);
+    static_assert(class_of(sizeof(FrameHeader) + kEagerHeaderSize + kShortPayload) == kSizeClass);
+    const Frame* frame = buffers_.peek(route_of(peer), kSizeClass);
     if (frame == nullptr) [[unlikely]] {
         return Link::send_short(peer, head, rest, payload);
     }
-    write_short(frame->data + sizeof(Envelope), head, rest, payload);
-    retain_and_send(route_of(peer), store_.take(route_of(peer), kSizeClass),
+    write_short(frame->data + sizeof(FrameHeader), head, rest, payload);
+    retain_and_send(route_of(peer), buffers_.take(route_of(peer), kSizeClass),
                     kEagerHeaderSize + payload.size());
     return true;
 }
@@ -104,7 +104,7 @@ bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload
 // An eager buffer finds out by itself which of its frames the route still retains.
 inline void Network::let_go(Route& route, Frame& frame) noexcept {
     if (frame.size_class != BufferedFrame::kClass) [[likely]] {
-        store_.give_back(route, frame);
+        buffers_.give_back(route, frame);
     }
 }
 
@@ -141,15 +141,15 @@ void Network::drop_unsent(Route& route) noexcept {
 
 // Both ways end in a jump, so that this saves no registers.
 void Network::receive(Bytes frame) noexcept {
-    if (frame.size() >= sizeof(Envelope)) [[likely]] {
-        const Envelope envelope = envelope_of(frame);
-        Peer* peer = peer_in(peers_, envelope.sender);
+    if (frame.size() >= sizeof(FrameHeader)) [[likely]] {
+        const FrameHeader header = header_of(frame);
+        Peer* peer = peer_in(peers_, header.sender);
         Route* route = peer == nullptr ? nullptr : static_cast<Route*>(peer->network_state);
-        if (route != nullptr && route->token == envelope.token && route->next_in == envelope.sequence &&
+        if (route != nullptr && route->token == header.token && route->next_in == header.sequence &&
             !route->holds_early && !route->lost) [[likely]] {
-            route->next_in = after(envelope.sequence);
+            route->next_in = after(header.sequence);
             route->heard = true;
-            host_.deliver(*peer, frame.subspan(sizeof envelope));
+            host_.deliver(*peer, frame.subspan(sizeof header));
             return;
         }
     }
@@ -159,21 +159,21 @@ void Network::receive(Bytes frame) noexcept {
 // Whatever is not the next frame of a known peer with none waiting behind it.
 [[gnu::noinline]] void Network::receive_slowly(Bytes frame) noexcept {
     Counters& counters = host_.counters();
-    if (frame.size() < sizeof(Envelope)) {
+    if (frame.size() < sizeof(FrameHeader)) {
         ++counters.strays_dropped;
         return;
     }
-    const Envelope envelope = envelope_of(frame);
-    if (Notice notice; envelope.sender == notice.mark && frame.size() == sizeof notice) {
+    const FrameHeader header = header_of(frame);
+    if (Notice notice; header.sender == notice.mark && frame.size() == sizeof notice) {
         std::memcpy(static_cast<void*>(&notice), frame.data(), sizeof notice);
         receive_by_notice(notice);
         return;
     }
-    Route* route = identify(envelope.sender, envelope.token, {});
+    Route* route = identify(header.sender, header.token, {});
     if (route == nullptr || route->lost) {
         return;
     }
-    const int32_t ahead = distance(route->next_in, envelope.sequence);
+    const int32_t ahead = distance(route->next_in, header.sequence);
     if (ahead > EarlyFrames::kMostAhead) {
         ++counters.strays_dropped;
         return;
@@ -181,8 +181,8 @@ void Network::receive(Bytes frame) noexcept {
     try {
         if (ahead == 0) {
             route->next_in = after(route->next_in);
-            host_.deliver(*route->peer, frame.subspan(sizeof envelope));
-        } else if (ahead < 0 || !early_.hold(*route, envelope.sequence, frame.subspan(sizeof envelope))) {
+            host_.deliver(*route->peer, frame.subspan(sizeof header));
+        } else if (ahead < 0 || !early_.hold(*route, header.sequence, frame.subspan(sizeof header))) {
             ++counters.duplicates_dropped;
         }
     } catch (const std::bad_alloc&) {
@@ -192,12 +192,12 @@ void Network::receive(Bytes frame) noexcept {
 }
 
 void Network::receive_by_notice(const Notice& notice) noexcept {
-    Route* route = identify(notice.envelope.sender, notice.envelope.token, {});
+    Route* route = identify(notice.header.sender, notice.header.token, {});
     if (route == nullptr || route->lost) {
         return;
     }
     // The place of a frame that has been delivered may hold a later one by now.
-    if (distance(route->next_in, notice.envelope.sequence) < 0) {
+    if (distance(route->next_in, notice.header.sequence) < 0) {
         ++host_.counters().duplicates_dropped;
     } else if (const Bytes frame = lent_.frame_at(*route, notice); !frame.empty()) {
         receive(frame);

@@ -1,7 +1,7 @@
-// The whole network as one Link: each peer's frames arrive exactly once and in order, whichever sub-links
+// The whole network as one Link: each peer's frames arrive exactly once and in order, whichever carriers
 // carry them and however often those break.
 //
-// A frame is retained until its sub-link acknowledges it, and is replayed if that gives up. A cold peer's
+// A frame is retained until its carrier acknowledges it, and is replayed if that gives up. A cold peer's
 // frames go by datagram; a busy one earns a connection, and changes over once nothing is in flight.
 #pragma once
 
@@ -10,10 +10,10 @@
 #include "core/base/roster.hpp"
 #include "core/network/borrowed_buffers.hpp"
 #include "core/network/early_frames.hpp"
-#include "core/network/frame_store.hpp"
 #include "core/network/lent_buffers.hpp"
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
+#include "core/network/retransmit_buffers.hpp"
 
 namespace tl::network {
 
@@ -23,17 +23,17 @@ inline constexpr uint16_t kFramesToEarn = 16;
 class Network final : public Link {
 public:
     // It lends at most `eager_buffers`, and borrows as many.
-    Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSizes& store, uint32_t eager_buffers,
-            const LinkTraits& traits);
+    Network(LinkHost& host, std::unique_ptr<RailDevice> fabric, const RetransmitSizes& retransmit,
+            uint32_t eager_buffers, const LinkTraits& traits);
     ~Network() override;
 
     // Either may be null. They are destroyed before the routes and the fabric.
-    void attach(std::unique_ptr<SubLink> datagrams, std::unique_ptr<ConnectedSubLink> connections) noexcept;
+    void attach(std::unique_ptr<Carrier> datagrams, std::unique_ptr<ConnectedCarrier> connections) noexcept;
 
-    // ---- For the sub-links and the fabric.
+    // ---- For the carriers and the fabric.
 
     LinkHost& host() const noexcept { return host_; }
-    Fabric& fabric() const noexcept { return *fabric_; }
+    RailDevice& fabric() const noexcept { return *fabric_; }
     Roster<Route>& routes() noexcept { return routes_; }
 
     // Made if it is new. Null only when memory is exhausted.
@@ -43,30 +43,30 @@ public:
     // counted as a stray, if the sender is unknown or the token wrong. The route may be a lost one.
     Route* identify(Rank sender, uint32_t token, Bytes address) noexcept;
 
-    // A whole frame, envelope first, or a notice. It is not used after the call.
+    // A whole frame, header first, or a notice. It is not used after the call.
     void receive(Bytes frame) noexcept;
 
-    void on_signal(Route& from, const Signal& signal) noexcept;
+    void on_control(Route& from, const ControlMessage& control) noexcept;
 
-    // The taken frames up to and including `last` have arrived. It may call the connected sub-link's send.
+    // The taken frames up to and including `last` have arrived. It may call the connected carrier's send.
     void acknowledge(Route& route, Sequence last) noexcept;
 
-    // The sub-link that took the route's frames has no more use for them: they are unsent again.
+    // The carrier that took the route's frames has no more use for them: they are unsent again.
     void rewind(Route& route) noexcept;
 
     void connected(Route& route) noexcept;
     void disconnected(Route& route) noexcept;  // rewinds what the connection had taken
     bool has_datagrams_to(const Route& route) const noexcept;
 
-    // Asks for SubLink::after_poll.
-    void defer(const SubLink& link) noexcept {
+    // Asks for Carrier::after_poll.
+    void defer(const Carrier& link) noexcept {
         deferred_ |= &link == datagrams_.get() ? kDatagrams : kConnections;
     }
 
     // Reports the peer lost, naming both ports if it is unreachable.
     void lose(Route& route, Status status, std::string_view why) noexcept;
 
-    ConnectedSubLink* connections() const noexcept { return connections_.get(); }
+    ConnectedCarrier* connections() const noexcept { return connections_.get(); }
     void hurry(Route& route) noexcept;
 
     // ---- Link.
@@ -100,7 +100,7 @@ private:
     void receive_by_notice(const Notice& notice) noexcept;
     void deliver_early_frames(Route& route) noexcept;
     void run_deferred() noexcept;
-    void carry_by(Route& route, SubLink& link) noexcept;
+    void carry_by(Route& route, Carrier& link) noexcept;
     void drop_unsent(Route& route) noexcept;
     bool has_failed() const noexcept { return !fabric_->failure().empty(); }
     void lose_all_if_failed() noexcept;
@@ -109,19 +109,19 @@ private:
 
     LinkHost& host_;
     std::span<Peer* const> peers_;
-    std::unique_ptr<Fabric> fabric_;
+    std::unique_ptr<RailDevice> fabric_;
     uint8_t deferred_ = 0;
     bool closing_ = false;
     Rank own_rank_{};
-    FrameStore store_;
+    RetransmitBuffers buffers_;
     Roster<Route> routes_;
     EarlyFrames early_;
     BorrowedBuffers borrowed_;
     LentBuffers lent_;
     Liveness liveness_;
     Parting parting_;
-    std::unique_ptr<SubLink> datagrams_;
-    std::unique_ptr<ConnectedSubLink> connections_;
+    std::unique_ptr<Carrier> datagrams_;
+    std::unique_ptr<ConnectedCarrier> connections_;
 };
 
 }  // namespace tl::network

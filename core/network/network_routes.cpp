@@ -1,15 +1,15 @@
-// The life of a route: its making, the choice of its sub-link, and its end.
+// The life of a route: its making, the choice of its carrier, and its end.
 #include "core/network/network.hpp"
 
 namespace tl::network {
 
-Network::Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSizes& store,
+Network::Network(LinkHost& host, std::unique_ptr<RailDevice> fabric, const RetransmitSizes& retransmit,
                  uint32_t eager_buffers, const LinkTraits& traits)
     : Link(traits),
       host_(host),
       peers_(host.peers_by_rank()),
       fabric_(std::move(fabric)),
-      store_(*fabric_, store),
+      buffers_(*fabric_, retransmit),
       borrowed_(host, *fabric_, eager_buffers),
       lent_(host.counters(), *fabric_, eager_buffers),
       liveness_(*this),
@@ -17,8 +17,8 @@ Network::Network(LinkHost& host, std::unique_ptr<Fabric> fabric, const StoreSize
 
 Network::~Network() = default;
 
-void Network::attach(std::unique_ptr<SubLink> datagrams,
-                     std::unique_ptr<ConnectedSubLink> connections) noexcept {
+void Network::attach(std::unique_ptr<Carrier> datagrams,
+                     std::unique_ptr<ConnectedCarrier> connections) noexcept {
     datagrams_ = std::move(datagrams);
     connections_ = std::move(connections);
 }
@@ -93,13 +93,13 @@ bool Network::reach(Peer& peer, std::string& why_not) {
     }
     route->relied_on = true;
     peer.eager_limit = kEagerLimit;
-    const SubLink* carrier = route->carrier != nullptr ? route->carrier : connections_.get();
+    const Carrier* carrier = route->carrier != nullptr ? route->carrier : connections_.get();
     peer.link_kind =
         carrier == nullptr ? LinkKind::ud : carrier->kind_for(peer.address).value_or(LinkKind::ud);
     return true;
 }
 
-void Network::carry_by(Route& route, SubLink& link) noexcept {
+void Network::carry_by(Route& route, Carrier& link) noexcept {
     route.switching = false;
     route.carrier = &link;
     if (route.peer->link == this) {
@@ -166,19 +166,19 @@ void Network::unpin(Pin pin) noexcept {
     fabric_->unpin(pin);
 }
 
-void Network::on_signal(Route& from, const Signal& signal) noexcept {
-    if (signal.is_parting()) {
-        parting_.on_signal(from, signal);
+void Network::on_control(Route& from, const ControlMessage& control) noexcept {
+    if (control.is_parting()) {
+        parting_.on_control(from, control);
     } else if (from.lost) {
         parting_.tell(from);
-    } else if (signal.is_liveness()) {
-        liveness_.on_signal(from, signal);
-    } else if (signal.kind == SignalKind::borrow || signal.kind == SignalKind::give_back) {
-        lent_.on_signal(from, signal);
-    } else if (!signal.is_handshake()) {
-        borrowed_.on_signal(from, signal);
+    } else if (control.is_liveness()) {
+        liveness_.on_control(from, control);
+    } else if (control.kind == ControlKind::borrow || control.kind == ControlKind::give_back) {
+        lent_.on_control(from, control);
+    } else if (!control.is_handshake()) {
+        borrowed_.on_control(from, control);
     } else if (connections_ != nullptr) {
-        connections_->on_handshake(from, signal);
+        connections_->on_handshake(from, control);
     }
 }
 
@@ -271,7 +271,7 @@ bool Network::close() noexcept {
     if (has_failed()) {
         return true;
     }
-    if (!store_.empty() || borrowed_.retains_frames()) {
+    if (!buffers_.empty() || borrowed_.retains_frames()) {
         if (!std::exchange(closing_, true)) {
             for (Route& route : routes_) {
                 if (route.in_flight()) {

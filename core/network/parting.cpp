@@ -31,7 +31,7 @@ bool Parting::say_goodbye() noexcept {
     while (first_unanswered_ < routes.size() && !is_owed_goodbye(routes[first_unanswered_])) {
         ++first_unanswered_;
     }
-    const bool all_told = first_unanswered_ == routes.size() && network_.fabric().signals_sent();
+    const bool all_told = first_unanswered_ == routes.size() && network_.fabric().controls_sent();
     return all_told || next_round_ == os::kNever;
 }
 
@@ -54,14 +54,14 @@ bool Parting::is_owed_goodbye(const Route& route) const noexcept {
 
 void Parting::tell(Route& route) noexcept {
     if (is_owed_goodbye(route)) {
-        const SignalKind kind = route.lost ? SignalKind::forsaken : SignalKind::goodbye;
-        network_.fabric().signal(route, {.kind = kind, .end = route.next_out});
+        const ControlKind kind = route.lost ? ControlKind::forsaken : ControlKind::goodbye;
+        network_.fabric().send_control(route, {.kind = kind, .end = route.next_out});
     }
 }
 
 void Parting::bid_farewell(Route& route) noexcept {
     route.parted = true;
-    network_.fabric().signal(route, {.kind = SignalKind::farewell});
+    network_.fabric().send_control(route, {.kind = ControlKind::farewell});
 }
 
 void Parting::tell_all(Instant now) noexcept {
@@ -77,18 +77,18 @@ void Parting::tell_all(Instant now) noexcept {
     network_.host().wake_at(next_round_);
 }
 
-void Parting::on_signal(Route& from, const Signal& signal) noexcept {
-    if (signal.kind == SignalKind::farewell) {
+void Parting::on_control(Route& from, const ControlMessage& control) noexcept {
+    if (control.kind == ControlKind::farewell) {
         from.parted = true;
         return;
     }
-    if (signal.kind == SignalKind::forsaken) {
+    if (control.kind == ControlKind::forsaken) {
         bid_farewell(from);
         network_.lose(from, Status::unreachable,
                       "has given this rank up: it was silent, or sent nonsense, or its connection breaks");
         return;
     }
-    if (!from.lost && from.next_in != signal.end) {
+    if (!from.lost && from.next_in != control.end) {
         return;  // it has overtaken the last frames, and will come again
     }
     // A neighbour that used the network only for transfers may have frames on their way in shared memory.

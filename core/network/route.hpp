@@ -1,19 +1,19 @@
 // What the network keeps for a contacted peer: its retained frames, and the numbers that keep them in order.
 //
-// The frames form one list, oldest first. Those before `unsent` have been taken by one sub-link, and stay
-// until it acknowledges them; no other sub-link takes any meanwhile.
+// The frames form one list, oldest first. Those before `unsent` have been taken by one carrier, and stay
+// until it acknowledges them; no other carrier takes any meanwhile.
 #pragma once
 
 #include "core/network/wire.hpp"
 
 namespace tl::network {
 
-class SubLink;
+class Carrier;
 
 // A retained frame, in pinned memory.
 struct Frame {
     Frame* next = nullptr;
-    std::byte* data = nullptr;  // the envelope, then the protocol's bytes
+    std::byte* data = nullptr;  // the header, then the protocol's bytes
     uint32_t length = 0;
     uint32_t local_key = 0;
     Sequence sequence{};
@@ -22,7 +22,7 @@ struct Frame {
     Bytes bytes() const noexcept { return {data, length}; }
 };
 
-// A frame that has a place in its receiver's eager buffer. It is of no class of the store. Behind
+// A frame that has a place in its receiver's eager buffer. It is of no class of retransmit buffers. Behind
 // its bytes there is room for its notice, so that the notice need not go inline.
 struct BufferedFrame : Frame {
     static constexpr uint8_t kClass = kSizeClasses;
@@ -34,9 +34,9 @@ struct BufferedFrame : Frame {
 
 struct Route : LinkState {
     Peer* peer = nullptr;
-    SubLink* carrier = nullptr;  // may take frames; null while the last one drains, and once lost
+    Carrier* carrier = nullptr;  // may take frames; null while the last one drains, and once lost
 
-    // Each sub-link's own, which it makes when it needs to and frees.
+    // Each carrier's own, which it makes when it needs to and frees.
     LinkState* datagram_state = nullptr;
     LinkState* connected_state = nullptr;
 
@@ -69,7 +69,7 @@ struct Route : LinkState {
     bool in_flight() const noexcept { return oldest != unsent; }
     Sequence first_retained() const noexcept { return oldest == nullptr ? next_out : oldest->sequence; }
 
-    bool has_frame_for(const SubLink* link) const noexcept { return unsent != nullptr && carrier == link; }
+    bool has_frame_for(const Carrier* link) const noexcept { return unsent != nullptr && carrier == link; }
 
     // The frame stays valid, and its `next` leads to the later ones, until it is acknowledged or rewound.
     Frame& take() noexcept {

@@ -10,18 +10,18 @@ uint32_t token_between(uint64_t job_key, const Address& one, const Address& othe
     return static_cast<uint32_t>(fingerprint(std::as_bytes(std::span(words))));
 }
 
-std::optional<Signal> decode_signal(Bytes bytes) noexcept {
-    Signal signal;
-    if (bytes.size() != sizeof signal) {
+std::optional<ControlMessage> decode_control(Bytes bytes) noexcept {
+    ControlMessage control;
+    if (bytes.size() != sizeof control) {
         return std::nullopt;
     }
-    std::memcpy(static_cast<void*>(&signal), bytes.data(), sizeof signal);
-    const bool names_link = signal.link == LinkKind::xrc || signal.link == LinkKind::rc;
-    const bool is_complete = signal.kind != SignalKind::request || (names_link && signal.own);
-    if (signal.kind > SignalKind::farewell || signal.life > os::Life::unknown || !is_complete) {
+    std::memcpy(static_cast<void*>(&control), bytes.data(), sizeof control);
+    const bool names_link = control.link == LinkKind::xrc || control.link == LinkKind::rc;
+    const bool is_complete = control.kind != ControlKind::request || (names_link && control.own);
+    if (control.kind > ControlKind::farewell || control.life > os::Life::unknown || !is_complete) {
         return std::nullopt;
     }
-    return signal;
+    return control;
 }
 
 }  // namespace tl::network

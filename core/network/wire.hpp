@@ -1,4 +1,4 @@
-// What the network adds to the protocols' bytes: the envelope of a frame, and the signals by which two
+// What the network adds to the protocols' bytes: the header of a frame, and the control messages by which two
 // endpoints connect, ask after each other and part. docs/network.md draws them.
 #pragma once
 
@@ -24,23 +24,23 @@ constexpr int32_t distance(Sequence from, Sequence to) noexcept {
     return static_cast<int32_t>(static_cast<uint32_t>(to) - static_cast<uint32_t>(from));
 }
 
-struct Envelope {
+struct FrameHeader {
     Rank sender{};
     uint32_t token = 0;
     Sequence sequence{};
 };
-static_assert(sizeof(Envelope) == 12);
+static_assert(sizeof(FrameHeader) == 12);
 
 // The same in both directions. It covers the receiver too, because a queue's number outlives its process.
 uint32_t token_between(uint64_t job_key, const Address& one, const Address& other) noexcept;
 
-// Retained frames and receive buffers come in these sizes, envelope included. They are part of the wire
+// Retained frames and receive buffers come in these sizes, header included. They are part of the wire
 // version, since a frame that is longer than its buffer breaks the connection.
 inline constexpr size_t kEagerLimit = 8 * kKiB;
 inline constexpr size_t kSizeClasses = 3;
 inline constexpr std::array<uint32_t, kSizeClasses> kClassSize{256, 2 * kKiB + 64, kEagerLimit + 64};
 inline constexpr size_t kLargestClass = kSizeClasses - 1;
-static_assert(sizeof(Envelope) + kMaxHeaderSize + kEagerLimit <= kClassSize[kLargestClass]);
+static_assert(sizeof(FrameHeader) + kMaxHeaderSize + kEagerLimit <= kClassSize[kLargestClass]);
 
 constexpr size_t class_of(size_t length) noexcept {
     if (length <= kClassSize[0]) [[likely]] {
@@ -51,7 +51,7 @@ constexpr size_t class_of(size_t length) noexcept {
 
 // An eager buffer takes frames with payloads of up to kMostBuffered, and ud takes those over after a break.
 inline constexpr size_t kEagerBufferSize = 256 * kKiB;
-inline constexpr size_t kLongestFrame = sizeof(Envelope) + kMaxHeaderSize + Settings::kMostBuffered;
+inline constexpr size_t kLongestFrame = sizeof(FrameHeader) + kMaxHeaderSize + Settings::kMostBuffered;
 
 // The most frames in an eager buffer at one time.
 inline constexpr uint32_t kEagerBufferFrames = 128;
@@ -59,7 +59,7 @@ inline constexpr uint32_t kEagerBufferFrames = 128;
 // Follows the write of a frame into an eager buffer, and travels in its place.
 struct Notice {
     Rank mark = kAnyRank;  // where a frame names its sender
-    Envelope envelope;
+    FrameHeader header;
     uint32_t offset = 0;
     uint32_t length = 0;
 };
@@ -75,7 +75,7 @@ struct QueuePairEnd {
     bool operator==(const QueuePairEnd&) const = default;
 };
 
-enum class SignalKind : uint8_t {
+enum class ControlKind : uint8_t {
     // Handshakes. `epoch` is always the sender-of-frames' own, and rises with each new request.
     request,   // let me send to you from `own`; `other` is the far end that it is connected to, if any
     accept,    // `own` is the receiving end, and `pools` the queues to address
@@ -93,8 +93,8 @@ enum class SignalKind : uint8_t {
     give_back,  // no frame from `end` on is in it
 
     // Liveness and parting.
-    ping,
-    pong,
+    keepalive,
+    keepalive_ack,
     inquiry,  // does `process`, which is rank `subject` on your host, live?
     verdict,
     forsaken,  // I have given you up, and will answer nothing else
@@ -102,9 +102,9 @@ enum class SignalKind : uint8_t {
     farewell,
 };
 
-// Every signal may be lost, doubled or late. Fields that a kind does not name are zero.
-struct Signal {
-    SignalKind kind = SignalKind::ping;
+// Every control message may be lost, doubled or late. Fields that a kind does not name are zero.
+struct ControlMessage {
+    ControlKind kind = ControlKind::keepalive;
     LinkKind link = LinkKind::shm;  // request: xrc or rc
     os::Life life = os::Life::alive;
 
@@ -122,13 +122,13 @@ struct Signal {
     uint64_t address = 0;
     os::ProcessId process;
 
-    bool is_handshake() const noexcept { return kind < SignalKind::borrow; }
-    bool is_liveness() const noexcept { return kind >= SignalKind::ping && !is_parting(); }
-    bool is_parting() const noexcept { return kind >= SignalKind::forsaken; }
+    bool is_handshake() const noexcept { return kind < ControlKind::borrow; }
+    bool is_liveness() const noexcept { return kind >= ControlKind::keepalive && !is_parting(); }
+    bool is_parting() const noexcept { return kind >= ControlKind::forsaken; }
 };
-static_assert(sizeof(Signal) == 72 && std::has_unique_object_representations_v<Signal>);
+static_assert(sizeof(ControlMessage) == 72 && std::has_unique_object_representations_v<ControlMessage>);
 
-// Empty unless `bytes` are exactly one signal with every enumeration in range.
-std::optional<Signal> decode_signal(Bytes bytes) noexcept;
+// Empty unless `bytes` are exactly one control message with every enumeration in range.
+std::optional<ControlMessage> decode_control(Bytes bytes) noexcept;
 
 }  // namespace tl::network

@@ -45,7 +45,7 @@ struct LinkTraits {
     unsigned window = 0;     // chunks in flight for one operation
     size_t direct_from = 0;  // messages shorter than this go in frames, not by transfers
 
-    // How much of a message that goes in frames may follow its offer at once. At most `chunk`.
+    // How much of a message that goes in frames may follow its RTS at once. At most `chunk`.
     size_t lead = 0;
 
     // Payloads above the eager limit and up to this find room at times. If reserve refuses one, it goes by

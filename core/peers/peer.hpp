@@ -28,21 +28,21 @@ struct Peer {
     uint8_t links_tried = 0;
     uint8_t check_round = 0;
     bool backlogged : 1 = false;        // in the outbox's list of peers with something queued
-    bool holds_grant : 1 = false;       // in flow control's list of those
+    bool holds_credit : 1 = false;      // in flow control's list of those
     bool written_to : 1 = false;        // by RDMA, since the last flush
-    bool drops_leads : 1 = false;       // the last offer that it answered had found no receive posted
+    bool drops_leads : 1 = false;       // the last RTS that it answered had found no receive posted
     bool takes_long_leads : 1 = false;  // it wanted frames at once for the last that might have gone directly
 
     Queue controls;  // replies, which nothing may hold up
     Queue headers;   // sends, in matching order
     Queue chunks;    // bulk data
     Rank next_backlogged{};
-    Index lead_chunk = kNone;  // takes the lead of its latest offer
+    Index lead_chunk = kNone;  // takes the lead of its latest RTS
 
-    uint32_t allowance = 0;  // bytes of the peer's unexpected budget that this side may use
-    uint32_t granted = 0;    // bytes of this side's budget that the peer may use
-    uint32_t grant_size = 0;
-    uint32_t granted_when_seen = 0;
+    uint32_t credit = 0;        // bytes of the peer's unexpected budget that this side may use
+    uint32_t credit_given = 0;  // bytes of this side's budget that the peer may use
+    uint32_t credit_window = 0;
+    uint32_t credit_when_seen = 0;
     uint64_t bytes_started = 0;
 
     Address address;

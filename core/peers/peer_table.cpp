@@ -144,7 +144,7 @@ void PeerTable::lose(Peer& peer, Status status, std::string_view why) noexcept {
         return;
     }
     peer.failure = status;
-    peer.allowance = 0;  // which closes the fast path
+    peer.credit = 0;  // which closes the fast path
     lost_.push_back(&peer);
     ++unswept_;
     ++counters_.peers_lost;

@@ -7,9 +7,9 @@ namespace tl {
 
 struct Chunk : Slot {
     enum class Role : uint8_t {
-        granted,  // a receive has asked its sender for it
+        cleared,  // a receive has asked its sender for it
         pull,     // a receive reads it itself
-        supply,   // a send answers a grant
+        supply,   // a send answers a CTS
         refill,   // a short send's payload goes again
         put,
         get,
@@ -24,7 +24,7 @@ struct Chunk : Slot {
         asked,   // the peer's frames will end it
     };
 
-    Role role = Role::granted;
+    Role role = Role::cleared;
     Stage stage = Stage::queued;
     uint8_t interruptions = 0;
     Operation* operation = nullptr;

@@ -89,7 +89,7 @@ void Chunker::transferred(Chunk& chunk) noexcept {
         return;
     }
     if (chunk.role == Role::supply) {
-        outbox_.reply(*chunk.peer, frame::Result{.chunk = chunk.partner});
+        outbox_.reply(*chunk.peer, frame::Fin{.chunk = chunk.partner});
     }
     if (chunk.role == Role::put || chunk.role == Role::atomic) {
         chunk.operation->progress.wrote_directly = true;
@@ -132,7 +132,7 @@ Chunker::Step Chunker::send_frames(Chunk& chunk) noexcept {
         // Pulling was refused, so all the rest is the sender's to move.
         chunk.operation->remote.reach = Reach::none;
         chunk.operation->progress.pulling = false;
-        grant(dequeue());
+        send_cts(dequeue());
         return Step::sent;
     }
     if (chunk.role == Role::atomic && chunk.operation->atomic.asker != nullptr) {
@@ -142,7 +142,7 @@ Chunker::Step Chunker::send_frames(Chunk& chunk) noexcept {
     }
     if (chunk.role == Role::serve &&
         regions_.locate(remote.id, remote.secret, remote.offset, chunk.length, false) == nullptr) {
-        outbox_.reply(peer, frame::Result{.status = Status::bad_key, .chunk = chunk.partner});
+        outbox_.reply(peer, frame::Fin{.status = Status::bad_key, .chunk = chunk.partner});
         end(dequeue(), Status::ok);
         return Step::sent;
     }

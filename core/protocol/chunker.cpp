@@ -69,7 +69,7 @@ void Chunker::advance(Operation& operation) noexcept {
     const auto has_more = [&] {
         return progress.front < progress.back || (operation.kind == Kind::send && progress.unreleased != 0);
     };
-    // A stash that grew with each grant would hold the whole message.
+    // A stash that grew with each CTS would hold the whole message.
     if (goes_on() && progress.front < progress.back && progress.stashed == 0 && !stopped_ &&
         peers_.route(*operation.peer)) {
         operation.kind == Kind::receive ? cut_receive(operation) : cut_access(operation);
@@ -190,7 +190,7 @@ bool Chunker::on_data(Peer& peer, const frame::Data& data, Bytes payload) noexce
         return true;
     }
     Chunk* chunk = find_asked(peer, is_lead ? chunks_[peer.lead_chunk].id() : data.chunk);
-    if (chunk == nullptr || (chunk->role != Role::granted && chunk->role != Role::get) ||
+    if (chunk == nullptr || (chunk->role != Role::cleared && chunk->role != Role::get) ||
         payload.size() > chunk->length - chunk->moved) {
         return false;
     }
@@ -202,16 +202,16 @@ bool Chunker::on_data(Peer& peer, const frame::Data& data, Bytes payload) noexce
     return true;
 }
 
-bool Chunker::on_result(Peer& peer, const frame::Result& result) noexcept {
-    Chunk* chunk = find_asked(peer, result.chunk);
-    if (chunk == nullptr || result.status > Status::ok || result.status < Status::outcome_unknown ||
-        result.status == Status::truncated) {
+bool Chunker::on_fin(Peer& peer, const frame::Fin& fin) noexcept {
+    Chunk* chunk = find_asked(peer, fin.chunk);
+    if (chunk == nullptr || fin.status > Status::ok || fin.status < Status::outcome_unknown ||
+        fin.status == Status::truncated) {
         return false;
     }
     if (chunk->role == Role::atomic) {
-        chunk->operation->atomic.previous = result.value;
+        chunk->operation->atomic.previous = fin.value;
     }
-    end(*chunk, result.status);
+    end(*chunk, fin.status);
     return true;
 }
 
@@ -233,7 +233,7 @@ void Chunker::abandon_lost() noexcept {
 bool Chunker::is_quiet() const noexcept {
     bool quiet = true;
     chunks_.for_each([&](const Chunk& chunk) {
-        quiet = quiet && (chunk.role != Role::granted || chunk.remote.reach != frame::Reach::cpu);
+        quiet = quiet && (chunk.role != Role::cleared || chunk.remote.reach != frame::Reach::cpu);
     });
     return quiet;
 }

@@ -2,12 +2,12 @@
 //
 // A chunk goes by a direct transfer where the link, the memory and the peer allow, and in frames otherwise;
 // it is also the unit that is tried again when a connection breaks. The receiver drives a rendezvous: it
-// grants chunks from the front, and where the CPU copies it also pulls them from the back, until the two
+// clears chunks from the front, and where the CPU copies it also pulls them from the back, until the two
 // meet. An operation ends only when no chunk of it is left, so no device touches a buffer after its
 // completion.
 //
-// So that a sender need not idle until the first grant comes, it may send a lead: the first frames of the
-// data, straight after the offer. A receive that was posted in time takes them; else they are dropped and
+// So that a sender need not idle until the first CTS comes, it may send a lead: the first frames of the
+// data, straight after the RTS. A receive that was posted in time takes them; else they are dropped and
 // sent again.
 //
 // chunker.cpp cuts operations and ends them, chunk_sending.cpp puts chunks on a link, and rendezvous.cpp
@@ -48,7 +48,7 @@ public:
     // Completes a receive whose payload came whole, but for a stream while the caller is away.
     void stash_whole(Operation& receive, Bytes payload) noexcept;
 
-    // For a send whose offer has just left without its payload. It sends as much as there is room for now.
+    // For a send whose RTS has just left without its payload. It sends as much as there is room for now.
     void send_lead(Operation& send) const noexcept;
 
     void serve_get(Peer& peer, const frame::Access& request) noexcept;
@@ -57,11 +57,11 @@ public:
     bool send_queued(Peer& peer) noexcept;
 
     // Each returns false for a frame that makes no sense.
-    bool on_grant(Peer& peer, const frame::Grant& grant) noexcept;
+    bool on_cts(Peer& peer, const frame::Cts& cts) noexcept;
     bool on_release(Peer& peer, const frame::Release& release) noexcept;
     bool on_fetch(Peer& peer, const frame::Refill& fetch) noexcept;
     bool on_data(Peer& peer, const frame::Data& data, Bytes payload) noexcept;
-    bool on_result(Peer& peer, const frame::Result& result) noexcept;
+    bool on_fin(Peer& peer, const frame::Fin& fin) noexcept;
     void on_transfer_end(RecordId id, TransferEnd end) noexcept;
 
     // Ends the chunks of lost peers, except those that a link has yet to give back.
@@ -107,7 +107,7 @@ private:
     // rendezvous.cpp
     void choose_reach(Operation& receive) noexcept;
     void cut_receive(Operation& receive) noexcept;
-    void grant(Chunk& chunk) noexcept;
+    void send_cts(Chunk& chunk) noexcept;
     Operation* find_open_send(const Peer& peer, RecordId id) const noexcept;
 
     bool caller_present_ = true;

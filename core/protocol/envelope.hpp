@@ -5,28 +5,28 @@
 
 namespace tl {
 
-struct Envelope {
+struct MatchEnvelope {
     Rank peer{};
     uint32_t context = 0;
     uint32_t tag = 0;
 
-    bool operator==(const Envelope&) const = default;
+    bool operator==(const MatchEnvelope&) const = default;
 };
 
 // Which fields of a receive are wildcards: bit 0 for the source, bit 1 for the tag.
 using Shape = unsigned;
 inline constexpr Shape kShapes = 4;
 
-constexpr Shape shape_of(const Envelope& pattern) noexcept {
+constexpr Shape shape_of(const MatchEnvelope& pattern) noexcept {
     return (pattern.peer == kAnyRank ? 1U : 0U) | (pattern.tag == kAnyTag ? 2U : 0U);
 }
 
-constexpr Envelope with_wildcards(const Envelope& message, Shape shape) noexcept {
+constexpr MatchEnvelope with_wildcards(const MatchEnvelope& message, Shape shape) noexcept {
     return {(shape & 1U) != 0 ? kAnyRank : message.peer, message.context,
             (shape & 2U) != 0 ? kAnyTag : message.tag};
 }
 
-constexpr bool matches(const Envelope& pattern, const Envelope& message) noexcept {
+constexpr bool matches(const MatchEnvelope& pattern, const MatchEnvelope& message) noexcept {
     return pattern.context == message.context && (pattern.tag == message.tag || pattern.tag == kAnyTag) &&
            (pattern.peer == message.peer || pattern.peer == kAnyRank);
 }

@@ -5,9 +5,9 @@
 namespace tl {
 namespace {
 
-// A sender's allowance starts small and doubles each time it has spent half.
-constexpr uint64_t kFirstGrant = 64 * kKiB;
-constexpr uint64_t kLargestGrant = 8 * kMiB;
+// A sender's credit starts small and doubles each time it has spent half.
+constexpr uint64_t kFirstCredit = 64 * kKiB;
+constexpr uint64_t kLargestCredit = 8 * kMiB;
 constexpr uint64_t kLargestShareOfBudget = 8;
 
 // A holder is idle if it spends nothing for this long.
@@ -24,30 +24,30 @@ FlowControl::FlowControl(LinkHost& host, Outbox& outbox)
     host.counters().unexpected_budget = budget_;
 }
 
-void FlowControl::grant(Peer& peer) noexcept {
+void FlowControl::give_credit(Peer& peer) noexcept {
     const uint64_t fair_share = budget_ / 2 / (holders_.size() + 1);
-    const uint64_t wanted = std::min({std::max(kFirstGrant, uint64_t{2} * peer.grant_size), kLargestGrant,
-                                      budget_ / kLargestShareOfBudget, fair_share});
+    const uint64_t wanted = std::min({std::max(kFirstCredit, uint64_t{2} * peer.credit_window),
+                                      kLargestCredit, budget_ / kLargestShareOfBudget, fair_share});
     const uint64_t unpromised = budget_ / 2 - promised_;
     const uint64_t size =
-        std::min(wanted, peer.granted + std::min(unpromised, room_ - used_.now - promised_));
+        std::min(wanted, peer.credit_given + std::min(unpromised, room_ - used_.now - promised_));
     if (size < wanted && unpromised < wanted) {
         reclaim_from_idle();
     }
-    // A grant that buys little would only trade one reply per message for another.
-    if (size < uint64_t{peer.granted} + std::max<uint64_t>(wanted / 4, charge_for(0))) {
+    // Credit that buys little would only trade one reply per message for another.
+    if (size < uint64_t{peer.credit_given} + std::max<uint64_t>(wanted / 4, charge_for(0))) {
         return;
     }
-    if (!peer.holds_grant && !try_append(holders_, peer.rank)) {
+    if (!peer.holds_credit && !try_append(holders_, peer.rank)) {
         return;
     }
-    const auto more = static_cast<uint32_t>(size - peer.granted);
-    peer.holds_grant = true;
-    peer.grant_size = static_cast<uint32_t>(size);
-    peer.granted += more;
-    peer.granted_when_seen = 0;
+    const auto more = static_cast<uint32_t>(size - peer.credit_given);
+    peer.holds_credit = true;
+    peer.credit_window = static_cast<uint32_t>(size);
+    peer.credit_given += more;
+    peer.credit_when_seen = 0;
     promised_ += more;
-    outbox_.reply(peer, frame::Allowance{.kind = frame::Kind::allow, .bytes = more});
+    outbox_.reply(peer, frame::Credit{.kind = frame::Kind::credit, .bytes = more});
 }
 
 void FlowControl::reclaim_from_idle() noexcept {
@@ -58,39 +58,39 @@ void FlowControl::reclaim_from_idle() noexcept {
     next_reclaim_ = now + kIdleTime;
     for (const Rank rank : holders_) {
         Peer* holder = host_.find_peer(rank);
-        if (std::exchange(holder->granted_when_seen, holder->granted) != holder->granted) {
+        if (std::exchange(holder->credit_when_seen, holder->credit_given) != holder->credit_given) {
             continue;
         }
-        holder->holds_grant = false;
-        holder->grant_size = 0;
-        if (holder->granted != 0) {
-            outbox_.reply(*holder, frame::Allowance{.kind = frame::Kind::reclaim});
+        holder->holds_credit = false;
+        holder->credit_window = 0;
+        if (holder->credit_given != 0) {
+            outbox_.reply(*holder, frame::Credit{.kind = frame::Kind::recall_credit});
         }
     }
-    std::erase_if(holders_, [this](Rank rank) { return !host_.find_peer(rank)->holds_grant; });
+    std::erase_if(holders_, [this](Rank rank) { return !host_.find_peer(rank)->holds_credit; });
 }
 
-bool FlowControl::on_frame(Peer& peer, const frame::Allowance& frame) noexcept {
-    if (frame.kind == frame::Kind::surrender) {
+bool FlowControl::on_frame(Peer& peer, const frame::Credit& frame) noexcept {
+    if (frame.kind == frame::Kind::return_credit) {
         return redeem(peer, frame.bytes);
     }
     // Only a peer that this side has sent to has a reason for the other two.
-    if (peer.link == nullptr || uint64_t{peer.allowance} + frame.bytes > kLargestGrant) {
+    if (peer.link == nullptr || uint64_t{peer.credit} + frame.bytes > kLargestCredit) {
         return false;
     }
-    if (frame.kind == frame::Kind::allow) {
-        peer.allowance += frame.bytes;
+    if (frame.kind == frame::Kind::credit) {
+        peer.credit += frame.bytes;
     } else {
-        const uint32_t unused = std::exchange(peer.allowance, 0);
-        outbox_.reply(peer, frame::Allowance{.kind = frame::Kind::surrender, .bytes = unused});
+        const uint32_t unused = std::exchange(peer.credit, 0);
+        outbox_.reply(peer, frame::Credit{.kind = frame::Kind::return_credit, .bytes = unused});
     }
     return true;
 }
 
 void FlowControl::forget(Peer& peer) noexcept {
-    promised_ -= std::exchange(peer.granted, 0);
-    if (peer.holds_grant) {
-        peer.holds_grant = false;
+    promised_ -= std::exchange(peer.credit_given, 0);
+    if (peer.holds_credit) {
+        peer.holds_credit = false;
         std::erase(holders_, peer.rank);
     }
 }

@@ -1,4 +1,4 @@
-// Keeps unexpected messages within their budget, by allowances that senders get on demand.
+// Keeps unexpected messages within their budget, by credit that senders get on demand.
 //
 // Invariants: used + promised <= room, and promised <= budget / 2. An eager message was paid for from a
 // promise, so there is always room to keep it. A promise is never revoked, but its holder is asked to give
@@ -40,9 +40,9 @@ class FlowControl {
 public:
     FlowControl(LinkHost& host, Outbox& outbox);
 
-    // An eager message has arrived. False if its sender had no allowance for it.
+    // An eager message has arrived. False if its sender had no credit for it.
     bool redeem(Peer& peer, uint32_t charge) noexcept {
-        if (peer.granted < charge) [[unlikely]] {
+        if (peer.credit_given < charge) [[unlikely]] {
             return false;
         }
         spend(peer, charge);
@@ -50,26 +50,27 @@ public:
     }
 
     void spend(Peer& peer, uint32_t charge) noexcept {
-        peer.granted -= charge;
+        peer.credit_given -= charge;
         promised_ -= charge;
     }
 
     // Whether redeem will succeed and leave nothing for replenish to do.
     static bool is_well_within(const Peer& peer, uint32_t charge) noexcept {
-        return peer.granted > peer.grant_size / 2 + charge;
+        return peer.credit_given > peer.credit_window / 2 + charge;
     }
 
     // After each message from the peer, once its memory is accounted for.
     void replenish(Peer& peer) noexcept {
-        if (peer.granted <= peer.grant_size / 2) [[unlikely]] {
-            grant(peer);
+        if (peer.credit_given <= peer.credit_window / 2) [[unlikely]] {
+            give_credit(peer);
         }
     }
 
-    // Likewise after an offer, which may have been made because a message of this length would not fit.
+    // Likewise after an RTS, which may have been made because a message of this length would not fit.
     void replenish_for(Peer& peer, uint64_t length) noexcept {
-        if (peer.granted <= std::max<uint64_t>(peer.grant_size / 2, charge_for(std::min(length, kMiB)))) {
-            grant(peer);
+        if (peer.credit_given <=
+            std::max<uint64_t>(peer.credit_window / 2, charge_for(std::min(length, kMiB)))) {
+            give_credit(peer);
         }
     }
 
@@ -77,11 +78,11 @@ public:
     void occupy(uint32_t charge) noexcept { used_.add(charge); }
     void vacate(uint32_t charge) noexcept { used_.subtract(charge); }
 
-    bool on_frame(Peer& peer, const frame::Allowance& frame) noexcept;
+    bool on_frame(Peer& peer, const frame::Credit& frame) noexcept;
     void forget(Peer& peer) noexcept;
 
 private:
-    void grant(Peer& peer) noexcept;
+    void give_credit(Peer& peer) noexcept;
     void reclaim_from_idle() noexcept;
 
     uint64_t promised_ = 0;

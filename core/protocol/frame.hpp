@@ -12,16 +12,16 @@ namespace tl::frame {
 
 enum class Kind : uint8_t {
     eager = 1,
-    offer,
+    rts,
     release,
-    allow,
-    reclaim,
-    surrender,
+    credit,
+    recall_credit,
+    return_credit,
     fetch,
     refill,
-    grant,
+    cts,
     data,
-    result,
+    fin,
     put,
     get,
     atomic,
@@ -33,7 +33,7 @@ enum class Reach : uint8_t { none, cpu, adapter };
 
 enum class AtomicKind : uint8_t { fetch_add, swap, compare_swap };
 
-// A whole message, paid for from the sender's allowance. Its send has completed.
+// A whole message, paid for from the sender's credit. Its send has completed.
 struct Eager {
     Kind kind = Kind::eager;
     std::array<uint8_t, 3> unused{};
@@ -42,14 +42,14 @@ struct Eager {
 };
 
 // A message whose send stays open. If `whole`, the payload follows, but the receiver need not keep it.
-struct Offer {
-    Kind kind = Kind::offer;
+struct Rts {
+    Kind kind = Kind::rts;
     uint8_t whole = 0;
     uint8_t synchronous = 0;
     Reach reach = Reach::none;
     uint32_t context = 0;
     uint32_t tag = 0;
-    uint32_t wants_allowance = 0;  // with one, it could have gone as an Eager frame
+    uint32_t wants_credit = 0;  // with some, it could have gone as an Eager frame
     RecordId send{};
     uint64_t length = 0;
     uint64_t address = 0;
@@ -63,9 +63,9 @@ struct Release {
     uint64_t bytes = 0;
 };
 
-// allow: use `bytes` more of my budget. reclaim: you seem idle. surrender: take `bytes` back.
-struct Allowance {
-    Kind kind = Kind::allow;
+// credit: use `bytes` more of my budget. recall_credit: you seem idle. return_credit: take `bytes` back.
+struct Credit {
+    Kind kind = Kind::credit;
     std::array<uint8_t, 3> unused{};
     uint32_t bytes = 0;
 };
@@ -78,9 +78,9 @@ struct Refill {
     RecordId message{};
 };
 
-// Asks for one chunk of an open send: written to `address` and reported by a Result, or in Data frames.
-struct Grant {
-    Kind kind = Kind::grant;
+// Asks for one chunk of an open send: written to `address` and reported by a FIN, or in Data frames.
+struct Cts {
+    Kind kind = Kind::cts;
     Reach reach = Reach::none;
     uint8_t takes_lead = 0;  // the chunk starts with the send's lead, so only the rest is asked for
     uint8_t unused = 0;
@@ -92,7 +92,7 @@ struct Grant {
     uint64_t address = 0;
 };
 
-// The next bytes of a chunk. If it names none, they are the lead of the latest offer.
+// The next bytes of a chunk. If it names none, they are the lead of the latest RTS.
 struct Data {
     Kind kind = Kind::data;
     std::array<uint8_t, 7> unused{};
@@ -100,8 +100,8 @@ struct Data {
 };
 
 // Ends a chunk that Data frames do not.
-struct Result {
-    Kind kind = Kind::result;
+struct Fin {
+    Kind kind = Kind::fin;
     std::array<uint8_t, 3> unused{};
     Status status = Status::ok;
     RecordId chunk{};
@@ -122,9 +122,9 @@ struct Access {
     uint64_t expected = 0;
 };
 
-static_assert(sizeof(Eager) == kEagerHeaderSize && sizeof(Offer) == 40 && sizeof(Release) == 24);
-static_assert(sizeof(Allowance) == 8 && sizeof(Refill) == 24 && sizeof(Grant) == kMaxHeaderSize);
-static_assert(sizeof(Data) == 16 && sizeof(Result) == 24 && sizeof(Access) == kMaxHeaderSize);
+static_assert(sizeof(Eager) == kEagerHeaderSize && sizeof(Rts) == 40 && sizeof(Release) == 24);
+static_assert(sizeof(Credit) == 8 && sizeof(Refill) == 24 && sizeof(Cts) == kMaxHeaderSize);
+static_assert(sizeof(Data) == 16 && sizeof(Fin) == 24 && sizeof(Access) == kMaxHeaderSize);
 
 namespace detail {
 
@@ -145,23 +145,23 @@ template <typename Header, bool HasPayload, typename Receiver>
 template <typename Receiver>
 [[gnu::noinline]] bool decode_other(Bytes frame, Receiver receiver) noexcept {
     switch (frame.empty() ? Kind{} : static_cast<Kind>(frame[0])) {
-        case Kind::offer:
-            return decode_as<Offer, true>(frame, receiver);
+        case Kind::rts:
+            return decode_as<Rts, true>(frame, receiver);
         case Kind::release:
             return decode_as<Release, false>(frame, receiver);
-        case Kind::allow:
-        case Kind::reclaim:
-        case Kind::surrender:
-            return decode_as<Allowance, false>(frame, receiver);
+        case Kind::credit:
+        case Kind::recall_credit:
+        case Kind::return_credit:
+            return decode_as<Credit, false>(frame, receiver);
         case Kind::fetch:
         case Kind::refill:
             return decode_as<Refill, true>(frame, receiver);
-        case Kind::grant:
-            return decode_as<Grant, false>(frame, receiver);
+        case Kind::cts:
+            return decode_as<Cts, false>(frame, receiver);
         case Kind::data:
             return decode_as<Data, true>(frame, receiver);
-        case Kind::result:
-            return decode_as<Result, false>(frame, receiver);
+        case Kind::fin:
+            return decode_as<Fin, false>(frame, receiver);
         case Kind::put:
         case Kind::get:
         case Kind::atomic:

@@ -21,7 +21,7 @@ class Handlers {
 public:
     struct Delivery {
         Callback callback;
-        Envelope envelope;
+        MatchEnvelope envelope;
         Bytes payload;
     };
 

@@ -20,7 +20,7 @@ class KeyTable {
 public:
     KeyTable(const Slab<Record>& slab, Shape shape) : slab_(slab), shape_(shape) {}
 
-    Record* oldest(const Envelope& key) const noexcept {
+    Record* oldest(const MatchEnvelope& key) const noexcept {
         const Index found = keys_ == 0 ? kNone : cells_[position_of(key)];
         return found == kNone ? nullptr : &slab_[found];
     }
@@ -67,10 +67,12 @@ private:
     static constexpr size_t kFirstSize = 64;
 
     KeyRing& ring(Index index) const noexcept { return slab_[index].rings[shape_]; }
-    Envelope key_of(const Record& record) const noexcept { return with_wildcards(record.envelope, shape_); }
+    MatchEnvelope key_of(const Record& record) const noexcept {
+        return with_wildcards(record.envelope, shape_);
+    }
     size_t wrap(size_t position) const noexcept { return position & (cells_.size() - 1); }
 
-    size_t home_of(const Envelope& key) const noexcept {
+    size_t home_of(const MatchEnvelope& key) const noexcept {
         constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;
         uint64_t hash = (uint64_t{number(key.peer)} << 32 | key.context) * kGolden;
         hash = ((hash ^ (hash >> 32)) + key.tag) * kGolden;
@@ -79,7 +81,7 @@ private:
     }
 
     // The key's cell, or the empty one where it belongs.
-    size_t position_of(const Envelope& key) const noexcept {
+    size_t position_of(const MatchEnvelope& key) const noexcept {
         size_t position = home_of(key);
         while (cells_[position] != kNone && key_of(slab_[cells_[position]]) != key) {
             position = wrap(position + 1);

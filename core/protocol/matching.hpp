@@ -128,7 +128,7 @@ public:
         MatchList<Record, 1>::append(receive);
     }
 
-    Record* find(Envelope message) noexcept {
+    Record* find(MatchEnvelope message) noexcept {
         const auto wanted = [message](const Record& receive) { return matches(receive.envelope, message); };
         return this->search(0, wanted, [message](const KeyTable<Record>& table) {
             Record* first = nullptr;
@@ -152,7 +152,7 @@ class UnexpectedQueue : public MatchList<Record, kShapes> {
 public:
     using MatchList<Record, kShapes>::MatchList;
 
-    Record* find(Envelope pattern) noexcept {
+    Record* find(MatchEnvelope pattern) noexcept {
         const auto wanted = [pattern](const Record& message) { return matches(pattern, message.envelope); };
         const Shape shape = shape_of(pattern);
         // Few senders use one tag at a time, so the table for any source can often stand in for the exact

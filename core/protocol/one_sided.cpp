@@ -97,7 +97,7 @@ void OneSided::start(Operation& access) noexcept {
     }
 }
 
-Status OneSided::put(const Key& key, uint64_t offset, const Buffer& data, const Envelope* notice,
+Status OneSided::put(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope* notice,
                      Wrid wrid) noexcept {
     Status refusal = Status::ok;
     if (Operation* put = begin(Kind::put, "put", key, offset, data, wrid, refusal)) {
@@ -187,7 +187,7 @@ void OneSided::on_ended(Operation& access) noexcept {
     if (access.internal) {
         outbox_.reply(
             *atomic.asker,
-            frame::Result{.status = access.status, .chunk = atomic.asker_chunk, .value = atomic.previous});
+            frame::Fin{.status = access.status, .chunk = atomic.asker_chunk, .value = atomic.previous});
         access.stage = Operation::Stage::complete;
         slab.release(access);
         return;
@@ -227,7 +227,7 @@ bool OneSided::on_access(Peer& peer, const frame::Access& access, Bytes payload)
     } else if (access.kind == frame::Kind::atomic) {
         run_atomic(peer, access);
     } else if (access.kind == frame::Kind::flush) {
-        outbox_.reply(peer, frame::Result{.chunk = access.chunk});
+        outbox_.reply(peer, frame::Fin{.chunk = access.chunk});
     } else {
         std::byte* place = regions_.locate(access.region, access.secret, access.offset, payload.size(), true);
         if (place != nullptr) {
@@ -235,7 +235,7 @@ bool OneSided::on_access(Peer& peer, const frame::Access& access, Bytes payload)
         }
         if (access.chunk != RecordId{}) {
             const Status status = place != nullptr ? Status::ok : Status::bad_key;
-            outbox_.reply(peer, frame::Result{.status = status, .chunk = access.chunk});
+            outbox_.reply(peer, frame::Fin{.status = status, .chunk = access.chunk});
         }
     }
     return true;
@@ -244,19 +244,19 @@ bool OneSided::on_access(Peer& peer, const frame::Access& access, Bytes payload)
 void OneSided::run_atomic(Peer& peer, const frame::Access& request) noexcept {
     std::byte* word = regions_.locate(request.region, request.secret, request.offset, kWord, true);
     if (word == nullptr || reinterpret_cast<uintptr_t>(word) % kWord != 0) {
-        outbox_.reply(peer, frame::Result{.status = Status::bad_key, .chunk = request.chunk});
+        outbox_.reply(peer, frame::Fin{.status = Status::bad_key, .chunk = request.chunk});
         return;
     }
     const Key& key = *regions_.find(request.region, request.secret);
     if (!key.has(Key::adapter_atomics)) {
         const uint64_t previous = run_on_cpu(*reinterpret_cast<uint64_t*>(word), request);
-        outbox_.reply(peer, frame::Result{.chunk = request.chunk, .value = previous});
+        outbox_.reply(peer, frame::Fin{.chunk = request.chunk, .value = previous});
         return;
     }
     // The asker has no connection to this adapter, so this side goes through it on the asker's behalf.
     Operation* proxy = operations_.begin(Kind::atomic, {}, {.peer = key.owner}, {});
     if (proxy == nullptr) {
-        outbox_.reply(peer, frame::Result{.status = Status::no_resource, .chunk = request.chunk});
+        outbox_.reply(peer, frame::Fin{.status = Status::no_resource, .chunk = request.chunk});
         return;
     }
     proxy->internal = true;

@@ -16,7 +16,7 @@ public:
              Chunker& chunker, Sender& sender, LinkHost& host, LastError& error);
 
     // `notice` is the context and tag of the message that follows the data, if one does.
-    Status put(const Key& key, uint64_t offset, const Buffer& data, const Envelope* notice,
+    Status put(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope* notice,
                Wrid wrid) noexcept;
     Status get(const Key& key, uint64_t offset, const Buffer& buffer, Wrid wrid) noexcept;
     Status atomic(const Key& key, uint64_t offset, const Atomic& atomic, uint64_t* previous,

@@ -52,7 +52,7 @@ struct Completion {
     Wrid wrid{};
     uint64_t length = 0;
     Status status = Status::ok;
-    Envelope envelope;
+    MatchEnvelope envelope;
 };
 
 // The far side of an operation that moves in chunks.
@@ -94,7 +94,7 @@ struct Operation : Slot {
     Wrid wrid{};
     uint64_t reported_length = 0;
     Status status = Status::ok;
-    Envelope envelope;
+    MatchEnvelope envelope;
     Buffer buffer;
     Peer* peer = nullptr;  // null for a posted receive, and for a flush of all peers
 
@@ -110,8 +110,8 @@ struct Operation : Slot {
         uint64_t unreleased = 0;  // a send: bytes still needed; a receive: bytes pulled and not yet reported
         uint32_t chunks = 0;      // the operation cannot end before they have
         uint32_t stashed = 0;     // pieces kept for a stream until the caller is back; likewise
-        uint32_t lead = 0;        // a send: bytes that followed its offer unasked
-        bool takes_lead = false;  // a receive: its offer has only just arrived
+        uint32_t lead = 0;        // a send: bytes that followed its RTS unasked
+        bool takes_lead = false;  // a receive: its RTS has only just arrived
         std::optional<uint8_t> timed_as;  // a receive: its size class in the CopyChoice
         bool pulling = false;
         bool synchronous = false;
@@ -120,7 +120,7 @@ struct Operation : Slot {
         bool wrote_directly = false;  // by RDMA, whose acknowledgement can come before the data is visible
         Queue flushes;                // that wait for this operation
     } progress;
-    uint64_t offered_length = 0;  // of a truncated message
+    uint64_t message_length = 0;  // of a truncated message
     uint32_t seen_waiting = 0;    // the generation that the last liveness round found here
     Index older_access = kNone;
     Index newer_access = kNone;
@@ -131,13 +131,13 @@ struct Operation : Slot {
 class Operations {
 public:
     // Null when memory is exhausted.
-    Operation* begin(Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+    Operation* begin(Operation::Kind kind, Wrid wrid, const MatchEnvelope& envelope,
                      const Buffer& buffer) noexcept {
         Operation* operation = slab_.acquire();
         return operation == nullptr ? nullptr : &prepare(*operation, kind, wrid, envelope, buffer);
     }
 
-    Operation& begin_in_spare(Operation::Kind kind, Wrid wrid, const Envelope& envelope,
+    Operation& begin_in_spare(Operation::Kind kind, Wrid wrid, const MatchEnvelope& envelope,
                               const Buffer& buffer) noexcept {
         return prepare(slab_.acquire_spare(), kind, wrid, envelope, buffer);
     }
@@ -185,8 +185,8 @@ public:
     const Slab<Operation>& slab() const noexcept { return slab_; }
 
 private:
-    static Operation& prepare(Operation& operation, Operation::Kind kind, Wrid wrid, const Envelope& envelope,
-                              const Buffer& buffer) noexcept {
+    static Operation& prepare(Operation& operation, Operation::Kind kind, Wrid wrid,
+                              const MatchEnvelope& envelope, const Buffer& buffer) noexcept {
         operation.kind = kind;
         operation.internal = false;
         operation.wrid = wrid;

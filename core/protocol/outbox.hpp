@@ -1,5 +1,5 @@
 // What waits for room on a link. Each peer has three queues, served in this order: replies, which need no
-// allowance and so are never held up by flow control; message headers, in matching order; and bulk chunks.
+// credit and so are never held up by flow control; message headers, in matching order; and bulk chunks.
 // Peers with a backlog take turns, and one whose link is full costs the others only a look.
 #pragma once
 

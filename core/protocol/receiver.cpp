@@ -12,7 +12,7 @@ void fit(Operation& receive, uint64_t length) noexcept {
     receive.reported_length = std::min(length, receive.buffer.length);
     if (length > receive.buffer.length) {
         receive.status = Status::truncated;
-        receive.offered_length = length;
+        receive.message_length = length;
     }
 }
 
@@ -48,7 +48,7 @@ Status Receiver::post_after_search(Operation* receive) noexcept {
     return Status::ok;
 }
 
-[[gnu::flatten]] Receiver::Waiting Receiver::take_waiting(Envelope pattern,
+[[gnu::flatten]] Receiver::Waiting Receiver::take_waiting(MatchEnvelope pattern,
                                                           std::span<std::byte> buffer) noexcept {
     Message* message = unexpected_.find(pattern);
     if (message == nullptr) {
@@ -173,16 +173,16 @@ void Receiver::keep(Peer& peer, Message* message) noexcept {
     }
 }
 
-[[gnu::flatten]] void Receiver::keep_eager(Peer& peer, Envelope envelope, Bytes payload) noexcept {
+[[gnu::flatten]] void Receiver::keep_eager(Peer& peer, MatchEnvelope envelope, Bytes payload) noexcept {
     keep(peer, store_.keep_whole(envelope, payload, RecordId{}));
 }
 
-bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) noexcept {
-    const bool whole = offer.whole != 0;
-    if (payload.size() != (whole ? offer.length : 0) || payload.size() > UnexpectedStore::kLongestPayload) {
+bool Receiver::on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept {
+    const bool whole = rts.whole != 0;
+    if (payload.size() != (whole ? rts.length : 0) || payload.size() > UnexpectedStore::kLongestPayload) {
         return false;
     }
-    const Envelope envelope{peer.rank, offer.context, offer.tag};
+    const MatchEnvelope envelope{peer.rank, rts.context, rts.tag};
     peer.lead_chunk = kNone;
     bool released = false;
     if (Operation* receive = posted_.find(envelope)) {
@@ -193,22 +193,22 @@ bool Receiver::on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) no
         if (whole) {
             fill(*receive, payload);
         } else {
-            start_rendezvous(*receive, offer.length,
-                             {.id = offer.send, .address = offer.address, .reach = offer.reach}, true);
+            start_rendezvous(*receive, rts.length,
+                             {.id = rts.send, .address = rts.address, .reach = rts.reach}, true);
         }
     } else if (whole && flow_.has_room(charge_for(payload.size()))) {
-        released = offer.synchronous == 0;
-        keep(peer, store_.keep_whole(envelope, payload, released ? RecordId{} : offer.send));
+        released = rts.synchronous == 0;
+        keep(peer, store_.keep_whole(envelope, payload, released ? RecordId{} : rts.send));
     } else {
         counters_.unexpected_budget_hits += whole ? 1 : 0;
-        keep(peer, store_.keep_header(envelope, offer));
+        keep(peer, store_.keep_header(envelope, rts));
     }
-    // The allowance goes first, so that a blocking sender already has it for its next message.
-    if (offer.wants_allowance != 0) {
-        flow_.replenish_for(peer, offer.length);
+    // The credit goes first, so that a blocking sender already has it for its next message.
+    if (rts.wants_credit != 0) {
+        flow_.replenish_for(peer, rts.length);
     }
     if (released) {
-        outbox_.reply(peer, frame::Release{.send = offer.send, .bytes = offer.length});
+        outbox_.reply(peer, frame::Release{.send = rts.send, .bytes = rts.length});
     }
     return true;
 }

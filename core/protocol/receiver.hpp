@@ -16,7 +16,8 @@ public:
     Receiver(Operations& operations, PeerTable& peers, Outbox& outbox, FlowControl& flow, Chunker& chunker,
              LinkHost& host, LastError& error);
 
-    [[gnu::always_inline]] Status post(const Envelope& pattern, const Buffer& buffer, Wrid wrid) noexcept {
+    [[gnu::always_inline]] Status post(const MatchEnvelope& pattern, const Buffer& buffer,
+                                       Wrid wrid) noexcept {
         Operation* receive = operations_.begin(Operation::Kind::receive, wrid, pattern, buffer);
         if (receive == nullptr || !unexpected_.empty() || peers_.any_lost()) [[unlikely]] {
             return post_after_search(receive);
@@ -27,7 +28,7 @@ public:
 
     // As post, for a pattern that no waiting message matches. False if it would take an allocation or a look
     // at the source.
-    [[gnu::always_inline]] bool post_unmatched(const Envelope& pattern, const Buffer& buffer,
+    [[gnu::always_inline]] bool post_unmatched(const MatchEnvelope& pattern, const Buffer& buffer,
                                                Wrid wrid) noexcept {
         if (!operations_.slab().has_spare() || peers_.any_lost()) [[unlikely]] {
             return false;
@@ -41,7 +42,7 @@ public:
     struct Prompt {
         enum class State : uint8_t { closed, open, filled };
 
-        Envelope envelope;  // the pattern, and then the message's
+        MatchEnvelope envelope;  // the pattern, and then the message's
         State state = State::closed;
         std::byte* data = nullptr;
         uint64_t length = 0;  // likewise
@@ -53,12 +54,12 @@ public:
 
     // Receives a waiting message without a record, if it is whole and fits. The prompt then describes it.
     enum class Waiting : uint8_t { none, taken, needs_a_record };
-    Waiting take_waiting(Envelope pattern, std::span<std::byte> buffer) noexcept;
+    Waiting take_waiting(MatchEnvelope pattern, std::span<std::byte> buffer) noexcept;
 
     Status cancel(Wrid wrid) noexcept;
     void cancel_all() noexcept;
 
-    Message* probe(const Envelope& pattern) noexcept {
+    Message* probe(const MatchEnvelope& pattern) noexcept {
         Message* message = unexpected_.find(pattern);
         probed_source_ = message == nullptr ? pattern.peer : kAnyRank;
         return message;
@@ -90,8 +91,8 @@ public:
         }
         const Bytes payload = frame.subspan(sizeof(frame::Eager));
         const uint32_t charge = short_charge_for(payload.size());
-        const Envelope envelope{peer.rank, frame::field_at(frame, offsetof(frame::Eager, context)),
-                                frame::field_at(frame, offsetof(frame::Eager, tag))};
+        const MatchEnvelope envelope{peer.rank, frame::field_at(frame, offsetof(frame::Eager, context)),
+                                     frame::field_at(frame, offsetof(frame::Eager, tag))};
         if (!FlowControl::is_well_within(peer, charge)) [[unlikely]] {
             return false;
         }
@@ -123,7 +124,7 @@ public:
         if (!flow_.redeem(peer, charge_for(payload.size()))) [[unlikely]] {
             return false;
         }
-        const Envelope envelope{peer.rank, eager.context, eager.tag};
+        const MatchEnvelope envelope{peer.rank, eager.context, eager.tag};
         if (Operation* receive = posted_.find(envelope)) [[likely]] {
             posted_.remove(*receive);
             receive->envelope = envelope;
@@ -136,7 +137,7 @@ public:
         flow_.replenish(peer);
         return true;
     }
-    bool on_offer(Peer& peer, const frame::Offer& offer, Bytes payload) noexcept;
+    bool on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept;
     bool on_refill(Peer& peer, const frame::Refill& refill, Bytes payload) noexcept;
 
     // Asks again for the payloads that were dropped, as far as there is room now.
@@ -152,7 +153,7 @@ private:
     }
 
     // If it returns true, the caller copies the payload.
-    [[gnu::always_inline]] bool fill_prompt(const Envelope& envelope, uint64_t length) noexcept {
+    [[gnu::always_inline]] bool fill_prompt(const MatchEnvelope& envelope, uint64_t length) noexcept {
         if (prompt_.state != Prompt::State::open || !matches(prompt_.envelope, envelope) ||
             length > prompt_.length) {
             return false;
@@ -177,7 +178,7 @@ private:
     void fill_slowly(Operation& receive, Bytes payload) noexcept;
     void start_rendezvous(Operation& receive, uint64_t length, const Remote& send, bool on_arrival) noexcept;
     void keep(Peer& peer, Message* message) noexcept;
-    void keep_eager(Peer& peer, Envelope envelope, Bytes payload) noexcept;
+    void keep_eager(Peer& peer, MatchEnvelope envelope, Bytes payload) noexcept;
 
     Operations& operations_;
     PeerTable& peers_;

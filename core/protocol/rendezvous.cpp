@@ -1,5 +1,5 @@
 // The exchange between a matched receive and an open send. Every byte of the send is accounted for once:
-// by a grant or a fetch that the sender serves, or by a release.
+// by a CTS or a fetch that the sender serves, or by a release.
 #include "core/protocol/chunker.hpp"
 
 namespace tl {
@@ -43,15 +43,15 @@ void Chunker::cut_receive(Operation& receive) noexcept {
 
     while (progress.front < progress.back && peer.failure == Status::ok) {
         const uint64_t left = progress.back - progress.front;
-        const uint32_t granted = progress.chunks - (progress.pulling ? 1 : 0);
-        const bool pulls = shares && granted != 0 && !progress.pulling;
+        const uint32_t cleared = progress.chunks - (progress.pulling ? 1 : 0);
+        const bool pulls = shares && cleared != 0 && !progress.pulling;
         // When both sides copy, the sender gets no more in advance than is left for this side.
-        if (!pulls && (granted >= traits.window || (shares && granted * size >= left))) {
+        if (!pulls && (cleared >= traits.window || (shares && cleared * size >= left))) {
             return;
         }
         const uint64_t length = std::min(size, left);
         const uint64_t offset = pulls ? progress.back - length : progress.front;
-        Chunk* chunk = make(pulls ? Role::pull : Role::granted, &receive, peer, offset, length);
+        Chunk* chunk = make(pulls ? Role::pull : Role::cleared, &receive, peer, offset, length);
         if (chunk == nullptr) {
             return;
         }
@@ -61,12 +61,12 @@ void Chunker::cut_receive(Operation& receive) noexcept {
             enqueue(*chunk);
         } else {
             progress.front += length;
-            grant(*chunk);
+            send_cts(*chunk);
         }
     }
 }
 
-void Chunker::grant(Chunk& chunk) noexcept {
+void Chunker::send_cts(Chunk& chunk) noexcept {
     Reach& reach = chunk.remote.reach;
     std::byte* place = reach == Reach::none ? nullptr : chunk.operation->buffer.data + chunk.offset;
     if (reach == Reach::adapter) {
@@ -78,16 +78,16 @@ void Chunker::grant(Chunk& chunk) noexcept {
     if (takes_lead) {
         chunk.peer->lead_chunk = chunk.index;
     }
-    chunk.role = Role::granted;
+    chunk.role = Role::cleared;
     chunk.stage = Chunk::Stage::asked;
-    outbox_.reply(*chunk.peer, frame::Grant{.reach = reach,
-                                            .takes_lead = static_cast<uint8_t>(takes_lead),
-                                            .remote_key = chunk.pin ? chunk.pin->remote_key : 0,
-                                            .send = chunk.remote.id,
-                                            .chunk = chunk.id(),
-                                            .offset = chunk.offset,
-                                            .length = chunk.length,
-                                            .address = reinterpret_cast<uintptr_t>(place)});
+    outbox_.reply(*chunk.peer, frame::Cts{.reach = reach,
+                                          .takes_lead = static_cast<uint8_t>(takes_lead),
+                                          .remote_key = chunk.pin ? chunk.pin->remote_key : 0,
+                                          .send = chunk.remote.id,
+                                          .chunk = chunk.id(),
+                                          .offset = chunk.offset,
+                                          .length = chunk.length,
+                                          .address = reinterpret_cast<uintptr_t>(place)});
 }
 
 void Chunker::send_lead(Operation& send) const noexcept {
@@ -115,30 +115,30 @@ Operation* Chunker::find_open_send(const Peer& peer, RecordId id) const noexcept
     return send != nullptr && send->stage == Operation::Stage::open && send->peer == &peer ? send : nullptr;
 }
 
-bool Chunker::on_grant(Peer& peer, const frame::Grant& grant) noexcept {
-    Operation* send = find_open_send(peer, grant.send);
-    if (send == nullptr || grant.length == 0 || grant.length > send->progress.unreleased ||
-        grant.offset > send->buffer.length - grant.length) {
+bool Chunker::on_cts(Peer& peer, const frame::Cts& cts) noexcept {
+    Operation* send = find_open_send(peer, cts.send);
+    if (send == nullptr || cts.length == 0 || cts.length > send->progress.unreleased ||
+        cts.offset > send->buffer.length - cts.length) {
         return false;
     }
-    const uint64_t lead = grant.takes_lead != 0 ? send->progress.lead : 0;
-    if (lead != 0 && (grant.offset != 0 || grant.length < lead || grant.reach != Reach::none)) {
+    const uint64_t lead = cts.takes_lead != 0 ? send->progress.lead : 0;
+    if (lead != 0 && (cts.offset != 0 || cts.length < lead || cts.reach != Reach::none)) {
         return false;
     }
-    if (grant.offset == 0 && may_go_directly(send->buffer, send->buffer.length, peer.link->traits())) {
-        peer.takes_long_leads = grant.takes_lead != 0;
-    } else if (grant.offset == 0) {
-        peer.drops_leads = grant.takes_lead == 0;
+    if (cts.offset == 0 && may_go_directly(send->buffer, send->buffer.length, peer.link->traits())) {
+        peer.takes_long_leads = cts.takes_lead != 0;
+    } else if (cts.offset == 0) {
+        peer.drops_leads = cts.takes_lead == 0;
     }
-    send->progress.unreleased -= grant.length;
-    if (lead == grant.length) {
+    send->progress.unreleased -= cts.length;
+    if (lead == cts.length) {
         advance(*send);
-    } else if (Chunk* chunk = make(Role::supply, send, peer, grant.offset, grant.length)) {
+    } else if (Chunk* chunk = make(Role::supply, send, peer, cts.offset, cts.length)) {
         chunk->moved = lead;
-        chunk->partner = grant.chunk;
-        chunk->remote = {.address = grant.address,
-                         .key = grant.remote_key,
-                         .reach = send->buffer.stream == nullptr ? grant.reach : Reach::none};
+        chunk->partner = cts.chunk;
+        chunk->remote = {.address = cts.address,
+                         .key = cts.remote_key,
+                         .reach = send->buffer.stream == nullptr ? cts.reach : Reach::none};
         enqueue(*chunk);
     }
     return true;

@@ -9,7 +9,7 @@ constexpr unsigned kHeadersPerTurn = 64;
 
 }  // namespace
 
-Status Sender::send(const Envelope& to, const Buffer& buffer, Wrid wrid, unsigned flags) noexcept {
+Status Sender::send(const MatchEnvelope& to, const Buffer& buffer, Wrid wrid, unsigned flags) noexcept {
     Status refusal = Status::ok;
     Peer* peer = peers_.connect(to.peer, "send", refusal);
     if (peer == nullptr) {
@@ -71,23 +71,23 @@ bool Sender::emit_header(Operation& send) noexcept {
     }
     const bool may_be_eager =
         !send.progress.synchronous && (whole || buffer.length <= peer.link->traits().occasional_limit);
-    if (may_be_eager && peer.allowance >= charge_for(buffer.length) && chunker_.may_use(buffer)) {
+    if (may_be_eager && peer.credit >= charge_for(buffer.length) && chunker_.may_use(buffer)) {
         const bool sent = emit_eager(peer, send.envelope, buffer);
         if (sent || whole) {
             return sent;
         }
     }
     const frame::Reach reach = peer.link->traits().cpu_copies ? frame::Reach::cpu : frame::Reach::adapter;
-    const frame::Offer offer{.whole = static_cast<uint8_t>(whole),
-                             .synchronous = static_cast<uint8_t>(send.progress.synchronous),
-                             .reach = buffer.stream == nullptr ? reach : frame::Reach::none,
-                             .context = send.envelope.context,
-                             .tag = send.envelope.tag,
-                             .wants_allowance = may_be_eager ? 1U : 0U,
-                             .send = send.id(),
-                             .length = buffer.length,
-                             .address = reinterpret_cast<uintptr_t>(buffer.data)};
-    if (!frame::emit(peer, offer, whole ? buffer.length : 0,
+    const frame::Rts rts{.whole = static_cast<uint8_t>(whole),
+                         .synchronous = static_cast<uint8_t>(send.progress.synchronous),
+                         .reach = buffer.stream == nullptr ? reach : frame::Reach::none,
+                         .context = send.envelope.context,
+                         .tag = send.envelope.tag,
+                         .wants_credit = may_be_eager ? 1U : 0U,
+                         .send = send.id(),
+                         .length = buffer.length,
+                         .address = reinterpret_cast<uintptr_t>(buffer.data)};
+    if (!frame::emit(peer, rts, whole ? buffer.length : 0,
                      [&](std::byte* into) { buffer.read(peer, 0, into, buffer.length); })) {
         return false;
     }

@@ -1,7 +1,7 @@
 // The sending side of a message.
 //
-// With an allowance, a short message goes as an Eager frame and its send completes at once. Any other goes
-// as an Offer and stays open until the receiver has taken or released all of it; a short one still carries
+// With credit, a short message goes as an Eager frame and its send completes at once. Any other goes
+// as an RTS and stays open until the receiver has taken or released all of it; a short one still carries
 // its payload. Headers leave in the order of the calls, so the fast path is closed while any is queued.
 #pragma once
 
@@ -31,7 +31,7 @@ public:
           error_(error) {}
 
     // Sends a short message without a record, if nothing stands in its way.
-    [[gnu::always_inline]] bool try_send(const Envelope& to, const Buffer& buffer) noexcept {
+    [[gnu::always_inline]] bool try_send(const MatchEnvelope& to, const Buffer& buffer) noexcept {
         Peer* peer = peers_.find(to.peer);
         if (peer == nullptr || !peer->headers.empty() || buffer.length > peer->eager_limit ||
             !emit_eager(*peer, to, buffer)) [[unlikely]] {
@@ -42,20 +42,20 @@ public:
     }
 
     // As try_send, for at most kShortPayload bytes. Every link's eager limit is above that, and only a peer
-    // with a link has an allowance.
-    [[gnu::always_inline]] bool try_send_short(const Envelope& to, Bytes payload) noexcept {
+    // with a link has credit.
+    [[gnu::always_inline]] bool try_send_short(const MatchEnvelope& to, Bytes payload) noexcept {
         Peer* peer = peers_.find(to.peer);
         const uint32_t charge = short_charge_for(payload.size());
-        if (peer == nullptr || !peer->headers.empty() || peer->allowance < charge ||
+        if (peer == nullptr || !peer->headers.empty() || peer->credit < charge ||
             !frame::emit_short(*peer, to.context, to.tag, payload)) [[unlikely]] {
             return false;
         }
-        peer->allowance -= charge;
+        peer->credit -= charge;
         count_operation(counters_, *peer, payload.size());
         return true;
     }
 
-    Status send(const Envelope& to, const Buffer& buffer, Wrid wrid, unsigned flags) noexcept;
+    Status send(const MatchEnvelope& to, const Buffer& buffer, Wrid wrid, unsigned flags) noexcept;
 
     // Turns a put whose data has arrived into the empty message that announces it.
     void notify(Operation& put) noexcept;
@@ -66,15 +66,15 @@ public:
     void forget(Peer& peer) noexcept;
 
 private:
-    [[gnu::always_inline]] static bool emit_eager(Peer& peer, const Envelope& to,
+    [[gnu::always_inline]] static bool emit_eager(Peer& peer, const MatchEnvelope& to,
                                                   const Buffer& buffer) noexcept {
         const uint32_t charge = charge_for(buffer.length);
-        if (peer.allowance < charge ||
+        if (peer.credit < charge ||
             !frame::emit(peer, frame::Eager{.context = to.context, .tag = to.tag}, buffer.length,
                          [&](std::byte* into) { buffer.read(peer, 0, into, buffer.length); })) {
             return false;
         }
-        peer.allowance -= charge;
+        peer.credit -= charge;
         return true;
     }
 

@@ -57,7 +57,8 @@ void UnexpectedStore::take_buffer(Message& message) noexcept {
     spare_room_ -= capacity;
 }
 
-Message* UnexpectedStore::keep_whole(const Envelope& envelope, Bytes payload, RecordId open_send) noexcept {
+Message* UnexpectedStore::keep_whole(const MatchEnvelope& envelope, Bytes payload,
+                                     RecordId open_send) noexcept {
     Message* message = payload.size() <= kLongestPayload ? slab_.acquire() : nullptr;
     if (message == nullptr) {
         return nullptr;
@@ -74,18 +75,18 @@ Message* UnexpectedStore::keep_whole(const Envelope& envelope, Bytes payload, Re
     return message;
 }
 
-Message* UnexpectedStore::keep_header(const Envelope& envelope, const frame::Offer& offer) noexcept {
+Message* UnexpectedStore::keep_header(const MatchEnvelope& envelope, const frame::Rts& rts) noexcept {
     Message* message = slab_.acquire();
     if (message == nullptr) {
         return nullptr;
     }
-    const bool starved = offer.whole != 0 && offer.synchronous == 0;
+    const bool starved = rts.whole != 0 && rts.synchronous == 0;
     message->envelope = envelope;
     message->content = starved ? Content::starved : Content::header;
-    message->length = offer.length;
-    message->partner = offer.send;
-    message->reach = offer.reach;
-    message->address = offer.address;
+    message->length = rts.length;
+    message->partner = rts.send;
+    message->reach = rts.reach;
+    message->address = rts.address;
     if (starved) {
         starved_.append(slab_, *message);
     }

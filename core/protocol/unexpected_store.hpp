@@ -21,7 +21,7 @@ struct Message : Slot {
     // Where it is, which says what `older` and `next` chain it to.
     enum class Place : uint8_t { unmatched, for_handler, claimed, matched };
 
-    Envelope envelope;
+    MatchEnvelope envelope;
     Content content = Content::whole;
     Place place = Place::unmatched;
     frame::Reach reach = frame::Reach::none;
@@ -57,8 +57,8 @@ public:
     ~UnexpectedStore();
 
     // Both return null when memory is exhausted. The caller has made sure of room for a payload.
-    Message* keep_whole(const Envelope& envelope, Bytes payload, RecordId open_send) noexcept;
-    Message* keep_header(const Envelope& envelope, const frame::Offer& offer) noexcept;
+    Message* keep_whole(const MatchEnvelope& envelope, Bytes payload, RecordId open_send) noexcept;
+    Message* keep_header(const MatchEnvelope& envelope, const frame::Rts& rts) noexcept;
 
     void discard(Message& message) noexcept;
 

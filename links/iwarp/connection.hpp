@@ -12,14 +12,14 @@ namespace tl::iwarp {
 
 using network::Route;
 
-struct Connection;
+struct CmConnection;
 
 struct Partner : LinkState {
     Route* route = nullptr;
-    Connection* connection = nullptr;
-    verbs::CmId petition;              // its request, which waits for room
-    std::vector<ShortSignal> signals;  // still to be sent
-    uint32_t rests_until = 0;          // the tick before which this side makes no request
+    CmConnection* connection = nullptr;
+    verbs::CmId petition;                // its request, which waits for room
+    std::vector<ShortControl> controls;  // still to be sent
+    uint32_t rests_until = 0;            // the tick before which this side makes no request
     uint32_t petitioned_at = 0;
     uint8_t attempts = 0;      // requests since one was accepted
     uint8_t refusals = 0;      // requests in a row that found no listener
@@ -33,7 +33,7 @@ struct Partner : LinkState {
     static Partner* of(const Route& route) noexcept { return static_cast<Partner*>(route.connected_state); }
 };
 
-struct Connection {
+struct CmConnection {
     enum class Stage : uint8_t {
         resolving,
         requesting,  // it cannot be abandoned now: see CmChannel
@@ -42,7 +42,7 @@ struct Connection {
         closing,  // stopped; the device may still hand back a receive buffer
     };
 
-    Connection(Partner& with, Promises& promises) noexcept : partner(with), credits(promises) {}
+    CmConnection(Partner& with, Promises& promises) noexcept : partner(with), credits(promises) {}
 
     Route& route() const noexcept { return *partner.route; }
     bool takes_work() const noexcept { return stage == Stage::open && !leaving && !ended; }

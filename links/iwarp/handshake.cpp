@@ -1,5 +1,5 @@
 // From rdma_cm's events to an open connection. When two requests cross, the lower rank's wins.
-#include "links/iwarp/link.hpp"
+#include "links/iwarp/iwarp_carrier.hpp"
 
 namespace tl::iwarp {
 namespace {
@@ -13,17 +13,17 @@ verbs::PortAddress port_of(const Route& route) noexcept {
 
 }  // namespace
 
-void Link::read_events() noexcept {
+void IwarpCarrier::read_events() noexcept {
     while (auto event = channel_.next_event()) {
         if (event->incoming) {
             on_request(*event);
         } else if (event->cookie != nullptr) {
-            on_step(*static_cast<Connection*>(event->cookie), *event);
+            on_step(*static_cast<CmConnection*>(event->cookie), *event);
         }
     }
 }
 
-void Link::on_request(verbs::CmEvent& event) noexcept {
+void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
     const auto hello = read_prefix<Hello>(event.attached());
     counters_.strays_dropped += hello ? 0 : 1;
     Route* route = hello ? network_.identify(hello->sender, hello->token, bytes_of(hello->address)) : nullptr;
@@ -34,7 +34,7 @@ void Link::on_request(verbs::CmEvent& event) noexcept {
     partner->petition = std::move(event.incoming);
     partner->petitioned_at = tick_;
     partner->refusals = 0;
-    Connection* own = partner->connection;
+    CmConnection* own = partner->connection;
     if (own == nullptr) {
         enqueue(*partner);
     } else if (own->stage == Stage::resolving && !own->ended) {
@@ -46,7 +46,7 @@ void Link::on_request(verbs::CmEvent& event) noexcept {
     }
 }
 
-void Link::on_step(Connection& connection, const verbs::CmEvent& event) noexcept {
+void IwarpCarrier::on_step(CmConnection& connection, const verbs::CmEvent& event) noexcept {
     if (connection.ended) {
         return;
     }
@@ -85,7 +85,7 @@ void Link::on_step(Connection& connection, const verbs::CmEvent& event) noexcept
     }
 }
 
-void Link::connect(Connection& connection) noexcept {
+void IwarpCarrier::connect(CmConnection& connection) noexcept {
     const auto far = srq::NetworkAddress::of(connection.route().address());
     connection.id = channel_.resolve_address(far.port, static_cast<uint16_t>(far.service), &connection);
     if (!connection.id) {
@@ -95,7 +95,7 @@ void Link::connect(Connection& connection) noexcept {
     }
 }
 
-void Link::request(Connection& connection) noexcept {
+void IwarpCarrier::request(CmConnection& connection) noexcept {
     const Route& route = connection.route();
     const Hello hello{host_.own_address().rank, route.token, host_.own_address()};
     connection.stage = Stage::requesting;
@@ -106,7 +106,7 @@ void Link::request(Connection& connection) noexcept {
     }
 }
 
-void Link::accept(Connection& connection) noexcept {
+void IwarpCarrier::accept(CmConnection& connection) noexcept {
     connection.id = std::move(connection.partner.petition);
     connection.stage = Stage::accepting;
     connection.since = tick_;
@@ -117,14 +117,14 @@ void Link::accept(Connection& connection) noexcept {
     }
 }
 
-void Link::turn_away(Partner& partner) noexcept {
+void IwarpCarrier::turn_away(Partner& partner) noexcept {
     if (partner.petition) {
         verbs::CmChannel::reject(std::move(partner.petition), wire_bytes(Busy{partner.route->token}));
     }
 }
 
 // Silence is tried again for as long as liveness allows: the peer may only be stopped.
-void Link::on_failed_request(Connection& connection, int error) noexcept {
+void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
     end(connection, error == EBUSY ? "the far side is busy" : verbs::error_text(error));
@@ -135,7 +135,7 @@ void Link::on_failed_request(Connection& connection, int error) noexcept {
         partner.refusals = 0;
     } else if (error == ECONNREFUSED && ++partner.refusals >= kRefusalsToBelieve) {
         partner.refusals = 0;
-        partner.signals.clear();
+        partner.controls.clear();
         // A neighbour may still have frames in shared memory, and then that link reports its end.
         const bool is_neighbour = route.address().host == host_.own_address().host;
         if (!is_neighbour || route.relied_on || route.next_in != network::kFirstSequence) {
@@ -145,7 +145,7 @@ void Link::on_failed_request(Connection& connection, int error) noexcept {
 }
 
 // The first note of the side that connects is its ready-to-receive message.
-void Link::open(Connection& connection) noexcept {
+void IwarpCarrier::open(CmConnection& connection) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
     turn_away(partner);

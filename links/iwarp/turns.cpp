@@ -1,7 +1,7 @@
 // Who gets a connection and who gives one up, and the tick that acknowledges, retries and loses patience.
 #include <bit>
 
-#include "links/iwarp/link.hpp"
+#include "links/iwarp/iwarp_carrier.hpp"
 
 namespace tl::iwarp {
 namespace {
@@ -12,7 +12,7 @@ constexpr Duration kTick = std::chrono::milliseconds(5);
 constexpr uint32_t kShortTurn = 4;
 constexpr uint32_t kLongTurn = 40;      // of a connection that is busy
 constexpr uint32_t kLongestHold = 100;  // of a request: the answer is its sender's only sign of life
-constexpr uint32_t kPatience = 200;     // with a far side that does not finish connecting, or does not leave
+constexpr uint32_t kTimeLimit = 200;    // with a far side that does not finish connecting, or does not leave
 constexpr uint32_t kLinger = 2;
 constexpr uint8_t kMostRestDoublings = 6;
 
@@ -21,7 +21,7 @@ constexpr uint8_t kMostFailures = 20;
 // The pool grows until each connection can have this many credits.
 constexpr uint32_t kGoodShare = 16;
 
-// A ping takes another peer's connection only after this many rounds of silence.
+// A keepalive takes another peer's connection only after this many rounds of silence.
 constexpr uint32_t kRoundsToInsist = 3;
 
 bool has_traffic(const Partner& partner) noexcept {
@@ -30,12 +30,12 @@ bool has_traffic(const Partner& partner) noexcept {
 
 }  // namespace
 
-bool Link::needs_connection(const Partner& partner) const noexcept {
-    const bool asks = !partner.said_goodbye && (has_traffic(partner) || !partner.signals.empty());
+bool IwarpCarrier::needs_connection(const Partner& partner) const noexcept {
+    const bool asks = !partner.said_goodbye && (has_traffic(partner) || !partner.controls.empty());
     return partner.connection == nullptr && !partner.route->lost && (partner.petition || asks);
 }
 
-void Link::enqueue(Partner& partner) noexcept {
+void IwarpCarrier::enqueue(Partner& partner) noexcept {
     if (needs_connection(partner) && (!partner.waiting || partner.petition)) {
         if (!std::exchange(partner.waiting, true)) {
             waiting_.push_back(&partner);
@@ -46,7 +46,7 @@ void Link::enqueue(Partner& partner) noexcept {
     }
 }
 
-void Link::serve_queue() noexcept {
+void IwarpCarrier::serve_queue() noexcept {
     size_t needed = 0;
     // A loss calls the host, whose sends may lengthen the queue.
     for (size_t index = 0; index < waiting_.size(); ++index) {
@@ -75,7 +75,7 @@ void Link::serve_queue() noexcept {
     }
 }
 
-bool Link::has_room() noexcept {
+bool IwarpCarrier::has_room() noexcept {
     if (!budget_.admits_after_recovery(connections_.size())) {
         return false;
     }
@@ -85,7 +85,7 @@ bool Link::has_room() noexcept {
     return promises_.admits_another();
 }
 
-void Link::make_connection(Partner& partner) noexcept {
+void IwarpCarrier::make_connection(Partner& partner) noexcept {
     verbs::Qp qp;
     const int refusal = srq::shedding_if_refused(adapter_, [&] {
         qp = verbs::make_rc_qp(adapter_.port(), queue_.shape(), adapter_.cq(), pool_.queue());
@@ -95,7 +95,7 @@ void Link::make_connection(Partner& partner) noexcept {
     try {
         if (qp) {
             work_.reserve(std::bit_ceil(connections_.size() + 1));
-            auto made = std::make_unique<Connection>(partner, promises_);
+            auto made = std::make_unique<CmConnection>(partner, promises_);
             made->lane = &queue_.open(qp.get(), made.get());
             made->qp = std::move(qp);
             const uint32_t number = made->qp->qp_num;
@@ -120,7 +120,7 @@ void Link::make_connection(Partner& partner) noexcept {
     }
 }
 
-void Link::make_room(size_t needed) noexcept {
+void IwarpCarrier::make_room(size_t needed) noexcept {
     size_t on_their_way_out = 0;
     size_t unanswered = 0;
     for (const auto& [number, connection] : connections_) {
@@ -135,7 +135,7 @@ void Link::make_room(size_t needed) noexcept {
         }
     }
     for (; on_their_way_out < needed; ++on_their_way_out) {
-        Connection* idlest = nullptr;
+        CmConnection* idlest = nullptr;
         for (const auto& [number, connection] : connections_) {
             const uint32_t turn = connection->is_busy() ? kLongTurn : kShortTurn;
             const bool may_go = connection->takes_work() && tick_ - connection->since >= turn;
@@ -155,7 +155,7 @@ void Link::make_room(size_t needed) noexcept {
     }
 }
 
-void Link::stop(Connection& connection) noexcept {
+void IwarpCarrier::stop(CmConnection& connection) noexcept {
     Partner& partner = connection.partner;
     const bool broke = connection.stage == Stage::open && !connection.leaving;
     const bool lost_frames = broke && connection.route().in_flight();
@@ -172,7 +172,7 @@ void Link::stop(Connection& connection) noexcept {
 }
 
 // A connection's credits and frames are its own until its last completion has been handled.
-void Link::bury() noexcept {
+void IwarpCarrier::bury() noexcept {
     const auto is_due = [&](const auto& entry) {
         return entry.second->stage == Stage::closing && tick_ - entry.second->since >= kLinger;
     };
@@ -184,7 +184,7 @@ void Link::bury() noexcept {
         if (!is_due(entry)) {
             return false;
         }
-        Connection& connection = *entry.second;
+        CmConnection& connection = *entry.second;
         connection.qp = {};
         queue_.abandon(*connection.lane);
         queue_.close(*connection.lane);
@@ -202,27 +202,27 @@ void Link::bury() noexcept {
 }
 
 // For a random time, so that two who have turned each other away do not meet again.
-void Link::rest(Partner& partner) noexcept {
+void IwarpCarrier::rest(Partner& partner) noexcept {
     partner.attempts = std::min<uint8_t>(partner.attempts + 1, kMostRestDoublings);
     const uint32_t least = 1U << (partner.attempts - 1);
     partner.rests_until = tick_ + least + static_cast<uint32_t>(os::random_word() % (least + kShortTurn));
 }
 
-void Link::count_failure(Partner& partner, std::string_view what) noexcept {
+void IwarpCarrier::count_failure(Partner& partner, std::string_view what) noexcept {
     if (++partner.failures == kMostFailures) {
         network_.lose(*partner.route, Status::unreachable,
                       concat("cannot be connected to: ", kMostFailures, " times in a row, ", what));
     }
 }
 
-void Link::start_ticking() noexcept {
+void IwarpCarrier::start_ticking() noexcept {
     if (next_tick_ == os::kNever) {
         next_tick_ = host_.now() + kTick;
         host_.wake_at(next_tick_);
     }
 }
 
-void Link::on_timer(Instant now) noexcept {
+void IwarpCarrier::on_timer(Instant now) noexcept {
     if (now >= next_tick_) {
         next_tick_ = os::kNever;
         ++tick_;
@@ -245,7 +245,7 @@ void Link::on_timer(Instant now) noexcept {
 }
 
 // Returns whether it needs the next tick too.
-bool Link::tick(Connection& connection) noexcept {
+bool IwarpCarrier::tick(CmConnection& connection) noexcept {
     if (connection.stage == Stage::closing) {
         return true;
     }
@@ -255,7 +255,7 @@ bool Link::tick(Connection& connection) noexcept {
     }
     const bool holds_others_up =
         connection.leaving || (connection.stage == Stage::accepting && !waiting_.empty());
-    if (holds_others_up && tick_ - connection.since >= kPatience) {
+    if (holds_others_up && tick_ - connection.since >= kTimeLimit) {
         end(connection, "the far side does not answer, and others wait");
     }
     return holds_others_up;

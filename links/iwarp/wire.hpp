@@ -1,5 +1,5 @@
 // What travels on iWARP besides frames: the private data of rdma_cm, and notes. There are no datagrams, so
-// signals ride in notes.
+// control messages ride in notes.
 #pragma once
 
 #include "core/network/wire.hpp"
@@ -19,49 +19,49 @@ struct Busy {
     uint32_t token = 0;
 };
 
-// The fields of a signal of liveness or parting.
-struct ShortSignal {
-    network::SignalKind kind = network::SignalKind::ping;
+// The fields of a control message of liveness or parting.
+struct ShortControl {
+    network::ControlKind kind = network::ControlKind::keepalive;
     os::Life life = os::Life::alive;
     uint16_t reserved = 0;
     uint32_t end_or_subject = 0;
     os::ProcessId process;
 
-    static ShortSignal of(const network::Signal& signal) noexcept {
-        const bool is_goodbye = signal.kind == network::SignalKind::goodbye;
-        return {.kind = signal.kind,
-                .life = signal.life,
-                .end_or_subject = is_goodbye ? static_cast<uint32_t>(signal.end) : number(signal.subject),
-                .process = signal.process};
+    static ShortControl of(const network::ControlMessage& control) noexcept {
+        const bool is_goodbye = control.kind == network::ControlKind::goodbye;
+        return {.kind = control.kind,
+                .life = control.life,
+                .end_or_subject = is_goodbye ? static_cast<uint32_t>(control.end) : number(control.subject),
+                .process = control.process};
     }
 
     // Empty if it is out of range.
-    std::optional<network::Signal> in_full() const noexcept {
-        const network::Signal signal{.kind = kind,
-                                     .life = life,
-                                     .end = network::Sequence{end_or_subject},
-                                     .subject = Rank{end_or_subject},
-                                     .process = process};
-        return kind < network::SignalKind::ping
+    std::optional<network::ControlMessage> in_full() const noexcept {
+        const network::ControlMessage control{.kind = kind,
+                                              .life = life,
+                                              .end = network::Sequence{end_or_subject},
+                                              .subject = Rank{end_or_subject},
+                                              .process = process};
+        return kind < network::ControlKind::keepalive
                    ? std::nullopt
-                   : network::decode_signal(std::as_bytes(std::span(&signal, 1)));
+                   : network::decode_control(std::as_bytes(std::span(&control, 1)));
     }
 
-    bool operator==(const ShortSignal&) const = default;
+    bool operator==(const ShortControl&) const = default;
 };
 
 // Its counts run from the connection's start, and wrap.
 struct Note {
     static constexpr uint32_t kAnswerNow = 1;
     static constexpr uint32_t kLeaving = 2;  // its sender has nothing in flight, and will start nothing more
-    static constexpr uint32_t kHasSignal = 4;
+    static constexpr uint32_t kHasControl = 4;
     static constexpr uint32_t kBacklog = 8;  // frames wait at its sender, which will say when none do
 
     Rank mark = kAnyRank;  // where a frame has its sender
     uint32_t flags = 0;
     uint32_t limit = 0;   // the messages that its receiver may have sent in all
     uint32_t frames = 0;  // those that its sender has received
-    ShortSignal signal;
+    ShortControl control;
 };
 static_assert(sizeof(Note) == 40 && std::has_unique_object_representations_v<Note>);
 

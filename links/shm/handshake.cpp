@@ -108,7 +108,7 @@ void Handshakes::redial(Call& call) noexcept {
 void Handshakes::conclude(Call& call) noexcept {
     const Greeting& greeting = call.greeting;
     if (greeting.verdict == Verdict::exhausted) {
-        fail(call, "it has run out of descriptors, mappings or seats (raise `ulimit -n`)");
+        fail(call, "it has run out of descriptors, mappings or sender ids (raise `ulimit -n`)");
     } else if (greeting.verdict != Verdict::welcome || !is_for_us(greeting) ||
                greeting.from.incarnation != call.callee->peer->address.incarnation) {
         fail(call, "it belongs to another job, or knows another process by this rank");
@@ -196,7 +196,7 @@ bool Handshakes::greet(const Call& call, const Neighbour& neighbour) noexcept {
     const Greeting greeting{.job_key = host_.job_key(),
                             .to_incarnation = neighbour.peer->address.incarnation,
                             .from = host_.own_address(),
-                            .seat = neighbour.seat};
+                            .sender_id = neighbour.sender_id};
     const Bytes packet = std::as_bytes(std::span(&greeting, 1));
     return os::send_local(call.socket, packet, memory_) && os::send_local(call.socket, packet, doorbell_);
 }
@@ -218,8 +218,8 @@ Handshakes::Heard Handshakes::listen_to(Call& call) noexcept {
 
 bool Handshakes::is_for_us(const Greeting& greeting) const noexcept {
     return greeting.job_key == host_.job_key() &&
-           greeting.to_incarnation == host_.own_address().incarnation && greeting.seat != kNobody &&
-           greeting.seat < kSeats;
+           greeting.to_incarnation == host_.own_address().incarnation && greeting.sender_id != kNobody &&
+           greeting.sender_id < kSenderIds;
 }
 
 // Empty on failure. The kernel drops a passed descriptor for which this process has no room.
@@ -239,7 +239,7 @@ void Handshakes::attach(Neighbour& neighbour, Call& call, os::Mapping mapping) n
     neighbour.stage = Stage::attached;
     neighbour.mapping = std::move(mapping);
     neighbour.doorbell = std::move(call.received.back());
-    neighbour.seat_there = call.greeting.seat;
+    neighbour.id_there = call.greeting.sender_id;
     neighbour.process = os::process_behind(call.socket);
     host_.log().debug("shm: attached to ", neighbour.peer->address);
     if (neighbour.process == 0) {

@@ -1,5 +1,5 @@
 // Attaching two endpoints to each other: over an abstract socket, each hands the other its segment, its
-// doorbell and a seat. The socket is then closed, so a neighbour costs one descriptor.
+// doorbell and a sender id. The socket is then closed, so a neighbour costs one descriptor.
 //
 // Either side may call, or both at once, and a call may be repeated. Nothing here waits.
 #pragma once
@@ -32,7 +32,7 @@ private:
         uint64_t job_key = 0;
         uint64_t to_incarnation = 0;
         Address from;
-        Seat seat = kNobody;  // the reader's, in the writer's segment
+        SenderId sender_id = kNobody;  // the reader's, in the writer's segment
         Verdict verdict = Verdict::welcome;
         uint32_t reserved = 0;
     };

@@ -24,30 +24,30 @@ inline void Inbox::announce_room() noexcept {
 [[gnu::noinline]] void Inbox::wake_waiters() noexcept {
     // Cleared first, since a sender sets it after its own bit.
     segment_.room_wanted.store(false);
-    segment_.waiting_for_room.take([this](size_t seat) {
-        if (const Neighbour* waiter = neighbours_.at(seat); waiter != nullptr && waiter->attached()) {
+    segment_.waiting_for_room.take([this](size_t sender_id) {
+        if (const Neighbour* waiter = neighbours_.at(sender_id); waiter != nullptr && waiter->attached()) {
             wake(*waiter);
         }
     });
 }
 
-[[gnu::always_inline]] inline void Inbox::read(Lane& lane, size_t most) noexcept {
+[[gnu::always_inline]] inline void Inbox::read(HeldRing& held, size_t most) noexcept {
     for (; most > 0; --most) {
-        const size_t length = lane.reader.peek();
+        const size_t length = held.reader.peek();
         if (length > kMaxFrame) {
             if (!RingReader::empty(length)) [[unlikely]] {
-                close_lane(lane);
+                close_ring(held);
             }
             break;
         }
-        host_.deliver(*lane.from, lane.reader.take(length));
-        lane.reader.release();
+        host_.deliver(*held.from, held.reader.take(length));
+        held.reader.release();
     }
 }
 
-bool Inbox::read_rings(Lane* last) noexcept {
-    for (Lane* lane = last + 1; lane != lanes_.data();) {
-        read(*--lane, burst_);
+bool Inbox::read_rings(HeldRing* last) noexcept {
+    for (HeldRing* held = last + 1; held != held_.data();) {
+        read(*--held, burst_);
     }
     burst_ = kBurst;
     announce_room();
@@ -55,9 +55,9 @@ bool Inbox::read_rings(Lane* last) noexcept {
 }
 
 bool Inbox::rings_empty() const noexcept {
-    const auto lanes = std::span(lanes_).first(rings_in_use());
-    return std::all_of(lanes.begin(), lanes.end(),
-                       [](const Lane& lane) { return RingReader::empty(lane.reader.peek()); });
+    const auto held_rings = std::span(held_).first(rings_in_use());
+    return std::all_of(held_rings.begin(), held_rings.end(),
+                       [](const HeldRing& held) { return RingReader::empty(held.reader.peek()); });
 }
 
 void Inbox::poll_queue() noexcept {
@@ -96,53 +96,53 @@ bool Inbox::deliver_cell(CellIndex cell) noexcept {
         return false;
     }
     // It wrote the end mark before this cell, so the rest of its ring is there to be read.
-    if (Lane* lane = lane_of(*from)) {
-        read(*lane, kWholeRing);
+    if (HeldRing* held = ring_of(*from)) {
+        read(*held, kWholeRing);
     }
     ++from->cells_received;
     ++cells_since_review_;
     host_.deliver(*from->peer, room.first(header.length));
     segment_.cell_holders[cell].store(kNobody);
     if (header.then_ring < kRings && rings_in_use() < kRings) {
-        *lanes_end_++ = {.reader = RingReader(segment_.rings[header.then_ring]),
-                         .from = from->peer,
-                         .position_at_review = UINT64_MAX,
-                         .ring = header.then_ring};
+        *held_end_++ = {.reader = RingReader(segment_.rings[header.then_ring]),
+                        .from = from->peer,
+                        .position_at_review = UINT64_MAX,
+                        .ring = header.then_ring};
     }
     return true;
 }
 
-Inbox::Lane* Inbox::lane_of(const Neighbour& neighbour) noexcept {
-    for (Lane& lane : std::span(lanes_).first(rings_in_use())) {
-        if (lane.from == neighbour.peer) {
-            return &lane;
+Inbox::HeldRing* Inbox::ring_of(const Neighbour& neighbour) noexcept {
+    for (HeldRing& held : std::span(held_).first(rings_in_use())) {
+        if (held.from == neighbour.peer) {
+            return &held;
         }
     }
     return nullptr;
 }
 
-// Moves the last lane into this one's place, which is why loops over the lanes run backwards.
-void Inbox::close_lane(Lane& lane) noexcept {
-    segment_.rings[lane.ring].leave.store(false);
-    segment_.ring_holders[lane.ring].store(kNobody);
-    lane = *--lanes_end_;
+// Moves the last ring into this one's place, which is why loops over the rings run backwards.
+void Inbox::close_ring(HeldRing& held) noexcept {
+    segment_.rings[held.ring].leave.store(false);
+    segment_.ring_holders[held.ring].store(kNobody);
+    held = *--held_end_;
 }
 
 // Only its writer can leave a ring safely, so an idle one is asked to. A stopped one keeps its ring.
 void Inbox::review_rings() noexcept {
     cells_since_review_ = 0;
     for (size_t index = rings_in_use(); index-- > 0;) {
-        Lane& lane = lanes_[index];
-        if (std::exchange(lane.position_at_review, lane.reader.position()) != lane.reader.position()) {
+        HeldRing& held = held_[index];
+        if (std::exchange(held.position_at_review, held.reader.position()) != held.reader.position()) {
             continue;
         }
-        Neighbour& holder = *neighbour_of(*lane.from);
-        if (!segment_.rings[lane.ring].leave.exchange(true)) {
+        Neighbour& holder = *neighbour_of(*held.from);
+        if (!segment_.rings[held.ring].leave.exchange(true)) {
             if (holder.attached()) {
                 tell(holder, kRingRecalled);
             }
         } else if (has_left(holder)) {
-            // This may move any lane, so the others wait for the next review.
+            // This may move any ring, so the others wait for the next review.
             drain(holder);
             return;
         }
@@ -155,15 +155,15 @@ bool Inbox::has_left(const Neighbour& neighbour) const noexcept {
 
 void Inbox::drain(Neighbour& departed) noexcept {
     poll_queue();
-    if (Lane* lane = lane_of(departed)) {
-        read(*lane, kWholeRing);
+    if (HeldRing* held = ring_of(departed)) {
+        read(*held, kWholeRing);
     }
-    if (Lane* lane = lane_of(departed)) {
-        close_lane(*lane);
+    if (HeldRing* held = ring_of(departed)) {
+        close_ring(*held);
     }
-    const auto free_its = [&departed](std::span<std::atomic<Seat>> holders) {
-        for (std::atomic<Seat>& holder : holders) {
-            if (holder.load() == departed.seat) {
+    const auto free_its = [&departed](std::span<std::atomic<SenderId>> holders) {
+        for (std::atomic<SenderId>& holder : holders) {
+            if (holder.load() == departed.sender_id) {
                 holder.store(kNobody);
             }
         }

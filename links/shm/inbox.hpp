@@ -17,9 +17,9 @@ public:
     Inbox& operator=(const Inbox&) = delete;
 
     bool poll_rings() noexcept {
-        for (Lane* lane = lanes_end_; lane != lanes_.data();) {
-            if (!RingReader::empty((--lane)->reader.peek())) {
-                return read_rings(lane);
+        for (HeldRing* held = held_end_; held != held_.data();) {
+            if (!RingReader::empty((--held)->reader.peek())) {
+                return read_rings(held);
             }
         }
         burst_ = 1;
@@ -35,7 +35,7 @@ public:
     // Takes back the cells of senders that died while filling them.
     void reclaim_cells() noexcept;
 
-    size_t rings_in_use() const noexcept { return static_cast<size_t>(lanes_end_ - lanes_.data()); }
+    size_t rings_in_use() const noexcept { return static_cast<size_t>(held_end_ - held_.data()); }
 
 private:
     // Frames taken from a ring in one poll. After an empty poll it is one: looking for a second would put
@@ -45,18 +45,18 @@ private:
     // A ring that carried nothing while the queue carried this many frames is recalled.
     static constexpr uint32_t kReviewEvery = 512;
 
-    struct Lane {
+    struct HeldRing {
         RingReader reader;
         Peer* from = nullptr;
         uint64_t position_at_review = 0;
         uint8_t ring = kNoRing;
     };
 
-    bool read_rings(Lane* last) noexcept;
-    void read(Lane& lane, size_t most) noexcept;
+    bool read_rings(HeldRing* last) noexcept;
+    void read(HeldRing& held, size_t most) noexcept;
     bool deliver_cell(CellIndex cell) noexcept;
-    Lane* lane_of(const Neighbour& neighbour) noexcept;
-    void close_lane(Lane& lane) noexcept;
+    HeldRing* ring_of(const Neighbour& neighbour) noexcept;
+    void close_ring(HeldRing& held) noexcept;
     void review_rings() noexcept;
     void announce_room() noexcept;
     void wake_waiters() noexcept;
@@ -66,8 +66,8 @@ private:
     Segment& segment_;
     const Neighbours& neighbours_;
     size_t burst_ = 1;
-    std::array<Lane, kRings> lanes_{};
-    Lane* lanes_end_ = lanes_.data();
+    std::array<HeldRing, kRings> held_{};
+    HeldRing* held_end_ = held_.data();
 
     // Ready cells, among them any that was seen before its sender's previous one.
     std::array<CellIndex, kCells> pending_{};

@@ -1,4 +1,4 @@
-// What the link keeps for a peer on the same host, and the table of them by seat.
+// What the link keeps for a peer on the same host, and the table of them by sender id.
 #pragma once
 
 #include <memory>
@@ -28,14 +28,14 @@ struct Neighbour : LinkState {
     os::Mapping mapping;
     os::Descriptor doorbell;
     uint32_t refused_length = 0;
-    Seat seat_there = kNobody;
+    SenderId id_there = kNobody;
     uint16_t cells_sent = 0;
     uint8_t cells_in_a_row = 0;
     CopyVotes copy_votes;
     bool blocked = false;  // in the list of those that wait for room
 
     // ---- From it.
-    Seat seat = kNobody;
+    SenderId sender_id = kNobody;
     uint16_t cells_received = 0;
 
     Stage stage = Stage::known;
@@ -55,13 +55,13 @@ inline Neighbour* neighbour_of(const Peer& peer) noexcept {
 // Neighbours never move or go away, so a lost one may still be looked at.
 class Neighbours {
 public:
-    // Null when the seats or memory are exhausted.
+    // Null when the sender ids or memory are exhausted.
     Neighbour* find_or_add(Peer& peer) noexcept {
-        if (peer.local_state == nullptr && seated_.size() + 1 < kSeats) {
+        if (peer.local_state == nullptr && by_id_.size() + 1 < kSenderIds) {
             try {
-                Neighbour& added = *seated_.emplace_back(std::make_unique<Neighbour>());
+                Neighbour& added = *by_id_.emplace_back(std::make_unique<Neighbour>());
                 added.peer = &peer;
-                added.seat = static_cast<Seat>(seated_.size());
+                added.sender_id = static_cast<SenderId>(by_id_.size());
                 peer.local_state = &added;
             } catch (const std::bad_alloc&) {
                 return nullptr;
@@ -70,23 +70,23 @@ public:
         return neighbour_of(peer);
     }
 
-    // Seats are read from shared memory, so any number may be asked for.
-    Neighbour* at(size_t seat) const noexcept {
-        return seat - 1 < seated_.size() ? seated_[seat - 1].get() : nullptr;
+    // Sender ids are read from shared memory, so any number may be asked for.
+    Neighbour* at(size_t sender_id) const noexcept {
+        return sender_id - 1 < by_id_.size() ? by_id_[sender_id - 1].get() : nullptr;
     }
 
-    size_t size() const noexcept { return seated_.size(); }
+    size_t size() const noexcept { return by_id_.size(); }
 
     // `visit` may add neighbours.
     template <typename Visit>
     void for_each(Visit visit) const {
-        for (size_t seat = 1; seat <= size(); ++seat) {
-            visit(*at(seat));
+        for (size_t sender_id = 1; sender_id <= size(); ++sender_id) {
+            visit(*at(sender_id));
         }
     }
 
 private:
-    std::vector<std::unique_ptr<Neighbour>> seated_;
+    std::vector<std::unique_ptr<Neighbour>> by_id_;
 };
 
 }  // namespace tl::shm

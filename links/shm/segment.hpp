@@ -20,10 +20,10 @@ inline constexpr size_t kApart = 2 * kLine;
 inline constexpr size_t kMaxPayload = 12 * kKiB;
 inline constexpr size_t kMaxFrame = kMaxHeaderSize + kMaxPayload;
 
-// A neighbour's number in this segment. Seats start at 1, and are never used again.
-using Seat = uint16_t;
-inline constexpr Seat kNobody = 0;
-inline constexpr size_t kSeats = 8192;
+// A neighbour's number in this segment. Sender ids start at 1, and are never used again.
+using SenderId = uint16_t;
+inline constexpr SenderId kNobody = 0;
+inline constexpr size_t kSenderIds = 8192;
 
 inline constexpr size_t kWordBits = 64;
 
@@ -105,10 +105,10 @@ struct Segment {
     // The incarnation into whose memory the owner is copying, or 0: see direct_copy.hpp.
     alignas(kApart) std::atomic<uint64_t> writing_to;
 
-    alignas(kApart) std::array<std::atomic<Seat>, kRings> ring_holders;
-    alignas(kApart) std::array<std::atomic<Seat>, kCells> cell_holders;
-    alignas(kApart) SharedBits<kSeats> waiting_for_room;
-    SharedBits<kSeats> dismissed;  // neighbours that the owner has given up for lost
+    alignas(kApart) std::array<std::atomic<SenderId>, kRings> ring_holders;
+    alignas(kApart) std::array<std::atomic<SenderId>, kCells> cell_holders;
+    alignas(kApart) SharedBits<kSenderIds> waiting_for_room;
+    SharedBits<kSenderIds> dismissed;  // neighbours that the owner has given up for lost
 
     std::array<Cell<kSmallFrame>, kSmallCells> small_cells;
     std::array<Cell<kMaxFrame>, kLargeCells> large_cells;

@@ -55,7 +55,7 @@ public:
         }
         const Neighbour* neighbour = neighbours_.find_or_add(peer);
         if (neighbour == nullptr || neighbour->stage == Stage::barred) {
-            why_not = neighbour == nullptr ? concat("at most ", kSeats - 1, " peers can share memory")
+            why_not = neighbour == nullptr ? concat("at most ", kSenderIds - 1, " peers can share memory")
                                            : "attaching to its shared memory has failed";
             return false;
         }
@@ -165,7 +165,7 @@ public:
 
     void forget(Peer& peer) noexcept override {
         if (Neighbour* neighbour = neighbour_of(peer)) {
-            segment_.dismissed.set(neighbour->seat);
+            segment_.dismissed.set(neighbour->sender_id);
             if (neighbour->writer.open()) {
                 neighbour->writer.leave();
             }
@@ -220,7 +220,7 @@ private:
                 return to.writer.frame(length);
             }
         } else if (to.attached()) {
-            if (const auto cell = take_cell(to.segment(), to.seat_there, length)) {
+            if (const auto cell = take_cell(to.segment(), to.id_there, length)) {
                 reserved_cell_ = *cell;
                 return room_of(to.segment(), *cell).data();
             }
@@ -233,7 +233,7 @@ private:
         uint8_t ring = kNoRing;
         if (++to.cells_in_a_row == kCellsBeforeRing) {
             to.cells_in_a_row = 0;
-            ring = take_ring(to.segment(), to.seat_there);
+            ring = take_ring(to.segment(), to.id_there);
         }
         if (ring != kNoRing) {
             to.writer.enter(to.segment().rings[ring]);
@@ -289,7 +289,7 @@ private:
 
     // Returns whether the request is new.
     static bool ask_for_room(const Neighbour& to) noexcept {
-        const bool newly = to.segment().waiting_for_room.set(to.seat_there);
+        const bool newly = to.segment().waiting_for_room.set(to.id_there);
         return !to.segment().room_wanted.exchange(true) || newly;
     }
 
@@ -322,7 +322,7 @@ private:
         if (neighbour != nullptr && !how.empty()) {
             inbox_.drain(*neighbour);
         } else if (neighbour != nullptr && neighbour->attached() &&
-                   neighbour->segment().dismissed.has(neighbour->seat_there)) {
+                   neighbour->segment().dismissed.has(neighbour->id_there)) {
             how = "has given this rank up for lost";
         }
         if (!how.empty() && peer.failure == Status::ok) {

@@ -33,8 +33,8 @@ public:
         mean_ = (7 * mean_ + microseconds) / 8;
     }
 
-    // How long to wait for an answer, after `silences` waits in a row have brought none.
-    Duration patience(unsigned silences) const noexcept {
+    // The RTO: how long to wait for an answer, after `silences` waits in a row have brought none.
+    Duration rto(unsigned silences) const noexcept {
         const Duration expected = mean_ == 0 ? kUnmeasured : (mean_ + 4 * deviation_) * kShortest;
         return std::min<Duration>((expected + kAnswerDelay) * (1U << silences), kLongest);
     }

@@ -35,7 +35,7 @@ void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {
         return;
     }
     const Instant now = surroundings_.now();
-    Sender& sender = channel->sender;
+    SendWindow& sender = channel->sender;
     const bool was_sending = !sender.idle();
     if (const auto last_frame = sender.on_answer(pieces_, packet->header, now)) {
         surroundings_.acknowledge(from, *last_frame);
@@ -66,11 +66,11 @@ void Protocol::take_piece(Channel& channel, const Packet& packet, Instant now) n
         surroundings_.add_receive_buffers();
     }
     channel.owed = std::max(channel.owed, Answer::soon);
-    const Receiver::Arrival arrival = channel.receiver.accept(packet, stock_, surroundings_);
-    if (arrival != Receiver::Arrival::in_turn) {
+    const ReceiveWindow::Arrival arrival = channel.receiver.accept(packet, stock_, surroundings_);
+    if (arrival != ReceiveWindow::Arrival::in_turn) {
         channel.owed = Answer::now;
-        counters_.duplicates_dropped += arrival == Receiver::Arrival::duplicate ? 1 : 0;
-        counters_.strays_dropped += arrival == Receiver::Arrival::malformed ? 1 : 0;
+        counters_.duplicates_dropped += arrival == ReceiveWindow::Arrival::duplicate ? 1 : 0;
+        counters_.strays_dropped += arrival == ReceiveWindow::Arrival::malformed ? 1 : 0;
     }
 }
 
@@ -98,7 +98,8 @@ void Protocol::hurry(Route& route) noexcept {
     }
 }
 
-// This may come from inside a delivery out of the channel's own workbench, so the receiver is cleared later.
+// This may come from inside a delivery out of the channel's own reassembly buffer, so the receiver is cleared
+// later.
 void Protocol::forget(Route& route) noexcept {
     if (auto* channel = static_cast<Channel*>(route.datagram_state)) {
         channel->forgotten = true;
@@ -133,7 +134,7 @@ bool Protocol::serve(Channel& channel, Instant now) noexcept {
 }
 
 bool Protocol::send_pieces(Channel& channel, Instant now) noexcept {
-    Sender& sender = channel.sender;
+    SendWindow& sender = channel.sender;
     Route& route = *channel.route;
     bool had_room = true;
     while (had_room) {
@@ -206,7 +207,7 @@ void Protocol::on_timer(Instant now) noexcept {
         const bool answer = now >= answers_due_;
         answers_due_ = answer ? os::kNever : answers_due_;
         std::erase_if(timed_, [&](Channel* channel) {
-            Sender& sender = channel->sender;
+            SendWindow& sender = channel->sender;
             if (answer && channel->owed == Answer::soon) {
                 channel->owed = Answer::now;
             }

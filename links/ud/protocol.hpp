@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/roster.hpp"
-#include "core/network/sub_link.hpp"
+#include "core/network/carrier.hpp"
 #include "links/ud/receiver.hpp"
 #include "links/ud/sender.hpp"
 
@@ -37,7 +37,7 @@ protected:
     ~Surroundings() = default;
 };
 
-class Protocol : public network::SubLink {
+class Protocol : public network::Carrier {
 public:
     Protocol(Surroundings& surroundings, Counters& counters, const StockLimits& limits = {})
         : surroundings_(surroundings), counters_(counters), stock_(limits) {}
@@ -58,8 +58,8 @@ private:
 
     struct Channel : LinkState {
         network::Route* route = nullptr;
-        Sender sender;
-        Receiver receiver;
+        SendWindow sender;
+        ReceiveWindow receiver;
         Answer owed = Answer::none;
         uint8_t seen_in = 0;
         bool ready = false;

@@ -10,30 +10,30 @@ bool ends_frame(const Packet& packet) noexcept {
     return (packet.header.flags & Header::kEndsFrame) != 0;
 }
 
-EarlyPiece& place_of(Workbench& bench, Number number) noexcept {
-    return bench.early[static_cast<uint32_t>(number) % kSpan];
+EarlyPiece& place_of(Reassembly& reassembly, Number number) noexcept {
+    return reassembly.early[static_cast<uint32_t>(number) % kSpan];
 }
 
 }  // namespace
 
-std::unique_ptr<Workbench> Stock::take_workbench() noexcept {
-    if (left_.workbenches == 0) {
+std::unique_ptr<Reassembly> Stock::take_reassembly() noexcept {
+    if (left_.reassemblies == 0) {
         return nullptr;
     }
-    std::unique_ptr<Workbench> bench = std::move(spare_);
-    if (bench) {
-        spare_ = std::move(bench->next_spare);
+    std::unique_ptr<Reassembly> reassembly = std::move(spare_);
+    if (reassembly) {
+        spare_ = std::move(reassembly->next_spare);
     } else {
-        bench.reset(new (std::nothrow) Workbench);
+        reassembly.reset(new (std::nothrow) Reassembly);
     }
-    left_.workbenches -= bench ? 1 : 0;
-    return bench;
+    left_.reassemblies -= reassembly ? 1 : 0;
+    return reassembly;
 }
 
-void Stock::give_back(std::unique_ptr<Workbench> bench) noexcept {
-    bench->next_spare = std::move(spare_);
-    spare_ = std::move(bench);
-    ++left_.workbenches;
+void Stock::give_back(std::unique_ptr<Reassembly> reassembly) noexcept {
+    reassembly->next_spare = std::move(spare_);
+    spare_ = std::move(reassembly);
+    ++left_.reassemblies;
 }
 
 bool Stock::keep(const Packet& packet, EarlyPiece& place) noexcept {
@@ -59,7 +59,7 @@ void Stock::discard(EarlyPiece& piece) noexcept {
     }
 }
 
-Receiver::Arrival Receiver::accept(const Packet& packet, Stock& stock, FrameSink& sink) noexcept {
+ReceiveWindow::Arrival ReceiveWindow::accept(const Packet& packet, Stock& stock, FrameSink& sink) noexcept {
     const int place = packet.number - expected_;
     if (place >= kSpan || packet.piece.size() > kLongestFrame) {
         return Arrival::malformed;
@@ -68,14 +68,14 @@ Receiver::Arrival Receiver::accept(const Packet& packet, Stock& stock, FrameSink
     if (place < 0) {
         return Arrival::duplicate;
     }
-    if (!bench_ && place == 0 && ends_frame(packet)) [[likely]] {
+    if (!reassembly_ && place == 0 && ends_frame(packet)) [[likely]] {
         expected_ = expected_ + 1;
         sink.deliver(packet.piece);
         return Arrival::in_turn;
     }
-    if (!bench_) {
-        bench_ = stock.take_workbench();
-        if (!bench_) {
+    if (!reassembly_) {
+        reassembly_ = stock.take_reassembly();
+        if (!reassembly_) {
             return Arrival::dropped;
         }
     }
@@ -83,64 +83,64 @@ Receiver::Arrival Receiver::accept(const Packet& packet, Stock& stock, FrameSink
     if (place > 0) {
         arrival = hold(packet, place, stock);
     } else {
-        arrival = bench_->held == 0 ? Arrival::in_turn : Arrival::out_of_turn;
+        arrival = reassembly_->held == 0 ? Arrival::in_turn : Arrival::out_of_turn;
         bool fits = join(packet.piece, ends_frame(packet), sink);
-        while ((bench_->held & 1) != 0) {
-            EarlyPiece& early = place_of(*bench_, expected_);
+        while ((reassembly_->held & 1) != 0) {
+            EarlyPiece& early = place_of(*reassembly_, expected_);
             fits = join({early.data.get(), early.length}, early.ends_frame, sink) && fits;
             stock.discard(early);
         }
         arrival = fits ? arrival : Arrival::malformed;
     }
-    if (bench_->held == 0 && bench_->length == 0) {
-        stock.give_back(std::move(bench_));
+    if (reassembly_->held == 0 && reassembly_->length == 0) {
+        stock.give_back(std::move(reassembly_));
     }
     return arrival;
 }
 
-Receiver::Arrival Receiver::hold(const Packet& packet, int place, Stock& stock) noexcept {
+ReceiveWindow::Arrival ReceiveWindow::hold(const Packet& packet, int place, Stock& stock) noexcept {
     const uint64_t bit = uint64_t{1} << place;
-    if ((bench_->held & bit) != 0) {
+    if ((reassembly_->held & bit) != 0) {
         return Arrival::duplicate;
     }
-    if (!stock.keep(packet, place_of(*bench_, packet.number))) {
+    if (!stock.keep(packet, place_of(*reassembly_, packet.number))) {
         return Arrival::dropped;
     }
-    bench_->held |= bit;
+    reassembly_->held |= bit;
     return Arrival::out_of_turn;
 }
 
 // Returns false for a frame that is too long. Its length stays past the limit, so none of it is delivered.
-bool Receiver::join(Bytes piece, bool ends_frame, FrameSink& sink) noexcept {
-    Workbench& bench = *bench_;
+bool ReceiveWindow::join(Bytes piece, bool ends_frame, FrameSink& sink) noexcept {
+    Reassembly& reassembly = *reassembly_;
     expected_ = expected_ + 1;
-    bench.held >>= 1;
-    const size_t length = bench.length + piece.size();
+    reassembly.held >>= 1;
+    const size_t length = reassembly.length + piece.size();
     const bool fits = length <= kLongestFrame;
     if (fits) {
-        std::memcpy(&bench.frame[bench.length], piece.data(), piece.size());
+        std::memcpy(&reassembly.frame[reassembly.length], piece.data(), piece.size());
     }
-    bench.length = ends_frame ? 0 : length;
+    reassembly.length = ends_frame ? 0 : length;
     if (fits && ends_frame) {
-        sink.deliver({bench.frame.data(), length});
+        sink.deliver({reassembly.frame.data(), length});
     }
     return fits;
 }
 
-void Receiver::describe(Header& header) const noexcept {
-    header.held = bench_ ? bench_->held : 0;
+void ReceiveWindow::describe(Header& header) const noexcept {
+    header.held = reassembly_ ? reassembly_->held : 0;
     header.expected = expected_;
     header.echo = echo_;
 }
 
-void Receiver::clear(Stock& stock) noexcept {
-    if (bench_) {
-        for (EarlyPiece& piece : bench_->early) {
+void ReceiveWindow::clear(Stock& stock) noexcept {
+    if (reassembly_) {
+        for (EarlyPiece& piece : reassembly_->early) {
             stock.discard(piece);
         }
-        bench_->held = 0;
-        bench_->length = 0;
-        stock.give_back(std::move(bench_));
+        reassembly_->held = 0;
+        reassembly_->length = 0;
+        stock.give_back(std::move(reassembly_));
     }
 }
 

@@ -1,8 +1,8 @@
 // One peer's incoming pieces, put in order, rid of duplicates and joined into frames.
 //
-// A frame of one piece that comes in its turn is not copied. Anything else needs a workbench, and an early
-// piece memory too, from a stock that all peers share. A piece that finds none is dropped as if it were lost;
-// one that has been reported as held is never dropped.
+// A frame of one piece that comes in its turn is not copied. Anything else needs a reassembly buffer, and an
+// early piece memory too, from a stock that all peers share. A piece that finds none is dropped as if it were
+// lost; one that has been reported as held is never dropped.
 #pragma once
 
 #include <memory>
@@ -20,8 +20,8 @@ struct EarlyPiece {
     bool ends_frame = false;
 };
 
-struct Workbench {
-    std::unique_ptr<Workbench> next_spare;
+struct Reassembly {
+    std::unique_ptr<Reassembly> next_spare;
     uint64_t held = 0;  // as in Header
     size_t length = 0;
     std::array<EarlyPiece, kSpan> early;         // by number, modulo the span
@@ -29,7 +29,7 @@ struct Workbench {
 };
 
 struct StockLimits {
-    uint32_t workbenches = 256;
+    uint32_t reassemblies = 256;
     size_t early_bytes = 2 * kMiB;
 };
 
@@ -38,8 +38,8 @@ class Stock {
 public:
     explicit Stock(const StockLimits& limits) : left_(limits) {}
 
-    std::unique_ptr<Workbench> take_workbench() noexcept;
-    void give_back(std::unique_ptr<Workbench> bench) noexcept;
+    std::unique_ptr<Reassembly> take_reassembly() noexcept;
+    void give_back(std::unique_ptr<Reassembly> reassembly) noexcept;
 
     bool keep(const Packet& packet, EarlyPiece& place) noexcept;
     void discard(EarlyPiece& piece) noexcept;
@@ -48,7 +48,7 @@ public:
 
 private:
     StockLimits left_;
-    std::unique_ptr<Workbench> spare_;
+    std::unique_ptr<Reassembly> spare_;
 };
 
 class FrameSink {
@@ -59,7 +59,7 @@ protected:
     ~FrameSink() = default;
 };
 
-class Receiver {
+class ReceiveWindow {
 public:
     enum class Arrival : uint8_t { in_turn, out_of_turn, duplicate, dropped, malformed };
 
@@ -78,7 +78,7 @@ private:
     Arrival hold(const Packet& packet, int place, Stock& stock) noexcept;
     bool join(Bytes piece, bool ends_frame, FrameSink& sink) noexcept;
 
-    std::unique_ptr<Workbench> bench_;
+    std::unique_ptr<Reassembly> reassembly_;
     Number expected_ = kFirstNumber;
     Stamp echo_ = kStampBeforeFirst;
 };

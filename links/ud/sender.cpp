@@ -12,7 +12,7 @@ using State = Piece::State;
 
 }  // namespace
 
-Piece* Sender::due(const Pieces& pieces) const noexcept {
+Piece* SendWindow::due(const Pieces& pieces) const noexcept {
     if (waiting_ == 0 || flying_ >= window()) {
         return nullptr;
     }
@@ -23,16 +23,16 @@ Piece* Sender::due(const Pieces& pieces) const noexcept {
     return piece;
 }
 
-bool Sender::span_is_full(const Pieces& pieces) const noexcept {
+bool SendWindow::span_is_full(const Pieces& pieces) const noexcept {
     return !idle() && next_ - pieces[oldest_].number >= kSpan;
 }
 
-bool Sender::may_cut(const Pieces& pieces) const noexcept {
+bool SendWindow::may_cut(const Pieces& pieces) const noexcept {
     return waiting_ == 0 && flying_ < window() && !span_is_full(pieces);
 }
 
-void Sender::cut(const Pieces& pieces, Piece& piece, network::Route& route, size_t room,
-                 Instant now) noexcept {
+void SendWindow::cut(const Pieces& pieces, Piece& piece, network::Route& route, size_t room,
+                     Instant now) noexcept {
     if (is_mid_frame(pieces)) {
         const Piece& before = pieces[newest_];
         piece.frame = before.frame;
@@ -51,7 +51,7 @@ void Sender::cut(const Pieces& pieces, Piece& piece, network::Route& route, size
         }
         oldest_ = piece.index;
         unasked_ = 0;
-        deadline_ = now + round_trip_.patience(0);
+        deadline_ = now + round_trip_.rto(0);
     } else {
         pieces[newest_].next = piece.index;
     }
@@ -60,19 +60,19 @@ void Sender::cut(const Pieces& pieces, Piece& piece, network::Route& route, size
 }
 
 // Two answers to a window keep it moving if one of them is lost.
-void Sender::describe(const Pieces& pieces, const Piece& piece, Header& header) const noexcept {
+void SendWindow::describe(const Pieces& pieces, const Piece& piece, Header& header) const noexcept {
     const bool stalls = flying_ + 1U >= window() || span_is_full(pieces);
     const bool ask = stalls || piece.state == State::lost || 2 * (unasked_ + 1U) >= window();
     header.stamp = stamp_ + 1;
     header.flags = (piece.ends_frame() ? Header::kEndsFrame : 0) | (ask ? Header::kAnswerNow : 0);
 }
 
-void Sender::describe_answer(Header& header) const noexcept {
+void SendWindow::describe_answer(Header& header) const noexcept {
     header.stamp = stamp_ + probe_steps_;
     header.flags = wants_probe() ? Header::kAnswerNow : 0;
 }
 
-void Sender::sent(Piece& piece, const Header& header, Instant now) noexcept {
+void SendWindow::sent(Piece& piece, const Header& header, Instant now) noexcept {
     stamp_ = header.stamp;
     piece.stamp = header.stamp;
     piece.sent_at = now;
@@ -81,18 +81,18 @@ void Sender::sent(Piece& piece, const Header& header, Instant now) noexcept {
     --waiting_;
     ++flying_;
     unasked_ = (header.flags & Header::kAnswerNow) != 0 ? 0 : unasked_ + 1;
-    deadline_ = now + round_trip_.patience(silences_);
+    deadline_ = now + round_trip_.rto(silences_);
 }
 
-void Sender::sent_answer(const Header& header) noexcept {
+void SendWindow::sent_answer(const Header& header) noexcept {
     stamp_ = header.stamp;
     if (std::exchange(probe_steps_, 0) != 0) {
         unasked_ = 0;
     }
 }
 
-std::optional<network::Sequence> Sender::on_answer(Pieces& pieces, const Header& header,
-                                                   Instant now) noexcept {
+std::optional<network::Sequence> SendWindow::on_answer(Pieces& pieces, const Header& header,
+                                                       Instant now) noexcept {
     offered_ = header.window;
     if (idle() || header.expected - pieces[oldest_].number < 0 || header.expected - next_ > 0) {
         return std::nullopt;
@@ -121,7 +121,7 @@ std::optional<network::Sequence> Sender::on_answer(Pieces& pieces, const Header&
     }
     if (flying_ != flying_before) {
         silences_ = 0;
-        deadline_ = now + round_trip_.patience(0);
+        deadline_ = now + round_trip_.rto(0);
     }
     if (flying_ == 0) {
         probe_steps_ = 0;
@@ -129,7 +129,7 @@ std::optional<network::Sequence> Sender::on_answer(Pieces& pieces, const Header&
     return last_frame;
 }
 
-void Sender::arrived(Piece& piece, Stamp echo, Instant now) noexcept {
+void SendWindow::arrived(Piece& piece, Stamp echo, Instant now) noexcept {
     if (piece.state == State::flying) {
         --flying_;
         congestion_.on_arrival();
@@ -142,7 +142,7 @@ void Sender::arrived(Piece& piece, Stamp echo, Instant now) noexcept {
     piece.state = State::held;
 }
 
-void Sender::lose(const Pieces& pieces, Piece& piece) noexcept {
+void SendWindow::lose(const Pieces& pieces, Piece& piece) noexcept {
     piece.state = State::lost;
     --flying_;
     ++waiting_;
@@ -155,20 +155,20 @@ void Sender::lose(const Pieces& pieces, Piece& piece) noexcept {
 }
 
 // The probe's stamp is so far ahead that its echo condemns whatever is still missing.
-void Sender::on_silence(Instant now, uint32_t jitter) noexcept {
+void SendWindow::on_silence(Instant now, uint32_t jitter) noexcept {
     probe_steps_ = kOvertaking;
     silences_ = std::min<uint8_t>(silences_ + 1, kMostSilences);
-    const Duration patience = round_trip_.patience(silences_);
-    deadline_ = now + patience - patience * (jitter % kJitterSteps) / (2 * kJitterSteps);
+    const Duration rto = round_trip_.rto(silences_);
+    deadline_ = now + rto - rto * (jitter % kJitterSteps) / (2 * kJitterSteps);
 }
 
-void Sender::hurry() noexcept {
+void SendWindow::hurry() noexcept {
     if (flying_ != 0 && unasked_ != 0 && !wants_probe()) {
         probe_steps_ = 1;
     }
 }
 
-void Sender::clear(Pieces& pieces) noexcept {
+void SendWindow::clear(Pieces& pieces) noexcept {
     while (!idle()) {
         Piece& piece = pieces[oldest_];
         oldest_ = piece.next;

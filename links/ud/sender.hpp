@@ -29,7 +29,7 @@ struct Piece : Slot {
 
 using Pieces = Slab<Piece>;
 
-class Sender {
+class SendWindow {
 public:
     bool idle() const noexcept { return oldest_ == kNone; }
     Instant deadline() const noexcept { return deadline_; }

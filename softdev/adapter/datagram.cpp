@@ -12,7 +12,7 @@ constexpr uint32_t kMostOvertakers = 8;
 constexpr Nanoseconds kLongestDetour = 500 * kMicrosecond;
 
 // All of a datagram but its payload.
-struct Envelope {
+struct Addressing {
     Route from;
     Route to;
     uint32_t qp_num;
@@ -23,9 +23,10 @@ struct Envelope {
 };
 
 // Returns why it was dropped, or null.
-const char* try_to_deliver(Envelope envelope, const Payload& data) {
-    AdapterRecord* adapter = adapter_reached(envelope.from, envelope.to);
-    QpRecord* qp = adapter == nullptr ? nullptr : find_record(adapter->qps, envelope.qp_num - kFirstQpNumber);
+const char* try_to_deliver(Addressing addressing, const Payload& data) {
+    AdapterRecord* adapter = adapter_reached(addressing.from, addressing.to);
+    QpRecord* qp =
+        adapter == nullptr ? nullptr : find_record(adapter->qps, addressing.qp_num - kFirstQpNumber);
     if (qp == nullptr) {
         return "there is no route or no such queue pair";
     }
@@ -33,10 +34,11 @@ const char* try_to_deliver(Envelope envelope, const Payload& data) {
     const QpWord word = qp->load();
     rely_on_qp(access, *qp, word);
     const bool receives = word.state == IBV_QPS_RTR || word.state == IBV_QPS_RTS || word.state == IBV_QPS_SQE;
-    if (!receives || qp->type != IBV_QPT_UD || !same_port(qp->self, envelope.to) || !has_living_holder(*qp)) {
+    if (!receives || qp->type != IBV_QPT_UD || !same_port(qp->self, addressing.to) ||
+        !has_living_holder(*qp)) {
         return "no such UD queue pair is ready on that port";
     }
-    if (qp->attributes.qkey != envelope.qkey || !partitions_match(qp->pkey, envelope.pkey)) {
+    if (qp->attributes.qkey != addressing.qkey || !partitions_match(qp->pkey, addressing.pkey)) {
         return "its qkey or partition is wrong";
     }
     if (data.length() > qp->port_mtu) {
@@ -48,21 +50,21 @@ const char* try_to_deliver(Envelope envelope, const Payload& data) {
         return "no buffer is posted";
     }
     Payload whole;
-    whole.append(&envelope.header, sizeof(envelope.header));
+    whole.append(&addressing.header, sizeof(addressing.header));
     whole.append(data);
     const Landing landing = land(access, *adapter, *inbox, *claim, whole);
     if (landing.status != IBV_WC_SUCCESS) {
         fail_qp(*qp, word.epoch, Cause::kNone);
     }
-    envelope.arrival.status = landing.status;
-    envelope.arrival.byte_len = whole.length();
-    envelope.arrival.pkey_index = qp->attributes.pkey_index;
-    inbox->complete(*claim, envelope.arrival);
+    addressing.arrival.status = landing.status;
+    addressing.arrival.byte_len = whole.length();
+    addressing.arrival.pkey_index = qp->attributes.pkey_index;
+    inbox->complete(*claim, addressing.arrival);
     return landing.reason;
 }
 
-const char* deliver(const Envelope& envelope, const Payload& data) {
-    const char* reason = try_to_deliver(envelope, data);
+const char* deliver(const Addressing& addressing, const Payload& data) {
+    const char* reason = try_to_deliver(addressing, data);
     if (reason != nullptr) {
         this_process().census.add(SOFTDEV_DATAGRAMS_DROPPED);
     }
@@ -72,9 +74,9 @@ const char* deliver(const Envelope& envelope, const Payload& data) {
 // Datagrams that have left their queue pair, and arrive after a few later ones or after a while.
 class Detour final : public Task {
 public:
-    void hold(const Envelope& envelope, const Payload& data, uint32_t overtakers) {
+    void hold(const Addressing& addressing, const Payload& data, uint32_t overtakers) {
         Held& held = held_.emplace_back(
-            Held{envelope, std::vector<char>(data.length()), now() + kLongestDetour, overtakers});
+            Held{addressing, std::vector<char>(data.length()), now() + kLongestDetour, overtakers});
         data.copy_to(held.bytes.data());
         this_process().engine.schedule(*this, held_.front().due);
     }
@@ -90,7 +92,7 @@ public:
 
 private:
     struct Held {
-        Envelope envelope;
+        Addressing addressing;
         std::vector<char> bytes;
         Nanoseconds due;
         uint32_t overtakers;
@@ -105,7 +107,7 @@ private:
             }
             Payload data;
             data.append(held->bytes.data(), held->bytes.size());
-            deliver(held->envelope, data);
+            deliver(held->addressing, data);
             held = held_.erase(held);
         }
     }
@@ -113,12 +115,12 @@ private:
     std::vector<Held> held_;
 };
 
-Envelope address(const Qp& qp, const Request& request) {
+Addressing address(const Qp& qp, const Request& request) {
     const QpRecord& own = qp.record;
     const Path& path = *request.path;
     const uint32_t flags =
         (path.is_global ? IBV_WC_GRH : 0) | (request.has_immediate() ? IBV_WC_WITH_IMM : 0);
-    Envelope envelope{
+    Addressing addressing{
         .from = own.self,
         .to = path.route,
         .qp_num = request.remote_qpn,
@@ -135,23 +137,23 @@ Envelope address(const Qp& qp, const Request& request) {
                     .solicited = request.solicited}};
     if (!path.is_global) {
         // The first 40 bytes of the buffer are undefined then.
-        std::memset(&envelope.header, kNonsenseByte, sizeof(envelope.header));
+        std::memset(&addressing.header, kNonsenseByte, sizeof(addressing.header));
     }
-    return envelope;
+    return addressing;
 }
 
-void launch(Context& home, const Envelope& envelope, const Payload& data) {
+void launch(Context& home, const Addressing& addressing, const Payload& data) {
     Process& process = home.process;
     if (process.detour == nullptr) {
         process.detour = new Detour;
     }
     auto& detour = *static_cast<Detour*>(process.detour);
     if (home.faults.chance(home.settings.ud_reorder)) {
-        detour.hold(envelope, data, 1 + home.dice.below(kMostOvertakers));
+        detour.hold(addressing, data, 1 + home.dice.below(kMostOvertakers));
         return;
     }
-    if (const char* reason = deliver(envelope, data)) {
-        home.explain("a datagram for queue pair %#x was dropped: %s", envelope.qp_num, reason);
+    if (const char* reason = deliver(addressing, data)) {
+        home.explain("a datagram for queue pair %#x was dropped: %s", addressing.qp_num, reason);
     }
     detour.overtake();
 }
@@ -184,10 +186,10 @@ Outcome send_datagram(Qp& qp, Request& request) {
     if (home.faults.chance(home.settings.corrupt)) {
         data = data.corrupted(home.dice, scratch);
     }
-    const Envelope envelope = address(qp, request);
-    launch(home, envelope, data);
+    const Addressing addressing = address(qp, request);
+    launch(home, addressing, data);
     if (home.faults.chance(home.settings.ud_duplicate)) {
-        launch(home, envelope, data);
+        launch(home, addressing, data);
     }
     return {Outcome::kDone};
 }

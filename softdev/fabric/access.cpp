@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kSpins = 4000;  // about one short copy on another core
 constexpr int kYieldsBeforeSuspicion = 2;
-constexpr useconds_t kPatienceMicroseconds = 50;
+constexpr useconds_t kPauseMicroseconds = 50;
 
 thread_local pid_t thread_id = 0;
 
@@ -63,7 +63,7 @@ bool wait_out(ProcessRecord& process, uint64_t sequence) {
                 return false;
             }
         }
-        usleep(kPatienceMicroseconds);
+        usleep(kPauseMicroseconds);
     }
     return true;
 }

@@ -19,7 +19,7 @@ public:
     virtual ~TrunkReceiver() = default;
 
     // The peer's latest request, perhaps repeated. It is answered from `work`.
-    virtual void on_request(Route& from, const network::Signal& request) noexcept = 0;
+    virtual void on_request(Route& from, const network::ControlMessage& request) noexcept = 0;
 
     // The peer no longer uses its trunk for this endpoint. If `cut_off`, the trunk may have ended in the
     // middle of a frame, or may not have ended at all.
@@ -35,7 +35,7 @@ public:
     virtual void shrink() noexcept = 0;
 };
 
-class ConnectedLink final : public network::ConnectedSubLink, private LaneListener {
+class ConnectedLink final : public network::ConnectedCarrier, private LaneListener {
 public:
     static constexpr Duration kTick = std::chrono::milliseconds(10);
 
@@ -52,13 +52,13 @@ public:
     std::string waits_for(const Route& route) const override;
     uint16_t want(Route& route) noexcept override;
     Started start(Route& route, const Transfer& transfer) noexcept override;
-    void on_handshake(Route& route, const network::Signal& signal) noexcept override;
+    void on_handshake(Route& route, const network::ControlMessage& control) noexcept override;
     void probe(Route& route) noexcept override;
 
 private:
     using Stage = Member::Stage;
-    using Signal = network::Signal;
-    using SignalKind = network::SignalKind;
+    using ControlMessage = network::ControlMessage;
+    using ControlKind = network::ControlKind;
 
     enum class Ending : uint8_t { unused, evicted, broken, released };
 
@@ -104,15 +104,15 @@ private:
     void release(Member& member, const QueuePairEnd& end, bool cut_off = false) noexcept;
     void repeat_release(Member& member) noexcept;
     bool connect(Connection& connection, const Member& member, const QueuePairEnd& far) noexcept;
-    void on_accept(Member& member, const Signal& signal) noexcept;
-    void on_refusal(Member& member, const Signal& signal) noexcept;
-    void on_request(Member& member, const Signal& signal) noexcept;
-    void on_pair_request(Member& member, const Signal& signal) noexcept;
+    void on_accept(Member& member, const ControlMessage& control) noexcept;
+    void on_refusal(Member& member, const ControlMessage& control) noexcept;
+    void on_request(Member& member, const ControlMessage& control) noexcept;
+    void on_pair_request(Member& member, const ControlMessage& control) noexcept;
     void serve_petition(Member& member) noexcept;
-    void answer_petition(Member& member, SignalKind kind, const QueuePairEnd& own = {}) noexcept;
+    void answer_petition(Member& member, ControlKind kind, const QueuePairEnd& own = {}) noexcept;
     void refuse_petition(Member& member) noexcept;
-    void on_release(Member& member, const Signal& signal) noexcept;
-    void on_leave(Member& member, const Signal& signal) noexcept;
+    void on_release(Member& member, const ControlMessage& control) noexcept;
+    void on_leave(Member& member, const ControlMessage& control) noexcept;
 
     Adapter& adapter_;
     network::Network& network_;
@@ -130,7 +130,7 @@ private:
 
     std::string last_failure_;
     int last_error_ = 0;  // the errno with which this rank's device last refused
-    Neighbours neighbours_;
+    NeighbourBackOff neighbours_;
     Roster<Member> members_;
     MemberList<&Member::next_queued> queued_;
     MemberList<&Member::next_timed> timed_;

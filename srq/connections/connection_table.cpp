@@ -101,7 +101,7 @@ void ConnectionTable::close(Connection& connection, uint32_t tick) noexcept {
 }
 
 void ConnectionTable::bury(uint32_t tick) noexcept {
-    // A signal among the completions can close more.
+    // A control message among the completions can close more.
     for (Graves dead = take_settled(tick); !dead.empty(); dead = take_settled(tick)) {
         destroy(dead);
     }
@@ -144,10 +144,10 @@ void ConnectionTable::destroy(Graves& dead) noexcept {
 
 Connection* ConnectionTable::deny(uint32_t weight) noexcept {
     ++counters_.qp_budget_hits;
-    if (!patience_.deny(weight)) {
+    if (!hysteresis_.deny(weight)) {
         return nullptr;
     }
-    const auto idle = network::Patience::sweep(
+    const auto idle = network::Hysteresis::sweep(
         open_, [](auto& entry) -> uint32_t& { return entry.second.swept_uses; },
         [](const auto& entry) { return uses_of(entry.second); });
     return idle == open_.end() ? nullptr : &idle->second;

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "core/network/patience.hpp"
+#include "core/network/hysteresis.hpp"
 #include "srq/connections/connection.hpp"
 #include "srq/device_budget.hpp"
 #include "srq/receive_pool.hpp"
@@ -46,7 +46,7 @@ public:
 
     // A peer that can use datagrams was denied a connection. Returns one that should go, if any.
     Connection* deny(uint32_t weight) noexcept;
-    void regret() noexcept { patience_.regret(); }
+    void regret() noexcept { hysteresis_.regret(); }
 
     // Whether it has been of use, or has had time enough to be.
     bool has_had_its_turn(const Connection& connection, uint32_t tick) const noexcept;
@@ -71,7 +71,7 @@ private:
     SharedSendQueue& queue_;
     Counters& counters_;
     DeviceBudget budget_;
-    network::Patience patience_;
+    network::Hysteresis hysteresis_;
     uint32_t turn_ticks_;
     FramePool pair_pool_;
     Connections open_;

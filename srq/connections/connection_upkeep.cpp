@@ -173,8 +173,8 @@ void ConnectedLink::deny(Member& member) noexcept {
     request_work();  // a transfer that was told to wait must be asked again
 }
 
-// A peer that answers pings is never given up for its silence, so what waits for its connection needs an end
-// of its own: transient refusals count as failures once their rests add up to the peer timeout.
+// A peer that answers keepalives is never given up for its silence, so what waits for its connection needs an
+// end of its own: transient refusals count as failures once their rests add up to the peer timeout.
 void ConnectedLink::count_refusal(Member& member, bool transient) noexcept {
     if (!transient) {
         ++member.failures;
@@ -252,7 +252,8 @@ void ConnectedLink::review(Connection& connection) noexcept {
                connection.leave_ticks > 2 * table_.turn_ticks()) {
         close(connection, Ending::evicted);
     } else if (!std::exchange(connection.leave_sent, true)) {
-        adapter_.signal(*connection.partner->route, {.kind = SignalKind::leave, .other = connection.far});
+        adapter_.send_control(*connection.partner->route,
+                              {.kind = ControlKind::leave, .other = connection.far});
     }
 }
 

@@ -1,5 +1,5 @@
 // The handshakes of trunks and RC pairs. A request is repeated until it is answered, and the receiver acts
-// only on a peer's latest epoch, so any signal may be lost, doubled or late.
+// only on a peer's latest epoch, so any control message may be lost, doubled or late.
 #include <algorithm>
 
 #include "srq/connections/connected_link.hpp"
@@ -44,12 +44,13 @@ void ConnectedLink::ask_anew(Member& member) noexcept {
 void ConnectedLink::ask(Member& member) noexcept {
     const Connection& connection = *member.connection;
     member.released = {};  // the request supersedes it
-    adapter_.signal(*member.route, {.kind = SignalKind::request,
-                                    .link = connection.kind(),
-                                    .weight = static_cast<uint8_t>(member.insists ? 0 : 1 << member.refusals),
-                                    .epoch = member.epoch,
-                                    .own = connection.own,
-                                    .other = connection.far});
+    adapter_.send_control(*member.route,
+                          {.kind = ControlKind::request,
+                           .link = connection.kind(),
+                           .weight = static_cast<uint8_t>(member.insists ? 0 : 1 << member.refusals),
+                           .epoch = member.epoch,
+                           .own = connection.own,
+                           .other = connection.far});
     member.wait_ticks = static_cast<uint8_t>(std::min(kFirstWait << member.tries, kLongestWait));
     member.tries = std::min<uint8_t>(member.tries + 1, kMostDoublings);
     add_timer(member);
@@ -72,10 +73,10 @@ bool ConnectedLink::connect(Connection& connection, const Member& member, const 
     return true;
 }
 
-void ConnectedLink::on_accept(Member& member, const Signal& signal) noexcept {
+void ConnectedLink::on_accept(Member& member, const ControlMessage& control) noexcept {
     Connection& connection = *member.connection;
     const bool is_first = !connection.far;
-    if (is_first ? !connect(connection, member, signal.own) : connection.far != signal.own) {
+    if (is_first ? !connect(connection, member, control.own) : connection.far != control.own) {
         if (is_first) {
             count_refusal(member, is_transient(last_error_));
         }
@@ -83,7 +84,7 @@ void ConnectedLink::on_accept(Member& member, const Signal& signal) noexcept {
         return;
     }
     member.stage = Stage::joined;
-    member.pools = signal.pools;
+    member.pools = control.pools;
     member.refusals = 0;
     member.setbacks = 0;
     member.insists = false;
@@ -104,9 +105,9 @@ void ConnectedLink::on_accept(Member& member, const Signal& signal) noexcept {
     }
 }
 
-void ConnectedLink::on_refusal(Member& member, const Signal& signal) noexcept {
+void ConnectedLink::on_refusal(Member& member, const ControlMessage& control) noexcept {
     Connection& connection = *member.connection;
-    if (signal.kind == SignalKind::stale) {
+    if (control.kind == ControlKind::stale) {
         // A trunk's target goes with the last process that holds it, and a pair's with an eviction.
         last_failure_ = "the far end of its connection vanishes";
         member.failures += connection.kind() == LinkKind::xrc ? 1 : 0;
@@ -117,7 +118,7 @@ void ConnectedLink::on_refusal(Member& member, const Signal& signal) noexcept {
     member.connection = nullptr;
     release(member, connection.kind() == LinkKind::xrc ? connection.own : QueuePairEnd{});
     if (member.insists) {
-        const bool transient = signal.weight != 0;
+        const bool transient = control.weight != 0;
         last_failure_ =
             transient ? "its adapter refuses the path" : "its adapter refuses a queue pair or its buffers";
         count_refusal(member, transient);
@@ -144,54 +145,54 @@ void ConnectedLink::release(Member& member, const QueuePairEnd& end, bool cut_of
 void ConnectedLink::repeat_release(Member& member) noexcept {
     const uint8_t ticks = member.release_ticks++;
     if (ticks == 0 || (ticks > 1 && std::has_single_bit(ticks))) {
-        adapter_.signal(*member.route, {.kind = SignalKind::release,
-                                        .weight = static_cast<uint8_t>(member.cut_off),
-                                        .epoch = member.epoch,
-                                        .own = member.released});
+        adapter_.send_control(*member.route, {.kind = ControlKind::release,
+                                              .weight = static_cast<uint8_t>(member.cut_off),
+                                              .epoch = member.epoch,
+                                              .own = member.released});
     }
     if (ticks == kLastReleaseTick) {
         member.released = {};
     }
 }
 
-void ConnectedLink::on_leave(Member& member, const Signal& signal) noexcept {
+void ConnectedLink::on_leave(Member& member, const ControlMessage& control) noexcept {
     Connection* connection = table_.find(key_of(member));
-    const bool is_current = connection != nullptr && connection->own == signal.other;
+    const bool is_current = connection != nullptr && connection->own == control.other;
     if (is_current && (member.connection == connection || connection->partner == &member)) {
         connection->asked_to_leave = true;
         request_review();
     } else if (member.connection == nullptr) {
-        release(member, signal.other, member.cut_off);
+        release(member, control.other, member.cut_off);
     } else {
         // A later request of this side's has superseded it, and a new epoch would cancel that one.
-        adapter_.signal(*member.route,
-                        {.kind = SignalKind::release, .epoch = member.epoch - 1, .own = signal.other});
+        adapter_.send_control(
+            *member.route, {.kind = ControlKind::release, .epoch = member.epoch - 1, .own = control.other});
     }
 }
 
 // ---- The receiving side.
 
-void ConnectedLink::on_request(Member& member, const Signal& signal) noexcept {
-    if (signal.epoch < member.far_epoch || signal.link != key_of(member).first) {
+void ConnectedLink::on_request(Member& member, const ControlMessage& control) noexcept {
+    if (control.epoch < member.far_epoch || control.link != key_of(member).first) {
         return;
     }
-    member.far_epoch = signal.epoch;
-    if (signal.link == LinkKind::xrc) {
-        trunks_->on_request(*member.route, signal);
+    member.far_epoch = control.epoch;
+    if (control.link == LinkKind::xrc) {
+        trunks_->on_request(*member.route, control);
     } else {
-        on_pair_request(member, signal);
+        on_pair_request(member, control);
     }
 }
 
-void ConnectedLink::on_pair_request(Member& member, const Signal& signal) noexcept {
+void ConnectedLink::on_pair_request(Member& member, const ControlMessage& control) noexcept {
     Connection* pair = table_.find(key_of(member));
-    member.petition = signal.own;
-    member.petition_weight = signal.weight;
-    if (signal.other && (pair == nullptr || pair->own != signal.other)) {
-        answer_petition(member, SignalKind::stale);
+    member.petition = control.own;
+    member.petition_weight = control.weight;
+    if (control.other && (pair == nullptr || pair->own != control.other)) {
+        answer_petition(member, ControlKind::stale);
         return;
     }
-    if (pair != nullptr && pair->far && pair->far != signal.own) {
+    if (pair != nullptr && pair->far && pair->far != control.own) {
         close(*pair, Ending::released);
     }
     enqueue(member);
@@ -209,7 +210,7 @@ void ConnectedLink::serve_petition(Member& member) noexcept {
     if (pair == nullptr || (pair->draining && !pair->accepted)) {
         if (member.petition_weight != 0) {
             make_room_politely(member.petition_weight);
-            answer_petition(member, SignalKind::busy);
+            answer_petition(member, ControlKind::busy);
         }
         return;
     }
@@ -222,59 +223,59 @@ void ConnectedLink::serve_petition(Member& member) noexcept {
         request_review();
     } else {
         host_.counters().incoming.add(std::exchange(pair->accepted, true) ? 0 : 1);
-        answer_petition(member, SignalKind::accept, pair->own);
+        answer_petition(member, ControlKind::accept, pair->own);
     }
 }
 
-void ConnectedLink::answer_petition(Member& member, SignalKind kind, const QueuePairEnd& own) noexcept {
+void ConnectedLink::answer_petition(Member& member, ControlKind kind, const QueuePairEnd& own) noexcept {
     member.petition = {};
-    adapter_.signal(*member.route, {.kind = kind, .epoch = member.far_epoch, .own = own});
+    adapter_.send_control(*member.route, {.kind = kind, .epoch = member.far_epoch, .own = own});
 }
 
 void ConnectedLink::refuse_petition(Member& member) noexcept {
     member.petition = {};
-    adapter_.signal(*member.route, {.kind = SignalKind::unable,
-                                    .weight = static_cast<uint8_t>(is_transient(last_error_)),
-                                    .epoch = member.far_epoch});
+    adapter_.send_control(*member.route, {.kind = ControlKind::unable,
+                                          .weight = static_cast<uint8_t>(is_transient(last_error_)),
+                                          .epoch = member.far_epoch});
 }
 
-void ConnectedLink::on_release(Member& member, const Signal& signal) noexcept {
-    adapter_.signal(*member.route, {.kind = SignalKind::released, .epoch = signal.epoch});
+void ConnectedLink::on_release(Member& member, const ControlMessage& control) noexcept {
+    adapter_.send_control(*member.route, {.kind = ControlKind::released, .epoch = control.epoch});
     const Connection::Key key = key_of(member);
-    if (signal.epoch >= member.far_epoch) {
-        member.far_epoch = signal.epoch;
+    if (control.epoch >= member.far_epoch) {
+        member.far_epoch = control.epoch;
         member.petition = {};
         if (key.first == LinkKind::xrc) {
-            trunks_->on_release(*member.route, signal.weight != 0);
+            trunks_->on_release(*member.route, control.weight != 0);
         }
     }
     if (Connection* pair = key.first == LinkKind::rc ? table_.find(key) : nullptr;
-        pair != nullptr && pair->far == signal.own) {
+        pair != nullptr && pair->far == control.own) {
         close(*pair, Ending::released);
     }
 }
 
-void ConnectedLink::on_handshake(Route& route, const Signal& signal) noexcept {
+void ConnectedLink::on_handshake(Route& route, const ControlMessage& control) noexcept {
     Member* member = kind_for(route.address()) ? member_for(route) : nullptr;
     if (member == nullptr) {
         return;
     }
     request_work();
-    const bool answers_latest = signal.epoch == member->epoch;
-    if (signal.kind == SignalKind::request) {
-        on_request(*member, signal);
-    } else if (signal.kind == SignalKind::release) {
-        on_release(*member, signal);
-    } else if (signal.kind == SignalKind::leave) {
-        on_leave(*member, signal);
-    } else if (signal.kind == SignalKind::released) {
+    const bool answers_latest = control.epoch == member->epoch;
+    if (control.kind == ControlKind::request) {
+        on_request(*member, control);
+    } else if (control.kind == ControlKind::release) {
+        on_release(*member, control);
+    } else if (control.kind == ControlKind::leave) {
+        on_leave(*member, control);
+    } else if (control.kind == ControlKind::released) {
         member->released = answers_latest ? QueuePairEnd{} : member->released;
     } else if (member->stage != Stage::asking || !answers_latest || member->connection->lane->failed) {
         return;
-    } else if (signal.kind == SignalKind::accept) {
-        on_accept(*member, signal);
+    } else if (control.kind == ControlKind::accept) {
+        on_accept(*member, control);
     } else {
-        on_refusal(*member, signal);
+        on_refusal(*member, control);
     }
 }
 

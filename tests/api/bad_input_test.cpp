@@ -183,7 +183,7 @@ TEST(Reports, CounterFilesAreWrittenPeriodicallyWhileTheCallerIsAway) {
     const std::string file = folder + "/rank-0.json";
     {
         Job job(over("shm", 1).with("stats", folder).with("stats_interval", "20ms"));
-        const auto deadline = std::chrono::steady_clock::now() + kPatience;
+        const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
         while (::access(file.c_str(), R_OK) != 0 && std::chrono::steady_clock::now() < deadline) {
             ::usleep(5000);
         }

@@ -204,7 +204,7 @@ TEST_P(Flow, AHeldSenderGoesOnWhenRoomReturnsWithoutAMatch) {
         }
     }
     ASSERT_GT(kept, 8U);
-    EXPECT_NE(job[0]->report(TL_REPORT_PENDING).find("waits for an allowance"), std::string::npos);
+    EXPECT_NE(job[0]->report(TL_REPORT_PENDING).find("waits for credit"), std::string::npos);
     for (size_t count = 0; count < kept / 2; ++count) {
         job[1].recv_pattern(0, 0, kKiB, 1);
     }

@@ -107,7 +107,7 @@ TEST_P(OneSided, AFlushOfOnePeerDoesNotWaitForAnother) {
     put(job[0], regions[0].key(), 0, bytes_of(word));
     const Wrid one = flush(job[0], Rank{1});
     const Wrid all = flush(job[0], kAllPeers);
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
     while (!job[0].is_complete(one) && std::chrono::steady_clock::now() < deadline) {
         job[0].poll();
         job[1].poll();

@@ -8,7 +8,7 @@ namespace {
 constexpr unsigned kPolls = 1000;
 
 struct RecvInline : testing::Test {
-    // Without service threads nothing arrives unseen, and the first exchanges earn an allowance and a ring.
+    // Without service threads nothing arrives unseen, and the first exchanges earn credit and a ring.
     RecvInline() {
         for (int round = 0; round < 20; ++round) {
             job.exchange(0, 1);

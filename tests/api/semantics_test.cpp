@@ -127,7 +127,7 @@ TEST_P(Semantics, ProbingAloneMakesProgressAndAClaimedMessageIsOutOfMatching) {
     for (const size_t size : kEagerAndRendezvous) {
         const Data first = pattern(size, 1);
         const Wrid send = job[0].send(1, 3, first);
-        const auto deadline = std::chrono::steady_clock::now() + kPatience;
+        const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
         while (job[1]->claim({kAnySource, kAnyTag}, message) == Status::not_found) {
             ASSERT_LT(std::chrono::steady_clock::now(), deadline);
             job[0].poll();

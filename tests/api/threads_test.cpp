@@ -13,7 +13,7 @@ RUN_OVER_EACH_LINK(Threads);
 
 // A WRID is the address of a flag, which whichever thread gets the completion sets.
 void wait_for(Endpoint& endpoint, const std::atomic<bool>& done) {
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
     std::array<Completion, 4> batch;
     while (!done) {
         ASSERT_LT(std::chrono::steady_clock::now(), deadline) << endpoint.report(TL_REPORT_PENDING);

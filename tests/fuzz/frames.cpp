@@ -21,7 +21,7 @@ void require(bool condition) {
 // Each buffer is an allocation of its own, so that the sanitizer guards its ends.
 void start_operations(test::ScriptedPeer& script, std::deque<std::vector<std::byte>>& buffers) {
     Engine& engine = script.engine;
-    const Envelope peer{test::ScriptedPeer::kRank, 0, 0};
+    const MatchEnvelope peer{test::ScriptedPeer::kRank, 0, 0};
     const auto buffer = [&](size_t length) {
         return Buffer{.data = buffers.emplace_back(length).data(), .length = length};
     };
@@ -53,7 +53,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (Bytes rest = std::as_bytes(std::span(data, size)); !rest.empty();) {
         const size_t length = std::min(static_cast<size_t>(rest[0]), rest.size() - 1);
         const std::vector<std::byte> frame(rest.data() + 1, rest.data() + 1 + length);
-        network::decode_signal(frame);
+        network::decode_control(frame);
         engine.deliver(*script.peer, frame);
         engine.progress();
         rest = rest.subspan(1 + length);

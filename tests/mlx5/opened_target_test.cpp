@@ -59,7 +59,7 @@ TEST_P(OpenedTargets, KeepTheTargetAliveAndCanStopIt) {
     HostSide sender("near");
     ibv_qp* trunk = sender.make_qp(IBV_QPT_XRC_SEND);
     node.maker.connect(node.target, sender.address_of(trunk));
-    sender.connect(trunk, node.maker.address_of(node.target), kImpatient);
+    sender.connect(trunk, node.maker.address_of(node.target), kShortTimeout);
     ibv_srq* srq = node.opener.make_xrc_srq(node.domain);
     {
         const XrcTarget opened = node.open(node.target->qp_num);
@@ -82,7 +82,7 @@ TEST_P(OpenedTargets, SayWhereTheTargetLeads) {
         configure(profile);
         const Node node;
         HostSide sender("near");
-        const Address trunk = sender.address_of(sender.make_qp(IBV_QPT_XRC_SEND));
+        const SideAddress trunk = sender.address_of(sender.make_qp(IBV_QPT_XRC_SEND));
         node.maker.connect(node.target, trunk);
         const tl::verbs::Handle<tl::verbs::mlx5::OpenedTarget, tl::verbs::mlx5::close_target> opened(
             tl::verbs::mlx5::open_target(node.opener.context, node.file.descriptor(), node.target->qp_num));

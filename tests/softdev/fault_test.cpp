@@ -202,7 +202,7 @@ TEST_F(Faults, SilentHostAnswersAgainLater) {
         return sender;
     };
     ASSERT_EQ(softdev_silence_host("two", 1), 0);
-    post(connect(kImpatient), {.opcode = IBV_WR_RDMA_WRITE, .id = 1});
+    post(connect(kShortTimeout), {.opcode = IBV_WR_RDMA_WRITE, .id = 1});
     a.expect(1, IBV_WC_RETRY_EXC_ERR);
     post(connect({}), {.opcode = IBV_WR_RDMA_WRITE, .id = 2});
     expect_no_completion(a.cq);

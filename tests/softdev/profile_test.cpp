@@ -12,8 +12,8 @@ namespace {
 
 using Profiles = Adapter;
 
-ibv_wc_status write_between(Side& a, Side& b, uint32_t length = 8, Tuning here = kImpatient,
-                            Tuning there = kImpatient) {
+ibv_wc_status write_between(Side& a, Side& b, uint32_t length = 8, Tuning here = kShortTimeout,
+                            Tuning there = kShortTimeout) {
     ibv_qp* sender = a.make_qp(IBV_QPT_RC);
     ibv_qp* receiver = b.make_qp(IBV_QPT_RC);
     b.connect(receiver, a.address_of(sender), there);
@@ -83,7 +83,7 @@ TEST_F(Profiles, PartitionsMatchByValue) {
     HostSide a("partitioned-1");
     HostSide b("partitioned-2");
     const auto in = [](const Side& side, uint16_t pkey) {
-        Tuning tuning = kImpatient;
+        Tuning tuning = kShortTimeout;
         tuning.pkey_index = ibv_get_pkey_index(side.context, 1, htobe16(pkey));
         return tuning;
     };
@@ -161,8 +161,8 @@ TEST_F(Profiles, ARemovedGidCutsAConnectionThatUsesIt) {
     HostSide there("readdressed");
     ibv_qp* sender = here.make_qp(IBV_QPT_RC);
     ibv_qp* receiver = there.make_qp(IBV_QPT_RC);
-    there.connect(receiver, here.address_of(sender), kImpatient);
-    here.connect(sender, there.address_of(receiver), kImpatient);
+    there.connect(receiver, here.address_of(sender), kShortTimeout);
+    here.connect(sender, there.address_of(receiver), kShortTimeout);
     ASSERT_EQ(softdev_change_port("readdressed", 0, 1, SOFTDEV_PORT_REMOVE_GID, 3, 0), 0);
     post(sender, {.opcode = IBV_WR_RDMA_WRITE});
     EXPECT_EQ(await_completion(here.cq).status, IBV_WC_RETRY_EXC_ERR);

@@ -116,7 +116,7 @@ TEST_F(Strictness, NumbersAreReusedAtOnce) {
 }
 
 TEST_F(Strictness, StaleSenderReachesTheNumbersNextOwnerUnanswered) {
-    Pair pair({}, kImpatient);
+    Pair pair({}, kShortTimeout);
     ASSERT_EQ(pair.b.destroy(pair.receiver), 0);
     ibv_qp* successor = pair.b.make_qp(IBV_QPT_RC);
     pair.b.connect(successor, pair.a.address_of(pair.a.make_qp(IBV_QPT_RC)));
@@ -131,7 +131,7 @@ TEST_F(Strictness, SequenceNumbersMustAgree) {
     ibv_qp* one = side.make_qp(IBV_QPT_RC);
     ibv_qp* other = side.make_qp(IBV_QPT_RC);
     side.connect(other, side.address_of(one), {.psn = 5});
-    side.connect(one, side.address_of(other), kImpatient);
+    side.connect(one, side.address_of(other), kShortTimeout);
     post(one, {.opcode = IBV_WR_RDMA_WRITE});
     side.expect(0, IBV_WC_RETRY_EXC_ERR);
 }

@@ -129,7 +129,7 @@ bool Child::succeeds() {
 
 void connect_over(const Line& line, const Side& side, ibv_qp* qp, const Tuning& tuning) {
     line.send(side.address_of(qp));
-    side.connect(qp, line.receive<Address>(), tuning);
+    side.connect(qp, line.receive<SideAddress>(), tuning);
     line.signal();
     line.await();
 }

@@ -24,7 +24,7 @@ protected:
         qp_ = origin_->make_qp(IBV_QPT_XRC_SEND);
         member(0).send(Order::kMakeTarget);
         member(0).send(origin_->address_of(qp_));
-        target_ = member(0).receive<Address>();
+        target_ = member(0).receive<SideAddress>();
         origin_->connect(qp_, target_, tuning);
     }
 
@@ -38,7 +38,7 @@ protected:
             const auto order = line.receive<Order>();
             if (order == Order::kMakeTarget) {
                 ibv_qp* target = side.make_target(domain);
-                side.connect(target, line.receive<Address>(), tuning);
+                side.connect(target, line.receive<SideAddress>(), tuning);
                 line.send(side.address_of(target));
             } else if (order == Order::kOpenTarget) {
                 line.send(side.try_open_target(domain, line.receive<uint32_t>()) != nullptr);
@@ -87,7 +87,7 @@ protected:
     std::vector<Window> windows_;
     std::optional<HostSide> origin_;
     ibv_qp* qp_ = nullptr;
-    Address target_{};
+    SideAddress target_{};
 };
 
 TEST_F(Xrc, OneQueuePairReachesThreeProcesses) {
@@ -104,7 +104,7 @@ TEST_F(Xrc, OneQueuePairReachesThreeProcesses) {
 }
 
 TEST_F(Xrc, TargetLivesUntilItsLastHolderDies) {
-    start(kImpatient);
+    start(kShortTimeout);
     ASSERT_TRUE(opens(1));
     member(0).kill();
     ASSERT_EQ(send_to(1), IBV_WC_SUCCESS);

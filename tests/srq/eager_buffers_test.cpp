@@ -40,7 +40,7 @@ TEST_P(EagerBuffers, ABusyPeerEarnsOneForTheSizesBetweenTheThresholds) {
     EXPECT_EQ(job[1].counter("eager_buffers"), 1);
     EXPECT_EQ(job[0].counter("eager_buffers"), 0);
     for (const size_t length : {size_t{512}, 8 * kKiB, 8 * kKiB + 1, 32 * kKiB}) {
-        job.exchange(0, 1, length);  // for an allowance
+        job.exchange(0, 1, length);  // for credit
         const uint64_t written = census().total[SOFTDEV_WRITE_BYTES];
         const uint64_t buffered = buffered_by(job, 0, 1, length);
         EXPECT_EQ(buffered, length + 24);
@@ -62,7 +62,7 @@ TEST_P(EagerBuffers, CanBeTurnedOff) {
     EXPECT_EQ(sum_of(job, "eager_buffers_peak"), 0);
 }
 
-TEST_P(EagerBuffers, KeepOrderAndDataThroughBreaksAndLostSignals) {
+TEST_P(EagerBuffers, KeepOrderAndDataThroughBreaksAndLostControlMessages) {
     for (unsigned seed = 1; seed <= 4; ++seed) {
         SCOPED_TRACE("seed " + std::to_string(seed));
         std::mt19937 random(seed);

@@ -19,7 +19,7 @@ TEST_P(PeerMemory, AnIdlePeerTakesAtMost512Bytes) {
     constexpr int kMessages = 20;  // enough to ask for a connection
     Layout layout = over(GetParam(), kRanks, kRanks);
     layout.with("links", GetParam()).with("qp_budget", "1").with("incoming_budget", "1");
-    layout.with("unexpected_budget", "1G");  // every peer keeps its allowance
+    layout.with("unexpected_budget", "1G");  // every peer keeps its credit
     layout.with("peer_timeout", "2s");       // the peers are killed, with their hosts, before rank 0 closes
     layout.adapter = "pin=0";
     Member hub(layout, 0, {});

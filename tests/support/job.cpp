@@ -41,7 +41,7 @@ void Job::poll() {
 
 void Job::run_until(const std::function<bool()>& condition) {
     constexpr unsigned kPollsPerYield = 64;
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
     for (unsigned polls = 1; !condition(); ++polls) {
         poll();
         if (polls % kPollsPerYield != 0) {

@@ -105,12 +105,12 @@ void Member::poll(std::chrono::microseconds time) {
 }
 
 Completion Member::finish(Wrid wrid) {
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
     while (!is_complete(wrid)) {
         if (std::chrono::steady_clock::now() > deadline) {
             throw std::runtime_error("no completion; pending:\n" + endpoint_.report(TL_REPORT_PENDING));
         }
-        poll(kPatience);
+        poll(kTimeLimit);
     }
     return completed_.extract(wrid).mapped();
 }

@@ -22,7 +22,7 @@ using Settings = std::map<std::string, std::string>;
 
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = kKiB * kKiB;
-inline constexpr std::chrono::seconds kPatience{120};
+inline constexpr std::chrono::seconds kTimeLimit{120};
 
 struct Layout {
     uint32_t ranks = 2;

@@ -43,6 +43,6 @@ private:
 
 // Every rank has its endpoint before any body starts. There are at most 64 ranks.
 void run_processes(const Layout& layout, const std::function<void(Process&)>& body,
-                   std::chrono::seconds watchdog = 2 * kPatience);
+                   std::chrono::seconds watchdog = 2 * kTimeLimit);
 
 }  // namespace test

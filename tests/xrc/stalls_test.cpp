@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(Stalls, FramesGetThroughAFabricThatPausesForLongerThanTheFirstPatience) {
+TEST(Stalls, FramesGetThroughAFabricThatPausesForLongerThanTheFirstWait) {
     constexpr uint32_t kPerHost = 8;
     constexpr uint64_t kMostConnections = 4;
     Job job(over("xrc", 2 * kPerHost, kPerHost));

@@ -12,7 +12,7 @@
 namespace trunkline::conformance {
 namespace {
 
-constexpr std::chrono::milliseconds kPatience{20'000};
+constexpr std::chrono::milliseconds kTimeLimit{20'000};
 constexpr std::chrono::milliseconds kMoment{20};
 constexpr useconds_t kPauseMicroseconds = 20;
 
@@ -119,7 +119,7 @@ ibv_qp_state state_of(ibv_qp* qp) {
 }
 
 void await_state(ibv_qp* qp, ibv_qp_state state) {
-    within(kPatience, [&] { return state_of(qp) == state; });
+    within(kTimeLimit, [&] { return state_of(qp) == state; });
     require_equal(state_of(qp), state, "the queue pair's state");
 }
 
@@ -135,13 +135,13 @@ uint32_t number_of(ibv_srq* srq) {
 }
 
 ibv_wc await_completion(ibv_cq* cq) {
-    const std::optional<ibv_wc> wc = poll_for(cq, kPatience);
+    const std::optional<ibv_wc> wc = poll_for(cq, kTimeLimit);
     require(wc.has_value(), "a completion did not come");
     return *wc;
 }
 
 ibv_wc expect_completion(ibv_cq* cq, uint64_t id, std::initializer_list<ibv_wc_status> statuses) {
-    const std::optional<ibv_wc> wc = poll_for(cq, kPatience);
+    const std::optional<ibv_wc> wc = poll_for(cq, kTimeLimit);
     const std::string wanted = describe({.wr_id = id, .status = *statuses.begin()});
     require(wc.has_value(), "nothing came, where " + wanted + " was due");
     if (wc->wr_id != id || std::find(statuses.begin(), statuses.end(), wc->status) == statuses.end()) {
@@ -160,7 +160,7 @@ bool becomes_readable(int descriptor, bool is_due) {
     pollfd readable{descriptor, POLLIN, 0};
     int result = 0;
     do {
-        result = poll(&readable, 1, static_cast<int>((is_due ? kPatience : kMoment).count()));
+        result = poll(&readable, 1, static_cast<int>((is_due ? kTimeLimit : kMoment).count()));
     } while (result < 0 && errno == EINTR);
     return result == 1;
 }

@@ -28,13 +28,13 @@ void rnr_gives_up(const Target& target) {
 }
 
 void peer_gone(const Target& target) {
-    Pair pair(target, kImpatient);
+    Pair pair(target, kShortTimeout);
     require_success(pair.b.destroy(pair.receiver), "ibv_destroy_qp");
     expect_failure(pair, {.id = 1}, {IBV_WC_RETRY_EXC_ERR});
 }
 
 void peer_in_error(const Target& target) {
-    const Pair pair(target, kImpatient);
+    const Pair pair(target, kShortTimeout);
     move_to(pair.receiver, IBV_QPS_ERR);
     expect_failure(pair, {.id = 1}, {IBV_WC_RETRY_EXC_ERR});
 }

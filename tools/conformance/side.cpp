@@ -137,7 +137,7 @@ ibv_qp* Side::make_ready_ud_qp(ibv_srq* srq, uint16_t pkey_index) {
     return qp;
 }
 
-ibv_ah* Side::make_ah(const Address& peer, bool global) {
+ibv_ah* Side::make_ah(const SideAddress& peer, bool global) {
     ibv_ah_attr route = route_to(peer, global);
     return own(ibv_create_ah(pd, &route), ibv_destroy_ah, "ibv_create_ah");
 }
@@ -199,7 +199,7 @@ tl::verbs::XrcTarget* Side::open_target(ibv_xrcd* domain, uint32_t number) {
     return qp;
 }
 
-ibv_ah_attr Side::route_to(const Address& peer, bool global) const {
+ibv_ah_attr Side::route_to(const SideAddress& peer, bool global) const {
     ibv_ah_attr route{.dlid = peer.lid, .port_num = port_number};
     if (global || port.link_layer == IBV_LINK_LAYER_ETHERNET || (port.flags & IBV_QPF_GRH_REQUIRED) != 0) {
         route.is_global = 1;
@@ -208,7 +208,7 @@ ibv_ah_attr Side::route_to(const Address& peer, bool global) const {
     return route;
 }
 
-ibv_qp_attr Side::attributes_for(ibv_qp_state state, const Address& peer, const Tuning& tuning) const {
+ibv_qp_attr Side::attributes_for(ibv_qp_state state, const SideAddress& peer, const Tuning& tuning) const {
     return {.qp_state = state,
             .path_mtu = port.active_mtu,
             .qkey = kQkey,
@@ -227,7 +227,7 @@ ibv_qp_attr Side::attributes_for(ibv_qp_state state, const Address& peer, const 
             .rnr_retry = tuning.rnr_retry};
 }
 
-void Side::connect(ibv_qp* qp, const Address& peer, const Tuning& tuning) const {
+void Side::connect(ibv_qp* qp, const SideAddress& peer, const Tuning& tuning) const {
     ibv_qp_attr attributes = attributes_for(IBV_QPS_INIT, peer, tuning);
     require_success(ibv_modify_qp(qp, &attributes, kInitMask), "moving to INIT");
     attributes.qp_state = IBV_QPS_RTR;

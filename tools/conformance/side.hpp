@@ -46,7 +46,7 @@ inline constexpr int kRtsMask = IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT
                                 IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
 
 // Plain bytes, so that it can go to another process.
-struct Address {
+struct SideAddress {
     ibv_gid gid;
     uint16_t lid;
     uint32_t qp_num;
@@ -63,7 +63,7 @@ struct Tuning {
     uint32_t psn = 0xfffffe;  // about to wrap
 };
 
-inline constexpr Tuning kImpatient{.timeout = 12, .retry_count = 2};
+inline constexpr Tuning kShortTimeout{.timeout = 12, .retry_count = 2};
 
 struct Work {
     ibv_wr_opcode opcode = IBV_WR_SEND;
@@ -132,7 +132,7 @@ public:
     ibv_qp* make_qp(ibv_qp_init_attr attributes);
     ibv_qp* make_qp(ibv_qp_type type, ibv_srq* srq = nullptr) { return make_qp(qp_attributes(type, srq)); }
     ibv_qp* make_ready_ud_qp(ibv_srq* srq = nullptr, uint16_t pkey_index = 0);
-    ibv_ah* make_ah(const Address& peer, bool global = false);
+    ibv_ah* make_ah(const SideAddress& peer, bool global = false);
 
     // These throw Unsupported on a device without XRC. The try_ forms return null and set errno.
     ibv_xrcd* try_open_domain(int descriptor, int flags);
@@ -144,14 +144,14 @@ public:
     tl::verbs::XrcTarget* try_open_target(ibv_xrcd* domain, uint32_t number);
     tl::verbs::XrcTarget* open_target(ibv_xrcd* domain, uint32_t number);
 
-    Address address_of(const ibv_qp* qp) const { return {gid, port.lid, qp->qp_num}; }
-    ibv_ah_attr route_to(const Address& peer, bool global = false) const;
+    SideAddress address_of(const ibv_qp* qp) const { return {gid, port.lid, qp->qp_num}; }
+    ibv_ah_attr route_to(const SideAddress& peer, bool global = false) const;
 
     // Every attribute of every step towards `peer`; a mask picks among them.
-    ibv_qp_attr attributes_for(ibv_qp_state state, const Address& peer, const Tuning& tuning = {}) const;
+    ibv_qp_attr attributes_for(ibv_qp_state state, const SideAddress& peer, const Tuning& tuning = {}) const;
 
     // Takes a target to RTR, and any other connected queue pair to RTS.
-    void connect(ibv_qp* qp, const Address& peer, const Tuning& tuning = {}) const;
+    void connect(ibv_qp* qp, const SideAddress& peer, const Tuning& tuning = {}) const;
 
     ibv_sge sge(uint32_t offset, uint32_t length) const { return {address(offset), length, mr->lkey}; }
     uint64_t address(uint32_t offset) const { return reinterpret_cast<uintptr_t>(bytes(offset)); }

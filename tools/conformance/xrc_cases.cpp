@@ -6,8 +6,8 @@
 namespace trunkline::conformance {
 namespace {
 
-struct Receiver : Side {
-    Receiver(const Target& target, const DomainFile& file)
+struct XrcReceiver : Side {
+    XrcReceiver(const Target& target, const DomainFile& file)
         : Side(target), domain(open_domain(file.descriptor())), srq(make_xrc_srq(domain)) {}
 
     ibv_xrcd* domain;
@@ -26,7 +26,7 @@ struct Trunk {
 
     void open_second() { second.open_target(second.domain, first.handle->qp_num); }
 
-    ibv_wc deliver_to(const Receiver& receiver) const {
+    ibv_wc deliver_to(const XrcReceiver& receiver) const {
         origin.fill(0, 100);
         post_receive(receiver.srq, 1, receiver.sge(0, 100));
         post(qp, {.id = 2, .sges = {origin.sge(0, 100)}, .srq_number = number_of(receiver.srq)});
@@ -36,7 +36,7 @@ struct Trunk {
         return wc;
     }
 
-    Work rdma(ibv_wr_opcode opcode, const Receiver& receiver) const {
+    Work rdma(ibv_wr_opcode opcode, const XrcReceiver& receiver) const {
         return {.opcode = opcode,
                 .id = 1,
                 .sges = {origin.sge(0, 8)},
@@ -53,8 +53,8 @@ struct Trunk {
 
     DomainFile file;
     Side origin;
-    Receiver first;
-    Receiver second;
+    XrcReceiver first;
+    XrcReceiver second;
     ibv_qp* qp;
 };
 
@@ -101,7 +101,7 @@ void sender_has_no_receive_side(const Target& target) {
 void one_connection_two_receivers(const Target& target) {
     Trunk trunk(target);
     trunk.open_second();
-    for (const Receiver* receiver : {&trunk.first, &trunk.second}) {
+    for (const XrcReceiver* receiver : {&trunk.first, &trunk.second}) {
         require_equal(trunk.deliver_to(*receiver).qp_num, trunk.first.handle->qp_num, "qp_num");
     }
     expect_no_completion(trunk.first.cq);
@@ -160,7 +160,7 @@ void target_outlives_its_maker(const Target& target) {
 
 // The second receiver has the domain open, and that is not enough.
 void target_goes_with_its_last_handle(const Target& target) {
-    Trunk trunk(target, kImpatient);
+    Trunk trunk(target, kShortTimeout);
     const uint32_t number = trunk.first.handle->qp_num;
     require_success(trunk.first.destroy(trunk.first.handle), "ibv_destroy_qp");
     post(trunk.qp, {.id = 1, .srq_number = number_of(trunk.second.srq)});
@@ -191,7 +191,7 @@ void events_reach_only_the_maker(const Target& target) {
 void domains_are_separate(const Target& target) {
     Trunk trunk(target);
     const DomainFile other_file;
-    Receiver stranger(target, other_file);
+    XrcReceiver stranger(target, other_file);
     post_receive(stranger.srq, 1, stranger.sge(0, 1));
     trunk.expect_invalid_srq(number_of(stranger.srq));
     expect_no_completion(stranger.cq);

@@ -16,7 +16,7 @@ namespace {
 using tl::os::Descriptor;
 using tl::os::throw_errno;
 
-constexpr timeval kPatience{.tv_sec = 120};
+constexpr timeval kTimeLimit{.tv_sec = 120};
 constexpr uint32_t kLongestMessage = 4096;
 
 using Addresses = std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)>;
@@ -72,7 +72,7 @@ std::string place_of(const Descriptor& socket) {
 }  // namespace
 
 Channel::Channel(Descriptor socket) : socket_(std::move(socket)) {
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof kPatience);
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kTimeLimit, sizeof kTimeLimit);
 }
 
 Channel Channel::accept_at(const std::string& place) {
@@ -124,7 +124,7 @@ void Channel::read(void* into, size_t length) const {
         if (count > 0) {
             done += static_cast<size_t>(count);
         } else if (count < 0 && errno == EAGAIN) {
-            throw std::runtime_error(fmt::format("the other side was silent for {} s", kPatience.tv_sec));
+            throw std::runtime_error(fmt::format("the other side was silent for {} s", kTimeLimit.tv_sec));
         } else if (count == 0 || errno != EINTR) {
             throw std::runtime_error("the other side left before the job began");
         }

@@ -44,10 +44,11 @@ void Member::note_start(Ticket ticket, Status status) {
 }
 
 void Member::collect() {
-    const size_t count = patience_ ? endpoint_.wait(completions_, *patience_) : endpoint_.wait(completions_);
-    if (count == 0 && patience_) {
+    const size_t count =
+        time_limit_ ? endpoint_.wait(completions_, *time_limit_) : endpoint_.wait(completions_);
+    if (count == 0 && time_limit_) {
         const std::string pending = endpoint_.report(TL_REPORT_PENDING);
-        throw std::runtime_error(fmt::format("nothing completed for {} s: {}", patience_->count(),
+        throw std::runtime_error(fmt::format("nothing completed for {} s: {}", time_limit_->count(),
                                              pending.substr(0, pending.find('\n'))));
     }
     for (const Completion& completion : std::span(completions_).first(count)) {

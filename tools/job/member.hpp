@@ -26,7 +26,7 @@ public:
     uint32_t job_size() const noexcept { return endpoint_.job_size(); }
 
     // From now on a wait throws once nothing has completed for this long.
-    void give_up_after(std::chrono::seconds patience) noexcept { patience_ = patience; }
+    void give_up_after(std::chrono::seconds time_limit) noexcept { time_limit_ = time_limit; }
 
     // Zeroed, and aligned to a page.
     Buffer allocate(size_t length);
@@ -101,7 +101,7 @@ private:
     std::vector<Ticket> unused_;
     std::array<Completion, kBatch> completions_;
     std::string first_failure_;
-    std::optional<std::chrono::seconds> patience_;
+    std::optional<std::chrono::seconds> time_limit_;
     Endpoint endpoint_;  // last, so that it closes first
 };
 

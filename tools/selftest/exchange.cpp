@@ -142,15 +142,15 @@ std::string failure_of(Step step) {
 }
 
 // Makes two roll calls, as a rank without a partner does.
-Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chrono::seconds patience) {
+Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chrono::seconds time_limit) {
     const trunkline::Options options{
-        .settings = {{"links", link}, {"stats", ""}, {"peer_timeout", std::to_string(patience.count())}},
+        .settings = {{"links", link}, {"stats", ""}, {"peer_timeout", std::to_string(time_limit.count())}},
         .job_key = seed_of({std::min(rank, partner), std::max(rank, partner)})};
     std::optional<Member> member;
     Address address;
     std::string failure = failure_of([&] {
         member.emplace(Endpoint::create(Rank{rank < partner ? 0U : 1U}, 2, options));
-        member->give_up_after(patience);
+        member->give_up_after(time_limit);
         address = member->endpoint().address();
     });
     const std::string partner_address =
@@ -168,13 +168,13 @@ Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chr
 }  // namespace
 
 std::vector<Exchange> exchange_over(const std::string& link, const std::vector<Findings>& ranks,
-                                    uint32_t own_rank, std::chrono::seconds patience) {
+                                    uint32_t own_rank, std::chrono::seconds time_limit) {
     const std::vector<Ring> rings = rings_for(link, ranks);
     std::vector<Exchange> exchanges;
     for (size_t round = 0; round < kRounds; ++round) {
         const std::map<uint32_t, uint32_t> partners = partners_in(round, rings);
         if (partners.contains(own_rank)) {
-            exchanges.push_back(meet(link, own_rank, partners.at(own_rank), patience));
+            exchanges.push_back(meet(link, own_rank, partners.at(own_rank), time_limit));
         } else if (!partners.empty()) {
             const RollCall addresses("");
             const RollCall outcomes("");

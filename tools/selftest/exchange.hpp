@@ -11,6 +11,6 @@ namespace trunkline::tools::selftest {
 // All ranks call it together. Those that have `link` on a sound port stand in a ring, and each
 // exchanges with both its neighbours. For shm there is a ring on each host.
 std::vector<Exchange> exchange_over(const std::string& link, const std::vector<Findings>& ranks,
-                                    uint32_t own_rank, std::chrono::seconds patience);
+                                    uint32_t own_rank, std::chrono::seconds time_limit);
 
 }  // namespace trunkline::tools::selftest

@@ -32,7 +32,7 @@ Json json_of(const Plan& plan) {
             {"host_bytes", plan.host_bytes},     {"most_host_bytes", plan.most_host_bytes}};
 }
 
-Json json_of(const Outcome& outcome) {
+Json json_of(const RunOutcome& outcome) {
     Json json{{"host", outcome.host}, {"port", outcome.port}, {"software", outcome.software}};
     for (const MeasuredField& field : kMeasuredFields) {
         json["measured"][field.name] = outcome.measured.*field.value;
@@ -58,8 +58,8 @@ Job job_from(const Json& json) {
     return job;
 }
 
-Outcome outcome_from(const Json& json) {
-    Outcome outcome;
+RunOutcome outcome_from(const Json& json) {
+    RunOutcome outcome;
     json.at("host").get_to(outcome.host);
     json.at("port").get_to(outcome.port);
     json.at("software").get_to(outcome.software);

@@ -17,12 +17,12 @@ inline constexpr std::string_view kOutcomeMark = "trunkline-study-outcome ";
 
 Json json_of(const Job& job);
 Json json_of(const Plan& plan);
-Json json_of(const Outcome& outcome);
+Json json_of(const RunOutcome& outcome);
 
 // These throw for a key that is missing, of the wrong type or out of range.
 uint64_t count_from(const Json& json, const char* key);
 Job job_from(const Json& json);
-Outcome outcome_from(const Json& json);
+RunOutcome outcome_from(const Json& json);
 
 // ASCII. Bytes that are not UTF-8 become U+FFFD. Without `indent` it is one line.
 std::string text_of(const Json& json, int indent = -1);

@@ -64,7 +64,7 @@ inline constexpr auto kMeasuredFields = std::to_array<MeasuredField>({
 });
 
 // A measurement and where it was taken.
-struct Outcome {
+struct RunOutcome {
     Measurement measured;
     std::string host;
     std::string port;

@@ -17,13 +17,13 @@ constexpr Duration kRetirementTime = 2 * tl::srq::ConnectedLink::kTick;
 // Ticks fall between waves, so each of those two can be a wave late.
 constexpr uint64_t kLateSteps = uint64_t{2} * kStepsPerWave;
 
-// A rendezvous takes an offer, an answer and a release.
+// A rendezvous takes an RTS, an answer and a release.
 constexpr uint64_t kRendezvousFrames = 3;
 
-// What the store starts with for the job's frames, where no budget cuts that down.
+// What the retransmit buffers starts with for the job's frames, where no budget cuts that down.
 uint64_t first_slots(const Job& job) noexcept {
-    const size_t size_class = tl::network::class_of(sizeof(tl::network::Envelope) + frame_length(job));
-    return tl::srq::sizes_for({}, kLargestBudget).store[size_class].block_slots;
+    const size_t size_class = tl::network::class_of(sizeof(tl::network::FrameHeader) + frame_length(job));
+    return tl::srq::sizes_for({}, kLargestBudget).retransmit[size_class].block_slots;
 }
 
 Duration step_time(const Job& job) noexcept {
@@ -39,13 +39,13 @@ bool uses_rendezvous(const Job& job) noexcept {
     return job.message_bytes > tl::network::kEagerLimit;
 }
 
-// Every synchronous message is answered with a release. Of others only the first is, and with an allowance.
+// Every synchronous message is answered with a release. Of others only the first is, and with credit.
 uint64_t frames_for(const Job& job, uint64_t messages) noexcept {
     return job.paced ? 2 * messages : messages + 2;
 }
 
 uint64_t frame_length(const Job& job) noexcept {
-    const uint64_t header = job.paced ? sizeof(tl::frame::Offer) : sizeof(tl::frame::Eager);
+    const uint64_t header = job.paced ? sizeof(tl::frame::Rts) : sizeof(tl::frame::Eager);
     return header + (uses_rendezvous(job) ? 0 : job.message_bytes);
 }
 

@@ -4,7 +4,7 @@
 // paced job fixes both: all ranks take the same few steps, a wave, and the next wave starts only when that
 // has ended everywhere and has lasted its time. The worker keeps this pace, and the plan is told of it.
 //
-// Its sends are synchronous, and so get no allowances: a receiver that has run out of those recalls them from
+// Its sends are synchronous, and so get no credit: a receiver that has run out of those recalls them from
 // hundreds of idle peers at once, at a time of its own.
 #pragma once
 

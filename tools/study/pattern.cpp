@@ -97,12 +97,13 @@ uint32_t Pattern::source(uint32_t rank, uint32_t step) const noexcept {
     return destination(rank, kind_ == PatternKind::incast ? step : ranks_ - step - 2);
 }
 
-Reach Pattern::reach(uint64_t least_steps) const {
+PatternReach Pattern::reach(uint64_t least_steps) const {
     if (shuffles_.empty()) {
-        return least_steps > 1 ? Reach{}
-                               : Reach{ranks_ - 1, ranks_ - ranks_per_node_, ranks_ / ranks_per_node_ - 1};
+        return least_steps > 1
+                   ? PatternReach{}
+                   : PatternReach{ranks_ - 1, ranks_ - ranks_per_node_, ranks_ / ranks_per_node_ - 1};
     }
-    Reach most;
+    PatternReach most;
     std::vector<uint32_t> destinations(shuffles_.size());
     std::vector<uint32_t> found;
     for (uint32_t rank = 0; rank < std::min(ranks_, kRanksExamined); ++rank) {

@@ -16,7 +16,7 @@ enum class PatternKind : uint8_t { all_to_all, halo, incast, random };
 inline constexpr std::array<std::string_view, 4> kPatternNames{"all-to-all", "halo", "incast", "random"};
 
 // The most that any one rank has of each.
-struct Reach {
+struct PatternReach {
     uint64_t peers = 0;
     uint64_t remote_peers = 0;
     uint64_t remote_nodes = 0;
@@ -42,7 +42,7 @@ public:
 
     // Counts the peers to which at least so many steps of a round lead. For the halo and the random pattern,
     // it looks at the first kRanksExamined ranks.
-    Reach reach(uint64_t least_steps = 1) const;
+    PatternReach reach(uint64_t least_steps = 1) const;
     static constexpr uint32_t kRanksExamined = 8192;
 
 private:

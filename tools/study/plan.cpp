@@ -24,11 +24,12 @@ constexpr uint64_t kRequestBookkeeping = kRequestBytes / 4;
 constexpr uint64_t kReceiveEntryBytes = 32;
 constexpr uint64_t kCompletionBytes = 64;
 
-tl::LinkSet links_of(Link link) {
+tl::LinkSet links_of(LinkChoice link) {
     tl::LinkSet links;
-    for (const auto& [choice, kind] :
-         {std::pair(Link::rc, LinkKind::rc), {Link::xrc, LinkKind::xrc}, {Link::ud, LinkKind::ud}}) {
-        if (link == choice || link == Link::mix) {
+    for (const auto& [choice, kind] : {std::pair(LinkChoice::rc, LinkKind::rc),
+                                       {LinkChoice::xrc, LinkKind::xrc},
+                                       {LinkChoice::ud, LinkKind::ud}}) {
+        if (link == choice || link == LinkChoice::mix) {
             links.add(kind);
         }
     }
@@ -39,7 +40,7 @@ tl::srq::Sizes sizes_of(const Job& job) {
     return tl::srq::sizes_for(links_of(job.link), job.pinned_budget, {.mtu = static_cast<uint32_t>(job.mtu)});
 }
 
-tl::srq::Traffic traffic_of(const Job& job, const Reach& reach) {
+tl::srq::Traffic traffic_of(const Job& job, const PatternReach& reach) {
     tl::srq::Traffic traffic{.peers = reach.remote_peers,
                              .nodes = reach.remote_nodes,
                              .frames_per_peer = frames_for(job, job.messages),
@@ -63,10 +64,10 @@ void keep_those_that_earn(const Job& job, tl::srq::Traffic& traffic) {
     while (frames_for(job, steps * job.messages) < kFramesToEarn) {
         ++steps;
     }
-    if (job.link != Link::mix || traffic.has_transfers || steps == 1) {
+    if (job.link != LinkChoice::mix || traffic.has_transfers || steps == 1) {
         return;
     }
-    if (const Reach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
+    if (const PatternReach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
         traffic.peers = busy.remote_peers;
         traffic.nodes = busy.remote_nodes;
         traffic.frames_per_peer = frames_for(job, steps * job.messages);
@@ -89,7 +90,7 @@ uint64_t shared_queue_bytes(const tl::srq::Sizes& sizes) {
 }  // namespace
 
 Plan plan_for(const Job& job) {
-    const Reach reach = job.make_pattern().reach();
+    const PatternReach reach = job.make_pattern().reach();
     const tl::srq::Sizes sizes = sizes_of(job);
     const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
     tl::srq::Traffic traffic = traffic_of(job, reach);
@@ -107,7 +108,7 @@ Plan plan_for(const Job& job) {
 }
 
 Plan plan_with_private_queues(const Job& job) {
-    Job shared = without_connection_budgets(job, Link::rc);
+    Job shared = without_connection_budgets(job, LinkChoice::rc);
     const Plan connected = plan_for(shared);
     // Alone on its node, a rank makes no pool for connections.
     shared.nodes = 1;
@@ -118,7 +119,7 @@ Plan plan_with_private_queues(const Job& job) {
     return {connected.send_qps, connected.incoming, pinned, pinned, host, host + job.unexpected_budget};
 }
 
-Job without_connection_budgets(Job job, Link link) {
+Job without_connection_budgets(Job job, LinkChoice link) {
     job.link = link;
     job.qp_budget = kNoBudget;
     job.incoming_budget = kNoBudget;

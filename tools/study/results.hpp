@@ -13,7 +13,7 @@ struct Point {
     Job job;
     std::string label;
     bool launched = false;  // by the site's launcher; else on pretend nodes
-    Outcome outcome;
+    RunOutcome outcome;
 };
 
 class Results {

@@ -65,12 +65,12 @@ public:
     }
 
 private:
-    std::vector<Job> budgeted(Job job, Link link) const {
+    std::vector<Job> budgeted(Job job, LinkChoice link) const {
         job.link = link;
-        if (link == Link::ud) {
+        if (link == LinkChoice::ud) {
             return {job};
         }
-        if (qp_budgets_.empty() && link != Link::mix) {
+        if (qp_budgets_.empty() && link != LinkChoice::mix) {
             return {without_connection_budgets(job, link)};
         }
         std::vector<uint64_t> budgets;

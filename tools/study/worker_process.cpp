@@ -67,7 +67,7 @@ std::optional<std::string> read_to_end(int input, tl::os::Instant deadline) {
 
 }  // namespace
 
-Outcome run_point(const Job& job, const std::string& launcher, std::chrono::seconds limit) {
+RunOutcome run_point(const Job& job, const std::string& launcher, std::chrono::seconds limit) {
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
         tl::os::throw_errno("cannot make a pipe");

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/network/patience.hpp"
+#include "core/network/hysteresis.hpp"
 #include "tests/core/network/pretend_network.hpp"
 
 namespace tl::network::test {
@@ -16,10 +16,10 @@ std::vector<uint32_t> count_to(uint32_t end) {
     return values;
 }
 
-std::vector<std::byte> frame_of(const Envelope& envelope, uint32_t value) {
-    std::vector<std::byte> frame(sizeof envelope + sizeof value);
-    std::memcpy(frame.data(), &envelope, sizeof envelope);
-    std::memcpy(frame.data() + sizeof envelope, &value, sizeof value);
+std::vector<std::byte> frame_of(const FrameHeader& header, uint32_t value) {
+    std::vector<std::byte> frame(sizeof header + sizeof value);
+    std::memcpy(frame.data(), &header, sizeof header);
+    std::memcpy(frame.data() + sizeof header, &value, sizeof value);
     return frame;
 }
 
@@ -41,7 +41,7 @@ TEST(Network, DeliversOnceAndInOrderAcrossBreaksAndChangesOfLink) {
         for (uint32_t total = 0; total < 9 * kFrames;) {
             const size_t from = ether.random() % 3;
             const size_t to = ether.random() % 3;
-            const size_t length = kClassSize[ether.random() % kSizeClasses] - sizeof(Envelope);
+            const size_t length = kClassSize[ether.random() % kSizeClasses] - sizeof(FrameHeader);
             if (sent[from][to] < kFrames && stations[from].send(stations[to], sent[from][to], length)) {
                 ++sent[from][to];
                 ++total;
@@ -83,7 +83,7 @@ TEST(Network, HoldsEarlyFramesAndDropsDuplicatesAndStrays) {
     feed(1, token_between(Station::kJobKey + 1, sender.address, receiver.address), 0);
     feed(9, token, 0);
     feed(1, token, 1U << 30);
-    receiver.network->receive(std::vector<std::byte>(sizeof(Envelope) - 1));
+    receiver.network->receive(std::vector<std::byte>(sizeof(FrameHeader) - 1));
     EXPECT_EQ(receiver.counters().strays_dropped, 5);
 
     feed(1, token, 0);
@@ -104,7 +104,7 @@ TEST(Network, PeersThatNeverAcknowledgeLeaveRoomForTheOthers) {
             ++held;
         }
         EXPECT_GT(held, 0);
-        EXPECT_LE(held, Station::kStore[0].most_slots / FrameStore::kShareDivisor);
+        EXPECT_LE(held, Station::kRetransmit[0].most_slots / RetransmitBuffers::kShareDivisor);
     }
     for (uint32_t value = 0; value < 100; ether.step()) {
         value += sender.send(healthy, value) ? 1 : 0;
@@ -173,7 +173,7 @@ TEST(Parting, AGoodbyeNeverOvertakesFramesAndClosingAlwaysEnds) {
     unsigned told = 0;
     for (unsigned seed = 1; seed <= 50; ++seed) {
         Ether ether(seed);
-        ether.signal_loss = seed % 10 == 0 ? 1 : 0.3;
+        ether.control_loss = seed % 10 == 0 ? 1 : 0.3;
         Station closer(ether, 0, 0);
         Station peer(ether, 1, 1);
         for (uint32_t value = 0; value < 10; ++value) {
@@ -197,10 +197,10 @@ TEST(Parting, APeerThatIsGivenUpIsToldAtOnceOrOnClosing) {
         Station culprit(ether, 1, 1);
         ASSERT_TRUE(culprit.send(judge, 0));
         ether.run_for(50ms);
-        ether.signal_loss = first_word_is_lost ? 1 : 0;
+        ether.control_loss = first_word_is_lost ? 1 : 0;
         judge.peer_lost(judge.peer_for(culprit), Status::protocol, "sent nonsense");
         judge.network->forget(judge.peer_for(culprit));
-        ether.signal_loss = 0;
+        ether.control_loss = 0;
         ether.run_for(50ms);
         EXPECT_EQ(culprit.losses.empty(), first_word_is_lost);
         while (!judge.network->close()) {
@@ -267,33 +267,33 @@ TEST(FirstContact, IsNoCauseForAWarningIfThePeersPortHasAnswered) {
 }
 
 TEST(Signals, TheDecoderTakesOnlyWholeAndSensibleOnes) {
-    const auto decodes = [](const Signal& signal, size_t length = sizeof(Signal)) {
-        return decode_signal(std::as_bytes(std::span(&signal, 1)).first(length)).has_value();
+    const auto decodes = [](const ControlMessage& control, size_t length = sizeof(ControlMessage)) {
+        return decode_control(std::as_bytes(std::span(&control, 1)).first(length)).has_value();
     };
-    EXPECT_TRUE(decodes({.kind = SignalKind::request, .link = LinkKind::rc, .own = {1, 0}}));
-    EXPECT_FALSE(decodes({.kind = SignalKind::request, .link = LinkKind::shm, .own = {1, 0}}));
-    EXPECT_FALSE(decodes({.kind = SignalKind::request, .link = LinkKind::rc}));
-    EXPECT_FALSE(decodes({.kind = SignalKind{200}}));
-    EXPECT_FALSE(decodes({.kind = SignalKind::verdict, .life = os::Life{3}}));
-    EXPECT_FALSE(decodes({}, sizeof(Signal) - 1));
+    EXPECT_TRUE(decodes({.kind = ControlKind::request, .link = LinkKind::rc, .own = {1, 0}}));
+    EXPECT_FALSE(decodes({.kind = ControlKind::request, .link = LinkKind::shm, .own = {1, 0}}));
+    EXPECT_FALSE(decodes({.kind = ControlKind::request, .link = LinkKind::rc}));
+    EXPECT_FALSE(decodes({.kind = ControlKind{200}}));
+    EXPECT_FALSE(decodes({.kind = ControlKind::verdict, .life = os::Life{3}}));
+    EXPECT_FALSE(decodes({}, sizeof(ControlMessage) - 1));
 }
 
-TEST(Patience, SweepsRarelyAndMoreRarelyAfterARegret) {
-    Patience patience;
+TEST(Hysteresis, SweepsRarelyAndMoreRarelyAfterARegret) {
+    Hysteresis time_limit;
     const auto denials_to_a_sweep = [&] {
         uint32_t denials = 1;
-        while (!patience.deny(1)) {
+        while (!time_limit.deny(1)) {
             ++denials;
         }
         return denials;
     };
     EXPECT_GT(denials_to_a_sweep() * kFramesToEarn, 100) << "evictions must stay under 1% of frames";
-    patience.regret();
-    EXPECT_EQ(denials_to_a_sweep(), 2 * Patience::kLeast);
+    time_limit.regret();
+    EXPECT_EQ(denials_to_a_sweep(), 2 * Hysteresis::kLeast);
 
     std::vector<std::pair<uint32_t, uint32_t>> marks_and_uses{{0, 5}, {0, 7}};
     const auto sweep = [&] {
-        return Patience::sweep(
+        return Hysteresis::sweep(
             marks_and_uses, [](auto& each) -> uint32_t& { return each.first; },
             [](const auto& each) { return each.second; });
     };

@@ -7,9 +7,9 @@ namespace {
 
 constexpr Duration kStep = std::chrono::milliseconds(1);
 
-class PretendFabric final : public Fabric {
+class PretendDevice final : public RailDevice {
 public:
-    explicit PretendFabric(Station& station) : station_(station) {}
+    explicit PretendDevice(Station& station) : station_(station) {}
 
     std::string_view failure() const noexcept override { return station_.device_failure; }
     bool reaches(const Address& /*address*/, std::string& /*why_not*/) const override { return true; }
@@ -19,12 +19,12 @@ public:
     void unpin_block(const PinnedBlock& block) noexcept override {
         std::erase_if(blocks_, [&](const auto& each) { return each.data() == block.data; });
     }
-    void signal(Route& route, const Signal& signal) noexcept override {
-        if (!station_.ether.chance(station_.ether.signal_loss)) {
-            station_.ether.packets.push_back({route.peer->rank, station_.address.rank, route.token, signal});
+    void send_control(Route& route, const ControlMessage& control) noexcept override {
+        if (!station_.ether.chance(station_.ether.control_loss)) {
+            station_.ether.packets.push_back({route.peer->rank, station_.address.rank, route.token, control});
         }
     }
-    bool signals_sent() const noexcept override { return true; }
+    bool controls_sent() const noexcept override { return true; }
     std::optional<Pin> pin(std::span<std::byte> /*memory*/, PinUse /*use*/) noexcept override { return {}; }
     void unpin(Pin /*pin*/) noexcept override {}
     void on_event() noexcept override {}
@@ -49,8 +49,8 @@ public:
         for (const Ether::Packet& packet : arrived) {
             const Address sender = *station_.look_up(packet.from);
             Route* route = station_.network->identify(packet.from, packet.token, bytes_of(sender));
-            if (packet.signal) {
-                station_.network->on_signal(*route, *packet.signal);
+            if (packet.control) {
+                station_.network->on_control(*route, *packet.control);
             } else {
                 station_.network->receive(packet.frame);
             }
@@ -71,8 +71,9 @@ void Ether::step() {
         if (station->runs) {
             station->step();
         } else {
-            std::erase_if(
-                packets, [&](const Packet& each) { return each.to == station->address.rank && each.signal; });
+            std::erase_if(packets, [&](const Packet& each) {
+                return each.to == station->address.rank && each.control;
+            });
         }
     }
 }
@@ -83,13 +84,13 @@ void Ether::run_for(Duration time) {
     }
 }
 
-void PretendLink::send(Route& route) noexcept {
+void PretendCarrier::send(Route& route) noexcept {
     while (route.has_frame_for(this)) {
         taken_[&route].push_back(&route.take());
     }
 }
 
-void PretendLink::forget(Route& route) noexcept {
+void PretendCarrier::forget(Route& route) noexcept {
     std::erase(wanted_, &route);
     const bool had_frames = !std::exchange(taken_[&route], {}).empty();
     if (had_frames && kind_ != LinkKind::ud) {
@@ -97,12 +98,12 @@ void PretendLink::forget(Route& route) noexcept {
     }
 }
 
-uint16_t PretendLink::want(Route& route) noexcept {
+uint16_t PretendCarrier::want(Route& route) noexcept {
     wanted_.push_back(&route);
     return 0;
 }
 
-void PretendLink::transmit(Route& route, const Frame& frame) {
+void PretendCarrier::transmit(Route& route, const Frame& frame) {
     station_.ether.packets.push_back({route.peer->rank,
                                       station_.address.rank,
                                       route.token,
@@ -110,7 +111,7 @@ void PretendLink::transmit(Route& route, const Frame& frame) {
                                       {frame.bytes().begin(), frame.bytes().end()}});
 }
 
-void PretendLink::step() {
+void PretendCarrier::step() {
     Ether& ether = station_.ether;
     for (Route* route : std::exchange(wanted_, {})) {
         station_.network->connected(*route);
@@ -147,10 +148,10 @@ Station::Station(Ether& joined, uint32_t rank, uint64_t host)
     address.links = chosen.links;
     seal(address);
     ether.stations.push_back(this);
-    network =
-        std::make_unique<Network>(*this, std::make_unique<PretendFabric>(*this), kStore, 0, LinkTraits{});
-    auto datagrams = std::make_unique<PretendLink>(*this, LinkKind::ud);
-    auto connections = std::make_unique<PretendLink>(*this, LinkKind::xrc);
+    network = std::make_unique<Network>(*this, std::make_unique<PretendDevice>(*this), kRetransmit, 0,
+                                        LinkTraits{});
+    auto datagrams = std::make_unique<PretendCarrier>(*this, LinkKind::ud);
+    auto connections = std::make_unique<PretendCarrier>(*this, LinkKind::xrc);
     links_ = {datagrams.get(), connections.get()};
     network->attach(std::move(datagrams), std::move(connections));
 }
@@ -169,7 +170,7 @@ bool Station::send(const Station& to, uint32_t value, size_t length) {
 }
 
 void Station::step() {
-    for (PretendLink* link : links_) {
+    for (PretendCarrier* link : links_) {
         link->step();
     }
     network->poll();

@@ -1,4 +1,4 @@
-// Networks joined by pretend sub-links, on a clock and with accidents that a seed decides.
+// Networks joined by pretend carriers, on a clock and with accidents that a seed decides.
 #pragma once
 
 #include <deque>
@@ -16,7 +16,7 @@ struct Ether {
         Rank to{};
         Rank from{};
         uint32_t token = 0;
-        std::optional<Signal> signal;
+        std::optional<ControlMessage> control;
         std::vector<std::byte> frame;
     };
 
@@ -30,16 +30,16 @@ struct Ether {
 
     std::mt19937 random;
     Instant now{std::chrono::hours(1)};
-    double signal_loss = 0;
+    double control_loss = 0;
     double breakage = 0;  // of a connection, in each step
     std::vector<Station*> stations;
     std::vector<Packet> packets;
 };
 
 // Takes frames at once, and acknowledges them at random times. As a connection it also breaks.
-class PretendLink final : public ConnectedSubLink {
+class PretendCarrier final : public ConnectedCarrier {
 public:
-    PretendLink(Station& station, LinkKind kind) : station_(station), kind_(kind) {}
+    PretendCarrier(Station& station, LinkKind kind) : station_(station), kind_(kind) {}
 
     void step();
 
@@ -66,7 +66,7 @@ class Station final : public LinkHost {
 public:
     static constexpr uint32_t kJobSize = 256;
     static constexpr uint64_t kJobKey = 7;
-    static constexpr StoreSizes kStore{{{64, 256}, {16, 64}, {8, 32}}};
+    static constexpr RetransmitSizes kRetransmit{{{64, 256}, {16, 64}, {8, 32}}};
 
     Station(Ether& joined, uint32_t rank, uint64_t host);
 
@@ -110,7 +110,7 @@ private:
     Counters counters_;
     os::DescriptorSet wakers_;
     Instant deadline_ = os::kNever;
-    std::array<PretendLink*, 2> links_{};
+    std::array<PretendCarrier*, 2> links_{};
 };
 
 }  // namespace tl::network::test

@@ -11,7 +11,7 @@ namespace tl {
 namespace {
 
 struct Record : Slot {
-    Envelope envelope;
+    MatchEnvelope envelope;
     Index older = kNone;
     std::array<KeyRing, kShapes> rings;
     uint8_t indexed = 0;
@@ -42,7 +42,7 @@ void agrees_with_a_list(bool posted) {
             plain.push_back(record);
             continue;
         }
-        const Envelope sought = envelope(!posted);
+        const MatchEnvelope sought = envelope(!posted);
         auto expected = std::ranges::find_if(plain, [&](const Record* each) {
             return posted ? matches(each->envelope, sought) : matches(sought, each->envelope);
         });

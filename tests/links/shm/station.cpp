@@ -3,7 +3,7 @@
 namespace tl::shm_test {
 namespace {
 
-constexpr Duration kPatience = std::chrono::minutes(1);
+constexpr Duration kTimeLimit = std::chrono::minutes(1);
 
 // A frame is a slice of this, which starts where its sender and number say.
 Bytes expected_frame(uint32_t sender, uint64_t count, size_t length) {
@@ -77,7 +77,7 @@ void Station::turn() {
 }
 
 bool Station::wait_until(const std::function<bool()>& condition) {
-    const Instant limit = now() + kPatience;
+    const Instant limit = now() + kTimeLimit;
     while (!condition()) {
         if (link_->arm()) {
             os::sleep_until(std::min(deadline, limit), {wakers_.descriptor()});
@@ -115,7 +115,7 @@ void Station::peer_lost(Peer& peer, Status status, std::string_view why) noexcep
 }
 
 bool turn_until(const std::vector<Station*>& stations, const std::function<bool()>& condition) {
-    const Instant limit = os::now() + kPatience;
+    const Instant limit = os::now() + kTimeLimit;
     while (!condition()) {
         if (os::now() >= limit) {
             return false;

@@ -17,7 +17,7 @@ void expect_all_arrive(Simulation& fabric, size_t from, size_t to, size_t count)
     ASSERT_TRUE(fabric.settle());
     EXPECT_EQ(fabric[to].received_from(from), count);
     EXPECT_EQ(fabric[from].unacknowledged(to), 0);
-    EXPECT_EQ(fabric[to].stock().left().workbenches, fabric.conditions.stock.workbenches);
+    EXPECT_EQ(fabric[to].stock().left().reassemblies, fabric.conditions.stock.reassemblies);
     EXPECT_EQ(fabric[to].stock().left().early_bytes, fabric.conditions.stock.early_bytes);
 }
 
@@ -109,7 +109,7 @@ TEST(Ud, APeerLostInsideADeliveryLeavesNothingBehind) {
     fabric.run_for(1s);
     fabric[0].lose(1);
     ASSERT_TRUE(fabric.settle());
-    EXPECT_EQ(fabric[1].stock().left().workbenches, StockLimits{}.workbenches);
+    EXPECT_EQ(fabric[1].stock().left().reassemblies, StockLimits{}.reassemblies);
     EXPECT_EQ(fabric[1].stock().left().early_bytes, StockLimits{}.early_bytes);
 }
 
@@ -166,7 +166,7 @@ TEST(Ud, NorIsMuchWhenEightShareTwoProcessors) {
 }
 
 TEST(Ud, AnIncastFarBeyondTheBuffersGetsThrough) {
-    Simulation fabric({.endpoints = 100, .stock = {.workbenches = 8, .early_bytes = 16 * kKiB}});
+    Simulation fabric({.endpoints = 100, .stock = {.reassemblies = 8, .early_bytes = 16 * kKiB}});
     for (size_t from = 1; from < 100; ++from) {
         post_many(fabric[from], 0, 5, kLongestFrame);
     }

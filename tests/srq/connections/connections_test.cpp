@@ -244,7 +244,7 @@ TEST_P(Strangers, TwoJobsOnTheSameNodesStayApart) {
     for (size_t job = 0; job < 2; ++job) {
         std::array<Completion, 1> completion;
         ASSERT_EQ(endpoints[2 * job + 1].recv({Rank{TL_ANY_SOURCE}, 1}, received[job], Wrid{2}), Status::ok);
-        ASSERT_EQ(endpoints[2 * job + 1].wait(completion, kPatience), 1);
+        ASSERT_EQ(endpoints[2 * job + 1].wait(completion, kTimeLimit), 1);
         EXPECT_TRUE(has_pattern(received[job], job));
     }
 }

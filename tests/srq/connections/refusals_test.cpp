@@ -84,7 +84,7 @@ TEST_P(Refusals, BudgetsRecoverWhenTheDeviceHasRoomAgain) {
     run_flows(job, all_to_all(5));
     EXPECT_LT(sum_of(job, "qp_budget"), 5 * 256);
     ASSERT_EQ(softdev_set_faults(nullptr, "max_qp=100"), 0);
-    const auto limit = std::chrono::steady_clock::now() + kPatience / 4;
+    const auto limit = std::chrono::steady_clock::now() + kTimeLimit / 4;
     while (sum_of(job, "send_qps") < 20 || sum_of(job, "incoming") < 20) {
         ASSERT_LT(std::chrono::steady_clock::now(), limit);
         run_flows(job, all_to_all(5));

@@ -117,7 +117,7 @@ private:
         }
         ++sweeps_;
         std::atomic<uint64_t>& last_unfinished = board_.sweeps.last_unfinished[sweeps_ % 2];
-        if (!std::ranges::all_of(exchanges_, &Exchange::done)) {
+        if (!std::ranges::all_of(exchanges_, &RoundExchange::done)) {
             last_unfinished = sweeps_;
         }
         wait_for_all();
@@ -132,7 +132,7 @@ private:
     void run_waves() {
         for (uint64_t turn = 0; turn < pattern_.turns() * job_.messages; turn += kStepsPerWave) {
             const tl::os::Instant end = tl::os::now() + wave_time(job_);
-            for (Exchange& exchange : exchanges_) {
+            for (RoundExchange& exchange : exchanges_) {
                 exchange.stop_at(turn + kStepsPerWave);
             }
             sweep_until_done();
@@ -178,7 +178,7 @@ private:
     uint64_t first_;
     uint64_t sweeps_ = 0;
     std::array<uint64_t, kEndpointsPerBlock> settled_at_{};
-    std::vector<Exchange> exchanges_;
+    std::vector<RoundExchange> exchanges_;
     std::vector<Endpoint> endpoints_;
 };
 

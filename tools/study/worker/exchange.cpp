@@ -18,7 +18,7 @@ void require(const Endpoint& endpoint, Status status) {
 
 }  // namespace
 
-Exchange::Exchange(const Job& job, const Pattern& pattern, uint32_t rank)
+RoundExchange::RoundExchange(const Job& job, const Pattern& pattern, uint32_t rank)
     : job_(job),
       pattern_(pattern),
       rank_(rank),
@@ -30,7 +30,7 @@ Exchange::Exchange(const Job& job, const Pattern& pattern, uint32_t rank)
     }
 }
 
-void Exchange::stop_at(uint64_t turn) noexcept {
+void RoundExchange::stop_at(uint64_t turn) noexcept {
     const auto turn_of = [&](uint64_t step) {
         const auto place = static_cast<uint32_t>(step % steps_per_round_);
         return step / steps_per_round_ * pattern_.turns() + pattern_.turn_of(rank_, place);
@@ -41,7 +41,7 @@ void Exchange::stop_at(uint64_t turn) noexcept {
     }
 }
 
-bool Exchange::advance(Endpoint& endpoint, int polls) {
+bool RoundExchange::advance(Endpoint& endpoint, int polls) {
     std::array<Completion, kWridsPerStep * kWindow> completions;
     bool moved = false;
     for (; polls != 0; --polls) {
@@ -56,7 +56,7 @@ bool Exchange::advance(Endpoint& endpoint, int polls) {
     return moved;
 }
 
-void Exchange::finish(const Endpoint& endpoint, const Completion& completion) {
+void RoundExchange::finish(const Endpoint& endpoint, const Completion& completion) {
     require(endpoint, completion.status);
     const uint64_t step = number(completion.wrid) / kWridsPerStep;
     if (step < ended_ || step >= begun_ || --slots_[step % kWindow].pending < 0) {
@@ -70,11 +70,11 @@ void Exchange::finish(const Endpoint& endpoint, const Completion& completion) {
     }
 }
 
-size_t Exchange::length_from(uint32_t sender) const noexcept {
+size_t RoundExchange::length_from(uint32_t sender) const noexcept {
     return pattern_.sends_payload(sender) ? job_.message_bytes : 0;
 }
 
-void Exchange::begin(Endpoint& endpoint, uint64_t step) {
+void RoundExchange::begin(Endpoint& endpoint, uint64_t step) {
     const auto place = static_cast<uint32_t>(step % steps_per_round_);
     const uint32_t destination = pattern_.destination(rank_, place);
     Slot& slot = slots_[step % kWindow];
@@ -86,7 +86,7 @@ void Exchange::begin(Endpoint& endpoint, uint64_t step) {
     require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}, job_.paced ? TL_SEND_SYNC : 0));
 }
 
-void Exchange::check(uint64_t step, const Completion& received) {
+void RoundExchange::check(uint64_t step, const Completion& received) {
     const uint32_t source = pattern_.source(rank_, static_cast<uint32_t>(step % steps_per_round_));
     const uint64_t round = step / steps_per_round_;
     const std::span in = std::span(slots_[step % kWindow].in).first(length_from(source));

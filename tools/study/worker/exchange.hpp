@@ -9,10 +9,10 @@
 
 namespace trunkline::tools::study {
 
-class Exchange {
+class RoundExchange {
 public:
     // Takes all the memory that it will need. The job and the pattern must outlive it.
-    Exchange(const Job& job, const Pattern& pattern, uint32_t rank);
+    RoundExchange(const Job& job, const Pattern& pattern, uint32_t rank);
 
     // Holds back the steps from this turn on. Turns are counted through all rounds.
     void stop_at(uint64_t turn) noexcept;

@@ -54,11 +54,11 @@ void check_placement(const Job& job, Member& member) {
 
 }  // namespace
 
-std::optional<Outcome> run_as_launched(const Job& job) {
+std::optional<RunOutcome> run_as_launched(const Job& job) {
     Member member(Endpoint::join({.settings = {{"links", "auto"}, {"stats", ""}}}));
     check_placement(job, member);
     const Pattern pattern = job.make_pattern();
-    Exchange exchange(job, pattern, member.rank());
+    RoundExchange exchange(job, pattern, member.rank());
     member.barrier();
 
     const uint64_t memory_before = private_bytes();
@@ -84,7 +84,7 @@ std::optional<Outcome> run_as_launched(const Job& job) {
         return std::nullopt;
     }
     const std::string port = port_of(endpoint);
-    return Outcome{all, tl::os::host_name(), port, !port.empty() && is_software_port(port)};
+    return RunOutcome{all, tl::os::host_name(), port, !port.empty() && is_software_port(port)};
 }
 
 }  // namespace trunkline::tools::study

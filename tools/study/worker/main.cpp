@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
             throw std::invalid_argument("this program is started by `trunkline study`");
         }
         const Job job = job_from(Json::parse(argv[2]));
-        const std::optional<Outcome> outcome =
+        const std::optional<RunOutcome> outcome =
             mode == "pretend" ? run_on_pretend_nodes(job) : run_as_launched(job);
         if (outcome) {
             fmt::print("{}{}\n", kOutcomeMark, text_of(json_of(*outcome)));

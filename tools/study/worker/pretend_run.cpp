@@ -58,13 +58,13 @@ std::vector<pid_t> start_blocks(const Job& job, const Board& board) {
 
 }  // namespace
 
-Outcome run_on_pretend_nodes(const Job& job) {
+RunOutcome run_on_pretend_nodes(const Job& job) {
     const uint64_t count = (job.ranks() + kEndpointsPerBlock - 1) / kEndpointsPerBlock;
     const Board board{tl::os::random_word(), shared_array<PostedAddress>(job.ranks()),
                       shared_array<BlockReport>(count), shared_sweeps(count)};
     allow_all_descriptors();
     const std::vector<pid_t> blocks = start_blocks(job, board);
-    Outcome outcome{.host = tl::os::host_name(), .software = true};
+    RunOutcome outcome{.host = tl::os::host_name(), .software = true};
     for (size_t ended = 0; ended < blocks.size(); ++ended) {
         int status = 0;
         const auto block = std::ranges::find(blocks, ::wait(&status));

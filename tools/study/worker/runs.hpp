@@ -8,9 +8,9 @@
 namespace trunkline::tools::study {
 
 // The whole job, on pretend nodes of the software adapter, which must be loaded.
-Outcome run_on_pretend_nodes(const Job& job);
+RunOutcome run_on_pretend_nodes(const Job& job);
 
 // This process's rank of a job that a launcher started. Only rank 0 gets the outcome.
-std::optional<Outcome> run_as_launched(const Job& job);
+std::optional<RunOutcome> run_as_launched(const Job& job);
 
 }  // namespace trunkline::tools::study

@@ -1,9 +1,9 @@
-// What the network needs from below: a fabric, and up to two sub-links that carry frames over it.
+// What the network needs from below: a fabric, and up to two carriers that carry frames over it.
 //
-// A sub-link takes a route's frames in order and tells the network when they have arrived. At the far side
+// A carrier takes a route's frames in order and tells the network when they have arrived. At the far side
 // it hands each whole frame to Network::receive at least once, in any order. It calls receive, lose and the
 // host's transfer_ended only from the fabric's poll, after_poll and on_timer; send, hurry, want, start and
-// forget can be called from inside those three calls, and so must leave the sub-link's loops valid.
+// forget can be called from inside those three calls, and so must leave the carrier's loops valid.
 #pragma once
 
 #include "core/network/route.hpp"
@@ -11,12 +11,12 @@
 namespace tl::network {
 
 // As it stands, the connectionless kind, which is ready for any peer at once.
-class SubLink {
+class Carrier {
 public:
-    SubLink() = default;
-    SubLink(const SubLink&) = delete;
-    SubLink& operator=(const SubLink&) = delete;
-    virtual ~SubLink() = default;
+    Carrier() = default;
+    Carrier(const Carrier&) = delete;
+    Carrier& operator=(const Carrier&) = delete;
+    virtual ~Carrier() = default;
 
     // The link by which it would carry frames to that endpoint, if any.
     virtual std::optional<LinkKind> kind_for(const Address& address) const noexcept = 0;
@@ -42,9 +42,9 @@ public:
     virtual std::string waits_for(const Route& route) const = 0;
 };
 
-// The kind that connects first. Where it is a peer's only sub-link, `send` makes it connect. It reports
+// The kind that connects first. Where it is a peer's only carrier, `send` makes it connect. It reports
 // Network::connected when the route may use it, and Network::disconnected when that ends.
-class ConnectedSubLink : public SubLink {
+class ConnectedCarrier : public Carrier {
 public:
     // The route has sent enough by datagram to earn a connection. Returns after how many more frames it
     // should be asked again, if the route is then still on datagrams; 0 is never.
@@ -52,7 +52,7 @@ public:
 
     virtual Started start(Route& route, const Transfer& transfer) noexcept = 0;
 
-    virtual void on_handshake(Route& /*route*/, const Signal& /*signal*/) noexcept {}
+    virtual void on_handshake(Route& /*route*/, const ControlMessage& /*control message*/) noexcept {}
 
     // After the fabric's.
     virtual void on_event() noexcept {}
@@ -70,12 +70,12 @@ struct PinnedBlock {
 enum class BlockUse : uint8_t { own, written_by_peer };
 
 // The device, as far as the network itself needs it.
-class Fabric {
+class RailDevice {
 public:
-    Fabric() = default;
-    Fabric(const Fabric&) = delete;
-    Fabric& operator=(const Fabric&) = delete;
-    virtual ~Fabric() = default;
+    RailDevice() = default;
+    RailDevice(const RailDevice&) = delete;
+    RailDevice& operator=(const RailDevice&) = delete;
+    virtual ~RailDevice() = default;
 
     // Why the device can do nothing more, or empty.
     virtual std::string_view failure() const noexcept = 0;
@@ -88,11 +88,11 @@ public:
     virtual std::optional<PinnedBlock> pin_block(size_t size, BlockUse use) noexcept = 0;
     virtual void unpin_block(const PinnedBlock& block) noexcept = 0;
 
-    // Sends it once, without a guarantee, to the far side's Network::on_signal.
-    virtual void signal(Route& route, const Signal& signal) noexcept = 0;
+    // Sends it once, without a guarantee, to the far side's Network::on_control.
+    virtual void send_control(Route& route, const ControlMessage& control) noexcept = 0;
 
-    // Whether every signal has left the device.
-    virtual bool signals_sent() const noexcept = 0;
+    // Whether every control message has left the device.
+    virtual bool controls_sent() const noexcept = 0;
 
     // As in Link.
     virtual std::optional<Pin> pin(std::span<std::byte> memory, PinUse use) noexcept = 0;

@@ -11,7 +11,7 @@
 
 namespace tl::network {
 
-class Patience {
+class Hysteresis {
 public:
     // In units of kFramesToEarn denied frames.
     static constexpr uint32_t kLeast = 8;
@@ -24,14 +24,14 @@ public:
     // Whether it is time for a sweep.
     bool deny(uint32_t weight) noexcept {
         denied_ += weight;
-        if (denied_ < patience_) {
+        if (denied_ < hysteresis_) {
             return false;
         }
         denied_ = 0;
         return true;
     }
 
-    void regret() noexcept { patience_ = std::min(2 * patience_, kMost); }
+    void regret() noexcept { hysteresis_ = std::min(2 * hysteresis_, kMost); }
 
     // Returns the first of `all` that has been idle, or the end. `mark` gives each one's stored count of
     // uses, and `uses` its present one.
@@ -49,7 +49,7 @@ public:
 
 private:
     uint32_t denied_ = 0;
-    uint32_t patience_ = kLeast;
+    uint32_t hysteresis_ = kLeast;
 };
 
 }  // namespace tl::network

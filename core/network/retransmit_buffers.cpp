@@ -1,10 +1,10 @@
-#include "core/network/frame_store.hpp"
+#include "core/network/retransmit_buffers.hpp"
 
 #include <algorithm>
 
 namespace tl::network {
 
-FrameStore::FrameStore(Fabric& fabric, const StoreSizes& sizes) : fabric_(fabric) {
+RetransmitBuffers::RetransmitBuffers(RailDevice& fabric, const RetransmitSizes& sizes) : fabric_(fabric) {
     for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
         classes_[size_class] = {.available = sizes[size_class].most_slots, .size = sizes[size_class]};
         if (!grow(size_class)) {
@@ -14,16 +14,16 @@ FrameStore::FrameStore(Fabric& fabric, const StoreSizes& sizes) : fabric_(fabric
     }
 }
 
-bool FrameStore::grow_for(const Route& route, size_t size_class) noexcept {
+bool RetransmitBuffers::grow_for(const Route& route, size_t size_class) noexcept {
     return within_share(route, size_class) && grow(size_class) && within_share(route, size_class);
 }
 
-bool FrameStore::empty() const noexcept {
+bool RetransmitBuffers::empty() const noexcept {
     return std::ranges::all_of(classes_,
                                [](const Class& each) { return each.available == each.size.most_slots; });
 }
 
-bool FrameStore::grow(size_t size_class) noexcept {
+bool RetransmitBuffers::grow(size_t size_class) noexcept {
     Class& slots = classes_[size_class];
     const size_t slot_size = kClassSize[size_class];
     try {

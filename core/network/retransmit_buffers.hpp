@@ -6,31 +6,31 @@
 
 #include <vector>
 
-#include "core/network/sub_link.hpp"
+#include "core/network/carrier.hpp"
 
 namespace tl::network {
 
-struct StoreClassSize {
+struct RetransmitClassSize {
     uint32_t block_slots = 0;  // it starts with one block
     uint32_t most_slots = 0;   // a multiple of that
 };
-using StoreSizes = std::array<StoreClassSize, kSizeClasses>;
+using RetransmitSizes = std::array<RetransmitClassSize, kSizeClasses>;
 
-class FrameStore {
+class RetransmitBuffers {
 public:
     // A route gets another slot while it holds less than 1/kShareDivisor of the free ones.
     static constexpr uint32_t kShareDivisor = 8;
 
     // Throws Error if the first blocks cannot be pinned.
-    FrameStore(Fabric& fabric, const StoreSizes& sizes);
+    RetransmitBuffers(RailDevice& fabric, const RetransmitSizes& sizes);
 
     // The slot that the next `take` gives, or null if the route has its share or the class must grow first.
-    Frame* offer(const Route& route, size_t size_class) const noexcept {
+    Frame* peek(const Route& route, size_t size_class) const noexcept {
         const Class& slots = classes_[size_class];
         return within_share(route, size_class) ? slots.free : nullptr;
     }
 
-    // Whether `offer` now has a slot.
+    // Whether `peek` now has a slot.
     bool grow_for(const Route& route, size_t size_class) noexcept;
 
     Frame& take(Route& route, size_t size_class) noexcept {
@@ -57,7 +57,7 @@ private:
         Frame* free = nullptr;
         uint32_t available = 0;  // free, or still to be pinned
         uint32_t pinned = 0;
-        StoreClassSize size;
+        RetransmitClassSize size;
     };
 
     bool within_share(const Route& route, size_t size_class) const noexcept {
@@ -66,7 +66,7 @@ private:
     bool grow(size_t size_class) noexcept;
 
     std::array<Class, kSizeClasses> classes_;
-    Fabric& fabric_;
+    RailDevice& fabric_;
     std::vector<std::vector<Frame>> blocks_;
 };
 

@@ -4,31 +4,31 @@
 #include "links/ud/protocol.hpp"
 #include "srq/datagram_port.hpp"
 
-namespace tl::srq {
+namespace tl::ud {
 
-class UdLink final : private ud::Surroundings, private DatagramListener, public ud::Protocol {
+class UdCarrier final : private Surroundings, private srq::DatagramListener, public Protocol {
 public:
-    UdLink(network::Network& network, DatagramPort& port)
+    UdCarrier(network::Network& network, srq::DatagramPort& port)
         : Protocol(*this, network.host().counters()), network_(network), port_(port) {
         port_.listen(this);
     }
-    ~UdLink() override { port_.listen(nullptr); }
+    ~UdCarrier() override { port_.listen(nullptr); }
 
     std::optional<LinkKind> kind_for(const Address& address) const noexcept override {
         return address.links.has(LinkKind::ud) ? std::optional(LinkKind::ud) : std::nullopt;
     }
 
 private:
-    void on_packet(Route& from, uint32_t immediate, Bytes payload) noexcept override {
+    void on_packet(network::Route& from, uint32_t immediate, Bytes payload) noexcept override {
         receive(from, immediate, payload);
     }
     void on_room() noexcept override { defer(); }
 
-    size_t room(const Route& route) const noexcept override { return port_.payload_limit(route); }
+    size_t room(const network::Route& route) const noexcept override { return port_.payload_limit(route); }
     uint32_t receive_buffers() const noexcept override { return port_.receive_buffers(); }
     void add_receive_buffers() noexcept override { port_.add_receive_buffers(); }
 
-    bool transmit(Route& route, const ud::Header& header, const ud::Piece* piece) noexcept override {
+    bool transmit(network::Route& route, const Header& header, const Piece* piece) noexcept override {
         if (piece == nullptr) {
             return port_.send(route, 0, header.bytes());
         }
@@ -37,7 +37,7 @@ private:
     }
 
     void deliver(Bytes frame) noexcept override { network_.receive(frame); }
-    void acknowledge(Route& route, network::Sequence last) noexcept override {
+    void acknowledge(network::Route& route, network::Sequence last) noexcept override {
         network_.acknowledge(route, last);
     }
     void defer() noexcept override { network_.defer(*this); }
@@ -45,7 +45,7 @@ private:
     void wake_at(Instant when) noexcept override { network_.host().wake_at(when); }
 
     network::Network& network_;
-    DatagramPort& port_;
+    srq::DatagramPort& port_;
 };
 
-}  // namespace tl::srq
+}  // namespace tl::ud

@@ -21,11 +21,11 @@
 
 namespace tl::iwarp {
 
-class Link final : public network::ConnectedSubLink, private srq::LaneListener {
+class IwarpCarrier final : public network::ConnectedCarrier, private srq::LaneListener {
 public:
-    // Becomes the adapter's carrier of signals. Throws Error.
-    Link(srq::Adapter& adapter, network::Network& network);
-    ~Link() override;
+    // Becomes the adapter's carrier of control messages. Throws Error.
+    IwarpCarrier(srq::Adapter& adapter, network::Network& network);
+    ~IwarpCarrier() override;
 
     uint16_t service() const noexcept { return channel_.service(); }
 
@@ -40,31 +40,31 @@ public:
     Started start(Route& route, const Transfer& transfer) noexcept override;
 
 private:
-    using Stage = Connection::Stage;
+    using Stage = CmConnection::Stage;
 
-    class Carrier;
+    class Channel;
 
     class Pool final : public srq::ReceivePool {
     public:
-        Pool(srq::Adapter& adapter, Link& link)
-            : ReceivePool(adapter, adapter.sizes().rc_pool), link_(link) {}
+        Pool(srq::Adapter& adapter, IwarpCarrier& carrier)
+            : ReceivePool(adapter, adapter.sizes().rc_pool), carrier_(carrier) {}
         void complete(const ibv_wc& completion) noexcept override;
 
     private:
-        Link& link_;
+        IwarpCarrier& carrier_;
     };
 
     // iwarp_link.cpp: traffic on connections that exist.
     Partner* partner_of(Route& route) noexcept;
-    void signal(Route& route, const network::Signal& signal) noexcept;
+    void send_control(Route& route, const network::ControlMessage& control) noexcept;
     void arrived(uint32_t qp_number, Bytes message) noexcept;
-    void on_note(Connection& connection, const Note& note) noexcept;
-    void give_work(Connection& connection) noexcept;
-    void serve(Connection& connection) noexcept;
-    void post_notes(Connection& connection) noexcept;
-    void post_frames(Connection& connection) noexcept;
-    bool has_slot(const Connection& connection) noexcept;
-    void end(Connection& connection, std::string_view why) noexcept;
+    void on_note(CmConnection& connection, const Note& note) noexcept;
+    void give_work(CmConnection& connection) noexcept;
+    void serve(CmConnection& connection) noexcept;
+    void post_notes(CmConnection& connection) noexcept;
+    void post_frames(CmConnection& connection) noexcept;
+    bool has_slot(const CmConnection& connection) noexcept;
+    void end(CmConnection& connection, std::string_view why) noexcept;
     void frames_sent(Route& /*route*/, network::Sequence /*last*/) noexcept override {}
     void lane_moved(srq::Lane& lane) noexcept override;
     void lane_failed(srq::Lane& lane, Route* culprit, const char* cause) noexcept override;
@@ -72,13 +72,13 @@ private:
     // iwarp_handshake.cpp: rdma_cm's events.
     void read_events() noexcept;
     void on_request(verbs::CmEvent& event) noexcept;
-    void on_step(Connection& connection, const verbs::CmEvent& event) noexcept;
-    void connect(Connection& connection) noexcept;
-    void request(Connection& connection) noexcept;
-    void accept(Connection& connection) noexcept;
+    void on_step(CmConnection& connection, const verbs::CmEvent& event) noexcept;
+    void connect(CmConnection& connection) noexcept;
+    void request(CmConnection& connection) noexcept;
+    void accept(CmConnection& connection) noexcept;
     void turn_away(Partner& partner) noexcept;
-    void on_failed_request(Connection& connection, int error) noexcept;
-    void open(Connection& connection) noexcept;
+    void on_failed_request(CmConnection& connection, int error) noexcept;
+    void open(CmConnection& connection) noexcept;
 
     // iwarp_turns.cpp: who gets a connection, who loses one, and the tick.
     void enqueue(Partner& partner) noexcept;
@@ -87,12 +87,12 @@ private:
     bool has_room() noexcept;
     void make_connection(Partner& partner) noexcept;
     void make_room(size_t needed) noexcept;
-    void stop(Connection& connection) noexcept;
+    void stop(CmConnection& connection) noexcept;
     void bury() noexcept;
     void rest(Partner& partner) noexcept;
     void count_failure(Partner& partner, std::string_view what) noexcept;
     void start_ticking() noexcept;
-    bool tick(Connection& connection) noexcept;
+    bool tick(CmConnection& connection) noexcept;
 
     srq::Adapter& adapter_;
     network::Network& network_;
@@ -105,11 +105,11 @@ private:
     Promises promises_;
     verbs::CmChannel channel_;
     std::deque<Partner> partners_;
-    std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;  // by queue pair
+    std::unordered_map<uint32_t, std::unique_ptr<CmConnection>> connections_;  // by queue pair
 
     // Both have room for all, so that adding one cannot fail.
     std::vector<Partner*> waiting_;
-    std::vector<Connection*> work_;
+    std::vector<CmConnection*> work_;
 
     bool has_events_ = false;
     bool queue_has_changed_ = false;

@@ -1,5 +1,5 @@
 // Frames, notes and transfers on connections that exist.
-#include "links/iwarp/link.hpp"
+#include "links/iwarp/iwarp_carrier.hpp"
 
 #include <bit>
 
@@ -8,34 +8,34 @@
 namespace tl::iwarp {
 namespace {
 
-using network::SignalKind;
+using network::ControlKind;
 
-// Signals may be lost, so more are dropped.
-constexpr size_t kMostSignals = 8;
+// Control messages may be lost, so more are dropped.
+constexpr size_t kMostControls = 8;
 
 }  // namespace
 
-class Link::Carrier final : public srq::SignalCarrier {
+class IwarpCarrier::Channel final : public srq::ControlChannel {
 public:
-    explicit Carrier(Link& link) : link_(link) {}
+    explicit Channel(IwarpCarrier& carrier) : carrier_(carrier) {}
 
-    void signal(Route& route, const network::Signal& signal) noexcept override {
-        link_.signal(route, signal);
+    void send_control(Route& route, const network::ControlMessage& control) noexcept override {
+        carrier_.send_control(route, control);
     }
 
     // A lost farewell costs nothing, since the end of the connection says as much.
-    bool signals_sent() const noexcept override { return true; }
+    bool controls_sent() const noexcept override { return true; }
 
     void on_event() noexcept override {
-        link_.has_events_ = true;
-        link_.network_.defer(link_);
+        carrier_.has_events_ = true;
+        carrier_.network_.defer(carrier_);
     }
 
 private:
-    Link& link_;
+    IwarpCarrier& carrier_;
 };
 
-Link::Link(srq::Adapter& adapter, network::Network& network)
+IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Network& network)
     : adapter_(adapter),
       network_(network),
       host_(network.host()),
@@ -60,12 +60,12 @@ Link::Link(srq::Adapter& adapter, network::Network& network)
         throw Error(Status::device, concat("iWARP needs ", kFirstCredits, " receive buffers, but ",
                                            adapter.port().name(), " gives ", pool_.buffers()));
     }
-    adapter.set_signal_carrier(std::make_unique<Carrier>(*this));
+    adapter.set_control_channel(std::make_unique<Channel>(*this));
     host_.wakers().add(channel_.descriptor());
 }
 
 // Requests are refused first: their senders may be closing too, and wait for the answer.
-Link::~Link() {
+IwarpCarrier::~IwarpCarrier() {
     const os::PipeSignalGuard guard;
     host_.wakers().remove(channel_.descriptor());
     channel_.stop_listening();
@@ -75,24 +75,24 @@ Link::~Link() {
     connections_.clear();
 }
 
-std::optional<LinkKind> Link::kind_for(const Address& address) const noexcept {
+std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noexcept {
     return address.links.has(LinkKind::rc) ? std::optional(LinkKind::rc) : std::nullopt;
 }
 
-Partner* Link::partner_of(Route& route) noexcept {
+Partner* IwarpCarrier::partner_of(Route& route) noexcept {
     if (route.connected_state == nullptr) {
         try {
             waiting_.reserve(std::bit_ceil(partners_.size() + 1));
             partners_.emplace_back().route = &route;
         } catch (const std::bad_alloc&) {
-            return nullptr;  // the next frame or ping tries again
+            return nullptr;  // the next frame or keepalive tries again
         }
         route.connected_state = &partners_.back();
     }
     return Partner::of(route);
 }
 
-void Link::send(Route& route) noexcept {
+void IwarpCarrier::send(Route& route) noexcept {
     Partner* partner = partner_of(route);
     if (partner == nullptr) {
         return;
@@ -105,12 +105,12 @@ void Link::send(Route& route) noexcept {
     }
 }
 
-Started Link::start(Route& route, const Transfer& transfer) noexcept {
+Started IwarpCarrier::start(Route& route, const Transfer& transfer) noexcept {
     Partner* partner = partner_of(route);
     if (partner == nullptr) {
         return Started::unavailable;
     }
-    Connection* connection = partner->connection;
+    CmConnection* connection = partner->connection;
     partner->wants_transfer = connection == nullptr || !connection->takes_work();
     if (partner->wants_transfer) {
         enqueue(*partner);
@@ -121,20 +121,20 @@ Started Link::start(Route& route, const Transfer& transfer) noexcept {
     return queue_.start(*connection->lane, route, transfer, 0);
 }
 
-void Link::hurry(Route& route) noexcept {
+void IwarpCarrier::hurry(Route& route) noexcept {
     const Partner* partner = Partner::of(route);
-    Connection* connection = partner == nullptr ? nullptr : partner->connection;
+    CmConnection* connection = partner == nullptr ? nullptr : partner->connection;
     if (connection != nullptr && route.in_flight() && !connection->has_asked && !connection->wants_answer) {
         connection->wants_answer = true;
         give_work(*connection);
     }
 }
 
-void Link::forget(Route& route) noexcept {
+void IwarpCarrier::forget(Route& route) noexcept {
     if (Partner* partner = Partner::of(route)) {
         const os::PipeSignalGuard guard;
         partner->petition = {};
-        partner->signals = {};
+        partner->controls = {};
         if (partner->connection != nullptr) {
             give_work(*partner->connection);
         }
@@ -142,23 +142,23 @@ void Link::forget(Route& route) noexcept {
 }
 
 // Only a question is worth a connection. A peer that misses a goodbye finds that nobody listens any more.
-void Link::signal(Route& route, const network::Signal& signal) noexcept {
+void IwarpCarrier::send_control(Route& route, const network::ControlMessage& control) noexcept {
     Partner* partner = route.lost ? nullptr : partner_of(route);
     if (partner == nullptr) {
         return;
     }
     const bool is_open = partner->connection != nullptr && partner->connection->stage == Stage::open;
-    if (signal.kind == SignalKind::goodbye) {
+    if (control.kind == ControlKind::goodbye) {
         partner->said_goodbye = true;
         route.parted = route.parted || !is_open;
     }
-    if (!is_open && signal.kind != SignalKind::ping && signal.kind != SignalKind::inquiry) {
+    if (!is_open && control.kind != ControlKind::keepalive && control.kind != ControlKind::inquiry) {
         return;
     }
-    const ShortSignal brief = ShortSignal::of(signal);
+    const ShortControl brief = ShortControl::of(control);
     try {
-        if (partner->signals.size() < kMostSignals && std::ranges::count(partner->signals, brief) == 0) {
-            partner->signals.push_back(brief);
+        if (partner->controls.size() < kMostControls && std::ranges::count(partner->controls, brief) == 0) {
+            partner->controls.push_back(brief);
         }
     } catch (const std::bad_alloc&) {
         return;
@@ -170,20 +170,20 @@ void Link::signal(Route& route, const network::Signal& signal) noexcept {
     }
 }
 
-void Link::Pool::complete(const ibv_wc& completion) noexcept {
+void IwarpCarrier::Pool::complete(const ibv_wc& completion) noexcept {
     if (completion.status == IBV_WC_SUCCESS) [[likely]] {
-        link_.arrived(completion.qp_num, contents(completion));
+        carrier_.arrived(completion.qp_num, contents(completion));
     }
     give_back(completion);
 }
 
-void Link::arrived(uint32_t qp_number, Bytes message) noexcept {
+void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
     const auto known = connections_.find(qp_number);
     if (known == connections_.end()) {
         ++counters_.strays_dropped;
         return;
     }
-    Connection& connection = *known->second;
+    CmConnection& connection = *known->second;
     const std::optional<Note> note = read_prefix<Note>(message);
     const bool is_note = note && note->mark == kAnyRank;
     if (!connection.credits.count_arrival(!is_note) || (is_note && !connection.credits.on_note(*note))) {
@@ -209,7 +209,7 @@ void Link::arrived(uint32_t qp_number, Bytes message) noexcept {
 
 // Frames are acknowledged by their count on this connection, not by their sequence. A replayed one may have
 // arrived long ago, and yet its slot must stay until the device has read it again.
-void Link::on_note(Connection& connection, const Note& note) noexcept {
+void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept {
     Route& route = connection.route();
     route.heard = true;
     if (std::exchange(connection.frames_acknowledged, note.frames) != note.frames) {
@@ -221,19 +221,19 @@ void Link::on_note(Connection& connection, const Note& note) noexcept {
     connection.far_side_leaves = connection.far_side_leaves || (note.flags & Note::kLeaving) != 0;
     connection.far_side_has_backlog = (note.flags & Note::kBacklog) != 0;
     give_work(connection);
-    if (const auto signal = note.signal.in_full(); signal && (note.flags & Note::kHasSignal) != 0) {
-        network_.on_signal(route, *signal);
+    if (const auto control = note.control.in_full(); control && (note.flags & Note::kHasControl) != 0) {
+        network_.on_control(route, *control);
     }
 }
 
-void Link::give_work(Connection& connection) noexcept {
+void IwarpCarrier::give_work(CmConnection& connection) noexcept {
     if (!std::exchange(connection.has_work, true)) {
         work_.push_back(&connection);
         network_.defer(*this);
     }
 }
 
-void Link::after_poll() noexcept {
+void IwarpCarrier::after_poll() noexcept {
     const os::PipeSignalGuard guard;
 
     if (std::exchange(has_events_, false)) {
@@ -241,7 +241,7 @@ void Link::after_poll() noexcept {
     }
     promises_.set_buffers(pool_.buffers() - pool_.most_unposted());
     while (!work_.empty()) {
-        Connection& connection = *work_.back();
+        CmConnection& connection = *work_.back();
         work_.pop_back();
         connection.has_work = false;
         serve(connection);
@@ -251,7 +251,7 @@ void Link::after_poll() noexcept {
     }
 }
 
-void Link::serve(Connection& connection) noexcept {
+void IwarpCarrier::serve(CmConnection& connection) noexcept {
     if (connection.stage == Stage::closing || (connection.stage == Stage::requesting && !connection.ended)) {
         return;
     }
@@ -268,23 +268,23 @@ void Link::serve(Connection& connection) noexcept {
     }
 }
 
-void Link::post_notes(Connection& connection) noexcept {
-    std::vector<ShortSignal>& signals = connection.partner.signals;
+void IwarpCarrier::post_notes(CmConnection& connection) noexcept {
+    std::vector<ShortControl>& controls = connection.partner.controls;
     const bool is_quiet = connection.leaving && connection.is_drained();
     const bool awaits_answer = connection.wants_answer || (connection.leaving && !connection.has_asked);
     bool asks = awaits_answer && connection.route().in_flight();
     connection.wants_answer = asks;
     const bool has_backlog = connection.route().unsent != nullptr;
     connection.owes_note = connection.owes_note || (connection.told_of_backlog && !has_backlog);
-    while ((connection.owes_note || asks || !signals.empty() || (is_quiet && !connection.told_of_leaving)) &&
+    while ((connection.owes_note || asks || !controls.empty() || (is_quiet && !connection.told_of_leaving)) &&
            connection.credits.may_send_note() && has_slot(connection)) {
         Note note = connection.credits.write_note();
         note.flags = (asks ? Note::kAnswerNow : 0) | (is_quiet ? Note::kLeaving : 0) |
                      (has_backlog ? Note::kBacklog : 0);
-        if (!signals.empty()) {
-            note.flags |= Note::kHasSignal;
-            note.signal = signals.front();
-            signals.erase(signals.begin());
+        if (!controls.empty()) {
+            note.flags |= Note::kHasControl;
+            note.control = controls.front();
+            controls.erase(controls.begin());
         }
         connection.has_asked = std::exchange(asks, false) || connection.has_asked;
         connection.wants_answer = false;
@@ -299,7 +299,7 @@ void Link::post_notes(Connection& connection) noexcept {
     }
 }
 
-void Link::post_frames(Connection& connection) noexcept {
+void IwarpCarrier::post_frames(CmConnection& connection) noexcept {
     Route& route = connection.route();
     while (connection.takes_work() && route.has_frame_for(this) && connection.credits.may_send_frame() &&
            has_slot(connection)) {
@@ -310,13 +310,13 @@ void Link::post_frames(Connection& connection) noexcept {
     }
 }
 
-bool Link::has_slot(const Connection& connection) noexcept {
+bool IwarpCarrier::has_slot(const CmConnection& connection) noexcept {
     starved_ = starved_ || queue_.full();
     return queue_.has_room_for_frame(*connection.lane);
 }
 
-void Link::lane_moved(srq::Lane& lane) noexcept {
-    give_work(*static_cast<Connection*>(lane.owner));
+void IwarpCarrier::lane_moved(srq::Lane& lane) noexcept {
+    give_work(*static_cast<CmConnection*>(lane.owner));
     if (std::exchange(starved_, false)) {
         for (const auto& [number, connection] : connections_) {
             give_work(*connection);
@@ -324,18 +324,18 @@ void Link::lane_moved(srq::Lane& lane) noexcept {
     }
 }
 
-void Link::lane_failed(srq::Lane& lane, Route* /*culprit*/, const char* cause) noexcept {
-    end(*static_cast<Connection*>(lane.owner), cause);
+void IwarpCarrier::lane_failed(srq::Lane& lane, Route* /*culprit*/, const char* cause) noexcept {
+    end(*static_cast<CmConnection*>(lane.owner), cause);
 }
 
-void Link::end(Connection& connection, std::string_view why) noexcept {
+void IwarpCarrier::end(CmConnection& connection, std::string_view why) noexcept {
     if (!std::exchange(connection.ended, true)) {
         host_.log().debug("the connection with ", connection.route().address(), " ends: ", why);
         give_work(connection);
     }
 }
 
-std::string Link::waits_for(const Route& route) const {
+std::string IwarpCarrier::waits_for(const Route& route) const {
     const Partner* partner = Partner::of(route);
     if (partner == nullptr || partner->connection == nullptr) {
         const bool waits = partner != nullptr && partner->waiting;
