@@ -72,5 +72,5 @@ void tl_endpoint::close() noexcept {
             ::sched_yield();
         }
     }
-    engine.write_counter_file();
+    engine.counter_file().write();
 }

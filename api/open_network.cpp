@@ -132,7 +132,7 @@ OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port
     own.network.set(details);
     const Duration delay = host.settings().service_delay;
     own.answers_late = delay == Duration::zero() || delay > network::Liveness::kRound;
-    host.counters().incoming_budget = host.settings().incoming_budget;
+    host.budgets().incoming = host.settings().incoming_budget;
     host.log().info("network links: ", links, " on ", opened.port);
     opened.link = std::move(network);
     return opened;

@@ -40,9 +40,9 @@ std::string report_of(Engine& engine, tl_report_kind kind) {
         case TL_REPORT_LAST_ERROR:
             return engine.error().text();
         case TL_REPORT_COUNTERS:
-            return engine.counters_report();
+            return engine.counter_file().contents();
         case TL_REPORT_PENDING:
-            return engine.pending_report();
+            return engine.reports().pending();
         case TL_REPORT_LINKS:
             return engine.links_report();
     }
@@ -68,7 +68,7 @@ tl_status tl_counter(tl_endpoint* endpoint, const char* name, uint64_t* value) {
             engine.error().set(Status::bad_argument, "counter: the name or the place for its value is null"));
     }
     try {
-        const std::optional<uint64_t> found = find_counter(engine.counters(), name);
+        const std::optional<uint64_t> found = find_counter(engine.counters(), engine.budgets(), name);
         *value = found.value_or(0);
         return found ? TL_OK : TL_NOT_FOUND;
     } catch (const std::bad_alloc&) {

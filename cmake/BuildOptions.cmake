@@ -35,6 +35,7 @@ if(TRUNKLINE_WERROR)
 endif()
 if(TRUNKLINE_SANITIZE)
     add_compile_options(-fsanitize=${TRUNKLINE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_compile_definitions(TRUNKLINE_ASSERT_INVARIANTS)
     add_link_options(-fsanitize=${TRUNKLINE_SANITIZE})
 endif()
 

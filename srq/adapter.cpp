@@ -40,7 +40,8 @@ Adapter::Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet link
       port_watch_(*port_, host.log()),
       registrations_(*port_, host.settings(), budgets.registration, host.counters(), host.log()) {
     completions_.fill({.wr_id = kHandled});
-    host_.counters().pinned_budget = budgets.pinned;
+    host_.budgets().pinned = budgets.pinned;
+    host_.budgets().registration = budgets.registration;
     host_.wakers().add(channel_->fd);
     host_.wakers().add(port_->context()->async_fd);
 }
@@ -143,7 +144,7 @@ std::optional<network::PinnedBlock> Adapter::pin_block(size_t size, network::Blo
         IBV_ACCESS_LOCAL_WRITE | (use == network::BlockUse::own ? 0 : IBV_ACCESS_REMOTE_WRITE);
     Counters& counters = host_.counters();
     size = whole_pages(size);
-    if (counters.pinned_bytes.now + size > counters.pinned_budget) {
+    if (counters.pinned_bytes.now + size > host_.budgets().pinned) {
         ++counters.pinned_budget_hits;
         return std::nullopt;
     }

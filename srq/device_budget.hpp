@@ -28,7 +28,7 @@ int shedding_if_refused(Adapter& adapter, Make make) noexcept {
 
 class DeviceBudget {
 public:
-    // `limit` is the counter that shows it.
+    // `limit` is one of the host's Budgets.
     DeviceBudget(LinkHost& host, uint64_t& limit, uint64_t setting) noexcept
         : host_(host), limit_(limit), setting_(setting) {
         limit_ = setting;

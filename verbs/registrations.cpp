@@ -26,13 +26,12 @@ uint64_t cost_of(os::AddressRange range) noexcept {
 Registrations::Registrations(const Port& port, const Settings& settings, uint64_t budget, Counters& counters,
                              const Log& log)
     : port_(port),
+      budget_(budget),
       counters_(counters),
       log_(log),
       relaxed_ordering_(
           settings.relaxed_ordering.value_or(os::prefers_relaxed_ordering(os::own_processor()))),
-      on_demand_paging_(settings.on_demand_paging && port.capabilities().on_demand_paging) {
-    counters_.registration_budget = budget;
-}
+      on_demand_paging_(settings.on_demand_paging && port.capabilities().on_demand_paging) {}
 
 Registrations::~Registrations() = default;
 
@@ -134,13 +133,12 @@ uint64_t Registrations::fresh_address(os::AddressRange region) noexcept {
 Registrations::Entry* Registrations::make(os::AddressRange range, unsigned access,
                                           uint64_t remote_address) noexcept {
     const uint64_t cost = cost_of(range);
-    const uint64_t budget = counters_.registration_budget;
-    if (counters_.registered_bytes.now + cost > budget) {
+    if (counters_.registered_bytes.now + cost > budget_) {
         ++counters_.registration_budget_hits;
-        if (counters_.registered_bytes.now - idle_bytes_ + cost > budget) {
+        if (counters_.registered_bytes.now - idle_bytes_ + cost > budget_) {
             return nullptr;
         }
-        while (counters_.registered_bytes.now + cost > budget) {
+        while (counters_.registered_bytes.now + cost > budget_) {
             uncache(entries_[oldest_]);
         }
     }

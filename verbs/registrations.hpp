@@ -1,5 +1,5 @@
 // Registers the caller's memory for transfers, within a budget. Failure is routine: the data then goes in
-// frames. It counts registrations, registered_bytes and registration_budget(_hits).
+// frames. It counts registrations, registered_bytes and registration_budget_hits.
 //
 // A released chunk stays registered only where that cannot go stale: the memory monitor watches it, or else
 // the user lets the device page it on demand. The least recently used goes when room is needed.
@@ -81,6 +81,7 @@ private:
     void leave_idle(Entry& entry) noexcept;
 
     const Port& port_;
+    uint64_t budget_;
     Counters& counters_;
     const Log& log_;
     bool relaxed_ordering_;

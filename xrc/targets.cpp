@@ -10,7 +10,7 @@ using network::Route;
 Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_file)
     : adapter_(adapter),
       counters_(adapter.host().counters()),
-      budget_(adapter.host(), counters_.incoming_budget, adapter.host().settings().incoming_budget),
+      budget_(adapter.host(), adapter.host().budgets().incoming, adapter.host().settings().incoming_budget),
       neighbours_([&adapter] { return adapter.host().now(); }),
       domain_file_(domain_file),
       domain_(

@@ -40,16 +40,20 @@ constexpr auto kTotals = std::to_array<Named<uint64_t>>({
     {"duplicates_dropped", &Counters::duplicates_dropped},
     {"peers_lost", &Counters::peers_lost},
     {"service_takeovers", &Counters::service_takeovers},
-    {"qp_budget", &Counters::qp_budget},
-    {"qp_budget_hits", &Counters::qp_budget_hits},
-    {"incoming_budget", &Counters::incoming_budget},
-    {"incoming_budget_hits", &Counters::incoming_budget_hits},
-    {"pinned_budget", &Counters::pinned_budget},
-    {"pinned_budget_hits", &Counters::pinned_budget_hits},
-    {"registration_budget", &Counters::registration_budget},
-    {"registration_budget_hits", &Counters::registration_budget_hits},
-    {"unexpected_budget", &Counters::unexpected_budget},
-    {"unexpected_budget_hits", &Counters::unexpected_budget_hits},
+});
+
+struct NamedBudget {
+    std::string_view key;
+    uint64_t Budgets::*limit;
+    uint64_t Counters::*hits;
+};
+
+constexpr auto kBudgets = std::to_array<NamedBudget>({
+    {"qp_budget", &Budgets::qp, &Counters::qp_budget_hits},
+    {"incoming_budget", &Budgets::incoming, &Counters::incoming_budget_hits},
+    {"pinned_budget", &Budgets::pinned, &Counters::pinned_budget_hits},
+    {"registration_budget", &Budgets::registration, &Counters::registration_budget_hits},
+    {"unexpected_budget", &Budgets::unexpected, &Counters::unexpected_budget_hits},
 });
 
 constexpr auto kByLink = std::to_array<Named<std::array<uint64_t, kLinkKinds>>>({
@@ -61,13 +65,17 @@ constexpr std::array kLinksBetweenEndpoints{LinkKind::shm, LinkKind::xrc, LinkKi
 
 // Calls `visit(key, value)` for every number at the file's top level.
 template <typename Visit>
-void each_plain_counter(const Counters& counters, Visit visit) {
+void each_plain_counter(const Counters& counters, const Budgets& budgets, Visit visit) {
     for (const auto& [key, field] : kGauges) {
         visit(key, (counters.*field).now);
         visit(concat(key, "_peak"), (counters.*field).peak);
     }
     for (const auto& [key, field] : kTotals) {
         visit(key, counters.*field);
+    }
+    for (const auto& [key, limit, hits] : kBudgets) {
+        visit(key, budgets.*limit);
+        visit(concat(key, "_hits"), counters.*hits);
     }
     for (const auto& [key, field] : kByLink) {
         visit(concat("self_", key), (counters.*field)[index_of(LinkKind::self)]);
@@ -90,14 +98,14 @@ std::string quoted(std::string_view text) {
 
 }  // namespace
 
-std::optional<uint64_t> find_counter(const Counters& counters, std::string_view key) {
+std::optional<uint64_t> find_counter(const Counters& counters, const Budgets& budgets, std::string_view key) {
     std::optional<uint64_t> found;
     const auto consider = [&](std::string_view candidate, uint64_t value) {
         if (candidate == key) {
             found = value;
         }
     };
-    each_plain_counter(counters, consider);
+    each_plain_counter(counters, budgets, consider);
     for (const auto& [group, field] : kByLink) {
         for (const LinkKind kind : kLinksBetweenEndpoints) {
             consider(concat(group, ".", kind), (counters.*field)[index_of(kind)]);
@@ -106,7 +114,8 @@ std::optional<uint64_t> find_counter(const Counters& counters, std::string_view 
     return found;
 }
 
-std::string counters_json(const Counters& counters, const CounterFileHeading& heading) {
+std::string counters_json(const Counters& counters, const Budgets& budgets,
+                          const CounterFileHeading& heading) {
     std::string json = concat("{\n  \"format_version\": ", kFormatVersion);
     const auto member = [&](std::string_view key, const auto& value) {
         json += concat(",\n  \"", key, "\": ", value);
@@ -116,7 +125,7 @@ std::string counters_json(const Counters& counters, const CounterFileHeading& he
     member("host", quoted(heading.host));
     member("node", quoted(heading.node));
     member("port", quoted(heading.port));
-    each_plain_counter(counters, member);
+    each_plain_counter(counters, budgets, member);
     for (const auto& [group, field] : kByLink) {
         std::string links;
         for (const LinkKind kind : kLinksBetweenEndpoints) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/budgets.hpp"
 #include "core/base/types.hpp"
 
 namespace tl {
@@ -51,16 +52,11 @@ struct Counters {
     uint64_t peers_lost = 0;
     uint64_t service_takeovers = 0;
 
-    // The budgets in force, and how often each one held something back.
-    uint64_t qp_budget = 0;
+    // How often each budget held something back.
     uint64_t qp_budget_hits = 0;
-    uint64_t incoming_budget = 0;
     uint64_t incoming_budget_hits = 0;
-    uint64_t pinned_budget = 0;
     uint64_t pinned_budget_hits = 0;
-    uint64_t registration_budget = 0;
     uint64_t registration_budget_hits = 0;
-    uint64_t unexpected_budget = 0;
     uint64_t unexpected_budget_hits = 0;
 };
 
@@ -79,8 +75,9 @@ struct CounterFileHeading {
     std::vector<PeerTraffic> busiest_peers;
 };
 
-std::optional<uint64_t> find_counter(const Counters& counters, std::string_view key);
+std::optional<uint64_t> find_counter(const Counters& counters, const Budgets& budgets, std::string_view key);
 
-std::string counters_json(const Counters& counters, const CounterFileHeading& heading);
+std::string counters_json(const Counters& counters, const Budgets& budgets,
+                          const CounterFileHeading& heading);
 
 }  // namespace tl

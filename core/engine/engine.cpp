@@ -1,6 +1,11 @@
 #include "core/engine/engine.hpp"
 
 namespace tl {
+namespace {
+
+constexpr const char* kOnlyWhenDriven = "a link calls back only from poll, on_timer, on_event and check";
+
+}  // namespace
 
 // Hands each kind of frame to the part that acts on it.
 struct Engine::Dispatch {
@@ -14,7 +19,7 @@ struct Engine::Dispatch {
         return engine.receiver_.on_rts(from, rts, payload);
     }
     bool operator()(const frame::Release& release) const noexcept {
-        return engine.chunker_.on_release(from, release);
+        return engine.rendezvous_.on_release(from, release);
     }
     bool operator()(const frame::Credit& credit) const noexcept {
         const bool valid = engine.flow_.on_frame(from, credit);
@@ -22,12 +27,14 @@ struct Engine::Dispatch {
         return valid;
     }
     bool operator()(const frame::Refill& refill, Bytes payload) const noexcept {
-        return refill.kind == frame::Kind::fetch ? payload.empty() && engine.chunker_.on_fetch(from, refill)
-                                                 : engine.receiver_.on_refill(from, refill, payload);
+        return refill.kind == frame::Kind::fetch
+                   ? payload.empty() && engine.rendezvous_.on_fetch(from, refill)
+                   : engine.receiver_.on_refill(from, refill, payload);
     }
-    bool operator()(const frame::Cts& cts) const noexcept { return engine.chunker_.on_cts(from, cts); }
+    bool operator()(const frame::Cts& cts) const noexcept { return engine.rendezvous_.on_cts(from, cts); }
     bool operator()(const frame::Data& data, Bytes payload) const noexcept {
-        return engine.chunker_.on_data(from, data, payload);
+        return data.chunk == RecordId{} ? engine.tuning_.on_lead(from, payload)
+                                        : engine.chunker_.on_data(from, data.chunk, payload);
     }
     bool operator()(const frame::Fin& fin) const noexcept { return engine.chunker_.on_fin(from, fin); }
     bool operator()(const frame::Access& access, Bytes payload) const noexcept {
@@ -45,20 +52,20 @@ Engine::Engine(Settings settings, Membership membership, Clock clock)
       outbox_(peers_),
       flow_(*this, outbox_),
       regions_(address_, error_),
-      chunker_(operations_, peers_, outbox_, regions_, *this,
-               [this](Operation& access) { one_sided_.on_ended(access); }),
-      sender_(operations_, peers_, outbox_, chunker_, counters_, error_),
+      chunker_(peers_, outbox_),
+      tuning_(chunker_, *this),
+      rendezvous_(operations_, outbox_, chunker_, tuning_),
+      sender_(operations_, peers_, outbox_, chunker_, tuning_, counters_, error_),
       receiver_(operations_, peers_, outbox_, flow_, chunker_, *this, error_),
       one_sided_(operations_, peers_, outbox_, regions_, chunker_, sender_, *this, error_),
       handlers_(operations_, receiver_, error_),
+      reports_(operations_, peers_, chunker_, *this, error_),
+      counter_file_(*this, peers_, clock()),
       self_(*this),
-      host_(os::host_name()),
       last_work_(clock()),
       last_event_check_(last_work_),
       next_check_(last_work_) {
-    if (!settings_.stats.empty() && settings_.stats_interval != Duration::zero()) {
-        next_counter_file_ = last_work_ + settings_.stats_interval;
-    }
+    chunker_.set_protocols(rendezvous_, one_sided_.transfers());
 }
 
 Engine::~Engine() {
@@ -73,11 +80,10 @@ void Engine::attach(OpenedLink local, OpenedLink network, std::string node, std:
     local_ = std::move(local.link);
     network_ = std::move(network.link);
     counters_.ports = network_ != nullptr ? 1 : 0;
-    node_ = node.empty() ? host_ : std::move(node);
-    port_ = std::move(port);
-    if (!port_.empty()) {
-        log_.set_port(port_);
+    if (!port.empty()) {
+        log_.set_port(port);
     }
+    counter_file_.set_place(std::move(node), std::move(port));
     if (local_ == nullptr) {
         missing_links_ += concat("no shm: ", local.why_missing, "\n");
     }
@@ -91,7 +97,17 @@ void Engine::attach(OpenedLink local, OpenedLink network, std::string node, std:
     chunker_.set_network(network_.get());
 }
 
+std::string Engine::links_report() const {
+    std::string text;
+    for_each_link([&](const Link& link) {
+        text += link.describe();
+        text += text.empty() || text.back() == '\n' ? "" : "\n";
+    });
+    return text + missing_links_;
+}
+
 void Engine::deliver(Peer& from, Bytes frame) noexcept {
+    driving_.require(kOnlyWhenDriven);
     if (from.failure != Status::ok || !receiver_.take_short(from, frame)) {
         dispatch(from, frame);
     }
@@ -118,7 +134,18 @@ std::optional<Address> Engine::look_up(Rank rank) noexcept {
     return caller_present_ || peers_.find(rank) != nullptr ? peers_.look_up(rank) : std::nullopt;
 }
 
+void Engine::transfer_ended(RecordId id, TransferEnd end) noexcept {
+    driving_.require(kOnlyWhenDriven);
+    chunker_.on_transfer_end(id, end);
+}
+
+void Engine::peer_lost(Peer& peer, Status status, std::string_view why) noexcept {
+    driving_.require(kOnlyWhenDriven);
+    peers_.lose(peer, status, why);
+}
+
 void Engine::give_up(Peer& peer, std::string_view why) noexcept {
+    driving_.require(kOnlyWhenDriven);
     if (peer.failure != Status::ok) {
         return;
     }
@@ -137,7 +164,7 @@ void Engine::give_up(Peer& peer, std::string_view why) noexcept {
 }
 
 bool Engine::work_off_backlog(size_t turns) noexcept {
-    bool worked = self_.has_frames() && self_.poll();
+    bool worked = self_.has_frames() && poll(self_);
     worked |= outbox_.pump(turns, [this](Peer& peer) {
         const bool sent_headers = sender_.send_queued(peer);
         return chunker_.send_queued(peer) || sent_headers;
@@ -173,6 +200,7 @@ void Engine::sweep_lost_peers() noexcept {
 }
 
 bool Engine::arm() noexcept {
+    driving_.forbid(kNoNestedDriving);
     // Every backlogged peer must have been refused just now, or its link would not know to announce room.
     bool idle = !work_off_backlog(SIZE_MAX) && self_.arm() && !chunker_.can_resume();
     for_each_link([&](Link& link) { idle = idle && link.arm(); });
@@ -194,6 +222,7 @@ void Engine::begin_closing() noexcept {
 }
 
 bool Engine::is_closed() noexcept {
+    driving_.forbid(kNoNestedDriving);
     // Peers' sends wait for the replies that are owed, so those go out first.
     if (!outbox_.is_closed() && (outbox_.has_replies() || !chunker_.is_quiet())) {
         return false;

@@ -4,9 +4,13 @@
 
 #include <atomic>
 
+#include "core/base/reentrancy.hpp"
+#include "core/engine/counter_file.hpp"
+#include "core/engine/reports.hpp"
 #include "core/peers/self_link.hpp"
 #include "core/protocol/handlers.hpp"
 #include "core/protocol/one_sided.hpp"
+#include "core/protocol/rendezvous.hpp"
 
 namespace tl {
 
@@ -53,10 +57,10 @@ public:
             chunker_.resume_streams();
         }
         if (local_ != nullptr) {
-            worked |= local_->poll();
+            worked |= poll(*local_);
         }
         if (network_ != nullptr) {
-            worked |= network_->poll();
+            worked |= poll(*network_);
         }
         if (!outbox_.empty() || self_.has_frames() || peers_.any_unswept()) [[unlikely]] {
             worked |= work_off_backlog(kTurnsPerPass);
@@ -73,7 +77,7 @@ public:
     bool any_completed() const noexcept { return operations_.any_completed(); }
 
     size_t collect(std::span<Completion> out) noexcept {
-        return operations_.collect(out, [this](const Operation& failed) { explain(failed); });
+        return operations_.collect(out, [this](const Operation& failed) { reports_.explain(failed); });
     }
 
     // Before sleeping: false if there is work after all; else a waker or `deadline` will announce some.
@@ -92,16 +96,16 @@ public:
     void begin_closing() noexcept;
     bool is_closed() noexcept;
 
-    // ---- Reports: engine_reports.cpp.
-    std::string counters_report() const;
-    std::string pending_report() const;
+    // ---- Reports.
+    const Reports& reports() const noexcept { return reports_; }
+    const CounterFile& counter_file() const noexcept { return counter_file_; }
     std::string links_report() const;
-    void write_counter_file() const noexcept;
 
     // ---- LinkHost.
     const Settings& settings() const noexcept override { return settings_; }
     const Log& log() const noexcept override { return log_; }
     Counters& counters() noexcept override { return counters_; }
+    Budgets& budgets() noexcept override { return budgets_; }
     const Address& own_address() const noexcept override { return address_; }
     uint32_t job_size() const noexcept override { return peers_.job_size(); }
     uint64_t job_key() const noexcept override { return job_key_; }
@@ -112,14 +116,13 @@ public:
     Peer* introduce(Bytes address) noexcept override;
     std::optional<Address> look_up(Rank rank) noexcept override;
     void deliver(Peer& from, Bytes frame) noexcept override;
-    void transfer_ended(RecordId id, TransferEnd end) noexcept override { chunker_.on_transfer_end(id, end); }
-    void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override {
-        peers_.lose(peer, status, why);
-    }
+    void transfer_ended(RecordId id, TransferEnd end) noexcept override;
+    void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override;
     void give_up(Peer& peer, std::string_view why) noexcept override;
 
 private:
     static constexpr size_t kTurnsPerPass = 32;
+    static constexpr const char* kNoNestedDriving = "no link is driven, armed or closed from inside a link";
 
     struct Dispatch;
 
@@ -132,6 +135,18 @@ private:
         }
     }
 
+    template <typename Visit>
+    void drive_each_link(Visit visit) {
+        const auto driving = driving_.enter(kNoNestedDriving);
+        for_each_link(visit);
+    }
+
+    template <typename SomeLink>
+    [[gnu::always_inline]] bool poll(SomeLink& link) noexcept {
+        const auto driving = driving_.enter(kNoNestedDriving);
+        return link.poll();
+    }
+
     // engine.cpp
     void dispatch(Peer& from, Bytes frame) noexcept;
     bool work_off_backlog(size_t turns) noexcept;
@@ -141,15 +156,11 @@ private:
     void keep_house() noexcept;
     void run_timers(Instant now) noexcept;
     void check_awaited_peers(Instant now) noexcept;
-    void report_stall(Instant now) noexcept;
-
-    // engine_reports.cpp
-    void explain(const Operation& failed) noexcept;
-    std::string waits_for(const Operation& operation) const;
 
     Settings settings_;
     Log log_;
     Counters counters_;
+    Budgets budgets_;
     LastError error_;
     Address address_;
     uint64_t job_key_;
@@ -162,19 +173,21 @@ private:
     FlowControl flow_;
     Regions regions_;
     Chunker chunker_;
+    OnNodeTuning tuning_;
+    Rendezvous rendezvous_;
     Sender sender_;
     Receiver receiver_;
     OneSided one_sided_;
     Handlers handlers_;
+    Reports reports_;
+    CounterFile counter_file_;
 
     // Declared after the peers and the operations, whose memory they use until they are destroyed.
     SelfLink self_;
     std::unique_ptr<Link> local_;
     std::unique_ptr<Link> network_;
     std::string missing_links_;
-    std::string host_;
-    std::string node_;
-    std::string port_;
+    Phase<> driving_;  // inside a link's poll, on_timer, on_event or check
 
     // Reading the clock costs as much as several idle passes, so it is done only once in many.
     std::atomic<int32_t> passes_left_ = 0;
@@ -188,9 +201,6 @@ private:
     Instant last_event_check_;
     Instant link_deadline_ = os::kNever;
     Instant next_check_;
-    Instant next_counter_file_ = os::kNever;
-    uint64_t stall_state_ = 0;
-    Instant report_stall_at_ = os::kNever;
 };
 
 }  // namespace tl

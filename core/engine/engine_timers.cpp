@@ -35,7 +35,7 @@ void Engine::keep_house() noexcept {
         event_due_.store(false, std::memory_order_relaxed);
         last_event_check_ = time;
         if (wakers_.any_readable()) {
-            for_each_link([](Link& link) { link.on_event(); });
+            drive_each_link([](Link& link) { link.on_event(); });
         }
     }
     if (time >= deadline()) {
@@ -59,23 +59,20 @@ bool Engine::nudge() noexcept {
 
 Instant Engine::deadline() const noexcept {
     // Only a caller can hear of a lost peer or be stalled, so the service thread sleeps through those checks.
-    return std::min({link_deadline_, next_counter_file_, caller_present_ ? next_check_ : os::kNever});
+    return std::min({link_deadline_, counter_file_.deadline(), caller_present_ ? next_check_ : os::kNever});
 }
 
 void Engine::run_timers(Instant now) noexcept {
     if (now >= link_deadline_) {
         link_deadline_ = os::kNever;
-        for_each_link([now](Link& link) { link.on_timer(now); });
+        drive_each_link([now](Link& link) { link.on_timer(now); });
     }
     if (now >= next_check_ && caller_present_) {
         next_check_ = now + kCheckPeriod;
         check_awaited_peers(now);
-        report_stall(now);
+        reports_.look_for_stall(now);
     }
-    if (now >= next_counter_file_) {
-        next_counter_file_ = now + settings_.stats_interval;
-        write_counter_file();
-    }
+    counter_file_.on_timer(now);
 }
 
 void Engine::check_awaited_peers(Instant now) noexcept {
@@ -85,6 +82,7 @@ void Engine::check_awaited_peers(Instant now) noexcept {
             return;
         }
         if (peers_.route(*peer)) {
+            const auto driving = driving_.enter(kNoNestedDriving);
             peer->link->check(*peer, now);
         }
     };
@@ -106,27 +104,6 @@ void Engine::check_awaited_peers(Instant now) noexcept {
     outbox_.for_each_backlogged([&](Peer& peer) { check(&peer); });
     if (const Rank probed = receiver_.take_probed_source(); probed != kAnyRank) {
         check(peers_.resolve(probed));
-    }
-}
-
-void Engine::report_stall(Instant now) noexcept {
-    if (settings_.stall_report == Duration::zero()) {
-        return;
-    }
-    // Liveness probes keep the links busy, so what counts is whether any record has come or gone.
-    uint64_t state = 0;
-    operations_.for_each_pending([&](const Operation& each) { state += static_cast<uint64_t>(each.id()); });
-    chunker_.for_each([&](const Chunk& each) { state += static_cast<uint64_t>(each.id()) + each.moved; });
-    if (std::exchange(stall_state_, state) != state || state == 0) {
-        report_stall_at_ = now + settings_.stall_report;
-    } else if (now >= report_stall_at_) {
-        report_stall_at_ = os::kNever;
-        try {
-            log_.print(concat("no operation has moved for ", settings_.stall_report / milliseconds(1),
-                              " ms:\n", pending_report()));
-        } catch (const std::bad_alloc&) {
-            return;
-        }
     }
 }
 

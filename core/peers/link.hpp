@@ -6,7 +6,7 @@
 //
 // A link calls deliver, transfer_ended, peer_lost and give_up only from poll, on_timer, on_event and check.
 // From inside those four calls the host may call any link's reserve, fill, commit, send_short, start, pin,
-// unpin, reach and forget, and nothing else.
+// unpin, reach and forget, and nothing else. The engine asserts both in sanitized builds.
 #pragma once
 
 #include <optional>
@@ -111,6 +111,7 @@ public:
     virtual const Settings& settings() const noexcept = 0;
     virtual const Log& log() const noexcept = 0;
     virtual Counters& counters() noexcept = 0;
+    virtual Budgets& budgets() noexcept = 0;
     virtual const Address& own_address() const noexcept = 0;  // sealed once every link has been made
     virtual uint32_t job_size() const noexcept = 0;
     virtual uint64_t job_key() const noexcept = 0;

@@ -35,6 +35,48 @@ struct Chunk : Slot {
     RecordId partner{};  // the peer's chunk or message that it answers
     Remote remote;       // of its first byte; with no reach, it goes in frames
     std::optional<Pin> pin;
+
+    // The bytes of its operation's buffer that follow those that have moved, into a frame.
+    void read_next(std::byte* into, size_t count) const noexcept {
+        operation->buffer.read(*peer, offset + moved, into, count);
+    }
+
+    Transfer transfer(Transfer::Kind kind, std::byte* local) const noexcept {
+        return {.id = id(),
+                .kind = kind,
+                .remote_key = remote.key,
+                .remote_address = remote.address,
+                .local = local,
+                .length = length};
+    }
+};
+
+// How a link's transfers use an address.
+inline frame::Reach reach_of(const LinkTraits& traits) noexcept {
+    return traits.cpu_copies ? frame::Reach::cpu : frame::Reach::adapter;
+}
+
+enum class ChunkStep : uint8_t { sent, partly, blocked };
+
+// What a protocol that moves its data in chunks decides for itself.
+class ChunkProtocol {
+public:
+    // Makes as many more chunks as the window allows.
+    virtual void cut(Operation& operation) noexcept = 0;
+
+    virtual Started start_transfer(Chunk& chunk) noexcept = 0;
+
+    // It must end the chunk, or enqueue it again.
+    virtual void transferred(Chunk& chunk) noexcept = 0;
+
+    // For the first chunk of a peer's queue. If it returns `sent`, it has dequeued it.
+    virtual ChunkStep send_in_frames(Chunk& chunk) noexcept = 0;
+
+    // No chunk of it is left, and none will be cut.
+    virtual void finish(Operation& operation) noexcept = 0;
+
+protected:
+    ~ChunkProtocol() = default;
 };
 
 }  // namespace tl

@@ -6,16 +6,19 @@ namespace {
 using Kind = Operation::Kind;
 using Role = Chunk::Role;
 
+constexpr unsigned kChunksPerTurn = 32;
+
+// After this many broken transfers a chunk goes in frames, which the link replays by itself.
+constexpr uint8_t kMostInterruptions = 4;
+
 }  // namespace
 
-Chunker::Chunker(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
-                 LinkHost& host, std::function<void(Operation&)> access_ended)
-    : operations_(operations),
-      peers_(peers),
-      outbox_(outbox),
-      regions_(regions),
-      host_(host),
-      access_ended_(std::move(access_ended)) {}
+// Only a chunk that serves a peer's get has no operation.
+ChunkProtocol& Chunker::protocol_of(const Operation* operation) const noexcept {
+    const bool is_message =
+        operation != nullptr && (operation->kind == Kind::send || operation->kind == Kind::receive);
+    return is_message ? *messages_ : *accesses_;
+}
 
 Chunk* Chunker::make(Role role, Operation* operation, Peer& peer, uint64_t offset, uint64_t length) noexcept {
     Chunk* chunk = chunks_.acquire();
@@ -51,16 +54,6 @@ void Chunker::move(Operation& operation, uint64_t length) noexcept {
     advance(operation);
 }
 
-void Chunker::flush_towards(Operation& flush, Peer& peer) noexcept {
-    Chunk* chunk = peer.failure == Status::ok ? make(Role::flush, &flush, peer, 0, 0) : nullptr;
-    if (chunk == nullptr) {
-        flush.status = peer.failure;
-        flush.envelope.peer = peer.rank;
-        return;
-    }
-    enqueue(*chunk);
-}
-
 void Chunker::advance(Operation& operation) noexcept {
     const Operation::Progress& progress = operation.progress;
     const auto goes_on = [&] {
@@ -72,30 +65,14 @@ void Chunker::advance(Operation& operation) noexcept {
     // A stash that grew with each CTS would hold the whole message.
     if (goes_on() && progress.front < progress.back && progress.stashed == 0 && !stopped_ &&
         peers_.route(*operation.peer)) {
-        operation.kind == Kind::receive ? cut_receive(operation) : cut_access(operation);
+        protocol_of(&operation).cut(operation);
     }
     if (goes_on() && has_more() && operation.peer->failure != Status::ok) {
         operation.status = operation.peer->failure;
     }
     if (progress.chunks == 0 && progress.stashed == 0 && !(goes_on() && has_more())) {
-        finish(operation);
-    }
-}
-
-void Chunker::cut_access(Operation& access) noexcept {
-    const LinkTraits& traits = access.peer->link->traits();
-    const Role role = access.kind == Kind::put   ? Role::put
-                      : access.kind == Kind::get ? Role::get
-                                                 : Role::atomic;
-    Operation::Progress& progress = access.progress;
-    while (progress.front < progress.back && progress.chunks < traits.window) {
-        const uint64_t length = std::min<uint64_t>(traits.chunk, progress.back - progress.front);
-        Chunk* chunk = make(role, &access, *access.peer, progress.front, length);
-        if (chunk == nullptr) {
-            return;
-        }
-        progress.front += length;
-        enqueue(*chunk);
+        operation.reported_length = goes_on() ? operation.reported_length : 0;
+        protocol_of(&operation).finish(operation);
     }
 }
 
@@ -108,34 +85,79 @@ void Chunker::end(Chunk& chunk, Status status) noexcept {
     if (operation == nullptr) {
         return;
     }
-    Operation::Progress& progress = operation->progress;
-    --progress.chunks;
+    --operation->progress.chunks;
     if (status != Status::ok) {
         operation->status = status;
         operation->envelope.peer = chunk.peer->rank;
-    } else if (chunk.role == Role::pull) {
-        progress.pulling = false;
-        progress.unreleased += chunk.length;
     }
     advance(*operation);
 }
 
-void Chunker::finish(Operation& operation) noexcept {
-    if (operation.status != Status::ok && operation.status != Status::truncated) {
-        operation.reported_length = 0;
+bool Chunker::send_queued(Peer& peer) noexcept {
+    bool moved = false;
+    uint64_t bytes = 0;
+    for (unsigned count = 0; count < kChunksPerTurn && bytes < kBytesPerTurn; ++count) {
+        if (peer.chunks.empty() || peer.failure != Status::ok) {
+            break;
+        }
+        bytes += chunks_[peer.chunks.front()].length;
+        const ChunkStep step = send_first(peer);
+        moved |= step != ChunkStep::blocked;
+        if (step != ChunkStep::sent) {
+            break;
+        }
     }
-    if (operation.kind != Kind::send && operation.kind != Kind::receive) {
-        access_ended_(operation);
+    return moved;
+}
+
+ChunkStep Chunker::send_first(Peer& peer) noexcept {
+    Chunk& chunk = chunks_[peer.chunks.front()];
+    if (chunk.operation != nullptr && !may_use(chunk.operation->buffer)) {
+        set_aside_.push(chunks_, dequeue(chunk));
+        awaits_caller_ = true;
+        return ChunkStep::sent;
+    }
+    ChunkProtocol& protocol = protocol_of(chunk.operation);
+    switch (protocol.start_transfer(chunk)) {
+        case Started::later:
+            return ChunkStep::blocked;
+        case Started::posted:
+            dequeue(chunk).stage = Chunk::Stage::posted;
+            return ChunkStep::sent;
+        case Started::done:
+            protocol.transferred(dequeue(chunk));
+            return ChunkStep::sent;
+        case Started::unavailable:
+            break;
+    }
+    chunk.remote.reach = frame::Reach::none;
+    return protocol.send_in_frames(chunk);
+}
+
+Started Chunker::start_copy(const Chunk& chunk, Transfer::Kind kind) noexcept {
+    Link* link = chunk.peer->link;
+    if (link == nullptr || chunk.remote.reach != reach_of(link->traits())) {
+        return Started::unavailable;
+    }
+    return link->start(*chunk.peer, chunk.transfer(kind, chunk.operation->buffer.data + chunk.offset));
+}
+
+void Chunker::on_transfer_end(RecordId id, TransferEnd outcome) noexcept {
+    Chunk* chunk = chunks_.find(id);
+    if (chunk == nullptr || chunk->stage != Chunk::Stage::posted) {
         return;
     }
-    if (const auto size = std::exchange(operation.progress.timed_as, std::nullopt)) {
-        copy_choice_.end(*size, operation.reported_length, host_.now());
+    if (outcome == TransferEnd::done) {
+        protocol_of(chunk->operation).transferred(*chunk);
+    } else if (outcome == TransferEnd::interrupted && chunk->role == Role::atomic) {
+        end(*chunk, Status::outcome_unknown);
+    } else {
+        // A refusal may come from a revoked key or from a dead process. In frames, the owner itself says.
+        if (outcome == TransferEnd::refused || ++chunk->interruptions == kMostInterruptions) {
+            chunk->remote.reach = frame::Reach::none;
+        }
+        enqueue(*chunk);
     }
-    if (const uint64_t pulled = operation.progress.unreleased;
-        operation.kind == Kind::receive && pulled != 0) {
-        outbox_.reply(*operation.peer, frame::Release{.send = operation.remote.id, .bytes = pulled});
-    }
-    operations_.complete(operation);
 }
 
 void Chunker::store(Operation& operation, uint64_t offset, Bytes bytes) noexcept {
@@ -171,25 +193,13 @@ void Chunker::resume_streams() noexcept {
     }
 }
 
-void Chunker::serve_get(Peer& peer, const frame::Access& request) noexcept {
-    if (Chunk* chunk = make(Role::serve, nullptr, peer, 0, request.operand)) {
-        chunk->partner = request.chunk;
-        chunk->remote = {.id = request.region, .offset = request.offset, .secret = request.secret};
-        enqueue(*chunk);
-    }
-}
-
 Chunk* Chunker::find_asked(const Peer& peer, RecordId id) const noexcept {
     Chunk* chunk = chunks_.find(id);
     return chunk != nullptr && chunk->peer == &peer && chunk->stage == Chunk::Stage::asked ? chunk : nullptr;
 }
 
-bool Chunker::on_data(Peer& peer, const frame::Data& data, Bytes payload) noexcept {
-    const bool is_lead = data.chunk == RecordId{};
-    if (is_lead && peer.lead_chunk == kNone) {
-        return true;
-    }
-    Chunk* chunk = find_asked(peer, is_lead ? chunks_[peer.lead_chunk].id() : data.chunk);
+bool Chunker::on_data(Peer& peer, RecordId id, Bytes payload) noexcept {
+    Chunk* chunk = find_asked(peer, id);
     if (chunk == nullptr || (chunk->role != Role::cleared && chunk->role != Role::get) ||
         payload.size() > chunk->length - chunk->moved) {
         return false;

@@ -21,7 +21,7 @@ FlowControl::FlowControl(LinkHost& host, Outbox& outbox)
       room_(budget_ - spare_share(budget_)),
       host_(host),
       outbox_(outbox) {
-    host.counters().unexpected_budget = budget_;
+    host.budgets().unexpected = budget_;
 }
 
 void FlowControl::give_credit(Peer& peer) noexcept {

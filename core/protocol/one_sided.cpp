@@ -47,7 +47,8 @@ OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, con
       chunker_(chunker),
       sender_(sender),
       host_(host),
-      error_(error) {}
+      error_(error),
+      transfers_(outbox, regions, chunker, [this](Operation& access) { on_ended(access); }) {}
 
 Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t offset, const Buffer& buffer,
                            Wrid wrid, Status& refusal) noexcept {
@@ -166,7 +167,7 @@ void OneSided::wait_or_flush(Operation& flush, Index newest_earlier) noexcept {
             return false;
         }
         peer->written_to = false;
-        chunker_.flush_towards(flush, *peer);
+        transfers_.flush_towards(flush, *peer);
         return true;
     });
     chunker_.advance(flush);
@@ -223,7 +224,7 @@ bool OneSided::on_access(Peer& peer, const frame::Access& access, Bytes payload)
         return false;
     }
     if (access.kind == frame::Kind::get) {
-        chunker_.serve_get(peer, access);
+        transfers_.serve_get(peer, access);
     } else if (access.kind == frame::Kind::atomic) {
         run_atomic(peer, access);
     } else if (access.kind == frame::Kind::flush) {

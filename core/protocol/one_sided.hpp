@@ -1,11 +1,12 @@
 // Put, get, atomics and flush: checking and ordering them at the origin, and running at the owner those
-// that come as frames. The chunker moves their bytes.
+// that come as frames. AccessTransfers moves their bytes.
 //
 // Pending accesses are listed in the order of their calls. A flush waits behind the nearest earlier one for
 // its peer, and looks further back when that ends. It then sends a frame after any RDMA write, because the
 // adapter acknowledges a write before the owner's CPU can see it.
 #pragma once
 
+#include "core/protocol/access_transfers.hpp"
 #include "core/protocol/sender.hpp"
 
 namespace tl {
@@ -26,9 +27,10 @@ public:
     // False for a frame that makes no sense.
     bool on_access(Peer& peer, const frame::Access& access, Bytes payload) noexcept;
 
-    void on_ended(Operation& access) noexcept;
+    ChunkProtocol& transfers() noexcept { return transfers_; }
 
 private:
+    void on_ended(Operation& access) noexcept;
     Operation* begin(Operation::Kind kind, const char* name, const Key& key, uint64_t offset,
                      const Buffer& buffer, Wrid wrid, Status& refusal) noexcept;
     void start(Operation& access) noexcept;
@@ -48,6 +50,7 @@ private:
     Sender& sender_;
     LinkHost& host_;
     LastError& error_;
+    AccessTransfers transfers_;
 };
 
 }  // namespace tl

@@ -1,5 +1,5 @@
 // The receiving side of a message: matches headers with receives, and keeps whichever comes first.
-// A payload that is at hand is copied straight into the receive; any other is the chunker's to fetch.
+// A payload that is at hand is copied straight into the receive; any other comes by rendezvous.
 #pragma once
 
 #include "core/protocol/chunker.hpp"

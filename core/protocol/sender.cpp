@@ -77,7 +77,7 @@ bool Sender::emit_header(Operation& send) noexcept {
             return sent;
         }
     }
-    const frame::Reach reach = peer.link->traits().cpu_copies ? frame::Reach::cpu : frame::Reach::adapter;
+    const frame::Reach reach = reach_of(peer.link->traits());
     const frame::Rts rts{.whole = static_cast<uint8_t>(whole),
                          .synchronous = static_cast<uint8_t>(send.progress.synchronous),
                          .reach = buffer.stream == nullptr ? reach : frame::Reach::none,
@@ -94,7 +94,7 @@ bool Sender::emit_header(Operation& send) noexcept {
     send.stage = Stage::open;
     send.progress.unreleased = buffer.length;
     if (!whole) {
-        chunker_.send_lead(send);
+        tuning_.send_lead(send);
     }
     return true;
 }

@@ -5,8 +5,8 @@
 // its payload. Headers leave in the order of the calls, so the fast path is closed while any is queued.
 #pragma once
 
-#include "core/protocol/chunker.hpp"
 #include "core/protocol/flow_control.hpp"
+#include "core/protocol/on_node_tuning.hpp"
 
 namespace tl {
 
@@ -22,12 +22,13 @@ public:
     enum Flag : unsigned { synchronous = 1, may_finish = 2 };
 
     Sender(Operations& operations, PeerTable& peers, Outbox& outbox, const Chunker& chunker,
-           Counters& counters, LastError& error)
+           const OnNodeTuning& tuning, Counters& counters, LastError& error)
         : peers_(peers),
           counters_(counters),
           operations_(operations),
           outbox_(outbox),
           chunker_(chunker),
+          tuning_(tuning),
           error_(error) {}
 
     // Sends a short message without a record, if nothing stands in its way.
@@ -86,6 +87,7 @@ private:
     Operations& operations_;
     Outbox& outbox_;
     const Chunker& chunker_;
+    const OnNodeTuning& tuning_;
     LastError& error_;
 };
 

@@ -40,7 +40,7 @@ IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Network& network)
       network_(network),
       host_(network.host()),
       counters_(host_.counters()),
-      budget_(host_, counters_.qp_budget, host_.settings().qp_budget),
+      budget_(host_, host_.budgets().qp, host_.settings().qp_budget),
       queue_(adapter, *this),
       pool_(adapter, *this),
       channel_(adapter.port()) {

@@ -109,7 +109,7 @@ void IwarpCarrier::make_connection(Partner& partner) noexcept {
         partner.petition ? accept(*partner.connection) : connect(*partner.connection);
     } else if (srq::is_exhaustion(error) && !connections_.empty()) {
         budget_.lower_to(connections_.size());
-        host_.log().info("the adapter refuses a queue pair, so the budget falls to ", counters_.qp_budget);
+        host_.log().info("the adapter refuses a queue pair, so the budget falls to ", host_.budgets().qp);
     } else {
         turn_away(partner);
         rest(partner);
@@ -149,8 +149,8 @@ void IwarpCarrier::make_room(size_t needed) noexcept {
         idlest->leaving = true;
         idlest->since = tick_;
         ++counters_.evictions;
-        ++(connections_.size() >= counters_.qp_budget ? counters_.qp_budget_hits
-                                                      : counters_.pinned_budget_hits);
+        ++(connections_.size() >= host_.budgets().qp ? counters_.qp_budget_hits
+                                                     : counters_.pinned_budget_hits);
         give_work(*idlest);
     }
 }

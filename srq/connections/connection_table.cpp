@@ -30,7 +30,7 @@ ConnectionTable::ConnectionTable(Adapter& adapter, network::Network& network, Sh
     : adapter_(adapter),
       queue_(queue),
       counters_(adapter.host().counters()),
-      budget_(adapter.host(), counters_.qp_budget, adapter.host().settings().qp_budget),
+      budget_(adapter.host(), adapter_.host().budgets().qp, adapter.host().settings().qp_budget),
       turn_ticks_(kShortestTurn),
       pair_pool_(adapter, network, adapter.sizes().rc_pool) {}
 
@@ -63,7 +63,7 @@ Connection* ConnectionTable::make(const Connection::Key& key, uint32_t tick) noe
         if (is_exhaustion(error) && counters_.send_qps.now != 0) {
             budget_.lower_to(counters_.send_qps.now);
             adapter_.host().log().info("the adapter refuses a queue pair (", verbs::error_text(error),
-                                       "), so the budget is now ", counters_.qp_budget);
+                                       "), so the budget is now ", adapter_.host().budgets().qp);
         }
         errno = error;
         return nullptr;

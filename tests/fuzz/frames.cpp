@@ -54,12 +54,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         const size_t length = std::min(static_cast<size_t>(rest[0]), rest.size() - 1);
         const std::vector<std::byte> frame(rest.data() + 1, rest.data() + 1 + length);
         network::decode_control(frame);
-        engine.deliver(*script.peer, frame);
+        script.deliver(frame);
         engine.progress();
         rest = rest.subspan(1 + length);
     }
     require(engine.counters().unexpected_bytes.peak <= engine.settings().unexpected_budget);
-    engine.peer_lost(*script.peer, Status::peer_gone, "has exited");
+    script.lose(*script.peer);
     std::bitset<kOperations> completed;
     while (const auto completion = script.completion()) {
         const auto wrid = static_cast<size_t>(completion->wrid);

@@ -79,6 +79,7 @@ public:
     const Settings& settings() const noexcept override { return chosen; }
     const Log& log() const noexcept override { return log_; }
     Counters& counters() noexcept override { return counters_; }
+    Budgets& budgets() noexcept override { return budgets_; }
     const Address& own_address() const noexcept override { return address; }
     uint32_t job_size() const noexcept override { return kJobSize; }
     uint64_t job_key() const noexcept override { return kJobKey; }
@@ -108,6 +109,7 @@ private:
     std::array<Peer*, kJobSize> by_rank_{};
     Log log_;
     Counters counters_;
+    Budgets budgets_;
     os::DescriptorSet wakers_;
     Instant deadline_ = os::kNever;
     std::array<PretendCarrier*, 2> links_{};

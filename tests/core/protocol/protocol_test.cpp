@@ -74,12 +74,12 @@ TEST_F(Protocol, OnlyTheInterruptedChunkIsSentAgain) {
         feed(frame::Cts{
             .reach = Reach::adapter, .send = send, .chunk = kTheirs, .offset = offset, .length = kChunk});
     }
-    engine.transfer_ended(link->transfers.at(0).id, TransferEnd::done);
-    engine.transfer_ended(link->transfers.at(1).id, TransferEnd::interrupted);
+    end_transfer(link->transfers.at(0).id, TransferEnd::done);
+    end_transfer(link->transfers.at(1).id, TransferEnd::interrupted);
     EXPECT_FALSE(completion());
     ASSERT_EQ(link->transfers.size(), 3U);
     EXPECT_EQ(link->transfers[2].local, memory.data() + kChunk);
-    engine.transfer_ended(link->transfers[2].id, TransferEnd::done);
+    end_transfer(link->transfers[2].id, TransferEnd::done);
     EXPECT_EQ(outcome(), Status::ok);
 }
 
@@ -87,9 +87,9 @@ TEST_F(Protocol, ALostPeersSendEndsOnlyWhenTheLinkHasLetGoOfItsBuffer) {
     link->has_rdma = true;
     const RecordId send = open_send(2 * kChunk);
     feed(frame::Cts{.reach = Reach::adapter, .send = send, .chunk = kTheirs, .length = kChunk});
-    engine.peer_lost(*peer, Status::peer_gone, "has exited");
+    lose(*peer);
     EXPECT_FALSE(completion());
-    engine.transfer_ended(link->transfers.at(0).id, TransferEnd::interrupted);
+    end_transfer(link->transfers.at(0).id, TransferEnd::interrupted);
     EXPECT_EQ(outcome(), Status::peer_gone);
     EXPECT_FALSE(completion());
 }
@@ -104,10 +104,10 @@ TEST_F(Protocol, AFlushWaitsBehindAFlushOfAllThatAnotherPeerHasFailed) {
                 .length = 8};
         key.checksum = key.right_checksum();
         EXPECT_EQ(engine.one_sided().put(key, 0, buffer(8), nullptr, Wrid{}), Status::ok);
-        engine.transfer_ended(link->transfers.back().id, TransferEnd::done);
+        end_transfer(link->transfers.back().id, TransferEnd::done);
         EXPECT_EQ(outcome(), Status::ok);
     }
-    engine.peer_lost(doomed, Status::peer_gone, "has exited");
+    lose(doomed);
     EXPECT_EQ(engine.one_sided().flush(kAnyRank, Wrid{1}), Status::ok);
     EXPECT_EQ(engine.one_sided().flush(kRank, Wrid{2}), Status::ok);
     EXPECT_FALSE(completion());
@@ -286,7 +286,7 @@ TEST(Credit, AnIdleHolderIsAskedForItsOwnAndALostOnesComesBack) {
     ask();
     const uint32_t first = script.take<frame::Credit>().bytes;
 
-    script.engine.peer_lost(*holders[1], Status::peer_gone, "has exited");
+    script.lose(*holders[1]);
     script.engine.progress();
     script.peer = &script.add(Rank{51});
     ask();

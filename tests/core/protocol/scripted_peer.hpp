@@ -40,10 +40,16 @@ public:
         transfers.push_back(transfer);
         return Started::posted;
     }
-    bool poll() noexcept override { return false; }
+    bool poll() noexcept override {
+        if (const auto action = std::exchange(in_next_poll, nullptr)) {
+            action();
+        }
+        return false;
+    }
     bool arm() noexcept override { return true; }
     std::string describe() const override { return "scripted"; }
 
+    std::function<void()> in_next_poll;
     bool has_room = true;
     bool has_rdma = false;
     std::deque<std::vector<std::byte>> sent;
@@ -74,7 +80,21 @@ public:
     void feed(const Header& header, size_t payload = 0) {
         std::vector<std::byte> frame(sizeof header + payload, std::byte{7});
         std::memcpy(frame.data(), &header, sizeof header);
-        engine.deliver(*peer, frame);
+        deliver(frame);
+    }
+
+    // A link calls its host only from a poll, so each of these makes progress once.
+    void deliver(Bytes frame) {
+        from_poll([&] { engine.deliver(*peer, frame); });
+    }
+    void end_transfer(RecordId id, TransferEnd end) {
+        from_poll([&] { engine.transfer_ended(id, end); });
+    }
+    void lose(Peer& gone) {
+        from_poll([&] { engine.peer_lost(gone, Status::peer_gone, "has exited"); });
+    }
+    void from_poll(std::function<void()> action) {
+        link->in_next_poll = std::move(action);
         engine.progress();
     }
 

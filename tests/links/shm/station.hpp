@@ -50,6 +50,7 @@ public:
     const Settings& settings() const noexcept override { return settings_; }
     const Log& log() const noexcept override { return log_; }
     Counters& counters() noexcept override { return counters_; }
+    Budgets& budgets() noexcept override { return budgets_; }
     const Address& own_address() const noexcept override { return own_; }
     uint32_t job_size() const noexcept override { return kJobSize; }
     uint64_t job_key() const noexcept override { return key_; }
@@ -70,6 +71,7 @@ private:
     Settings settings_;
     Log log_;
     Counters counters_;
+    Budgets budgets_;
     Address own_;
     os::DescriptorSet wakers_;
     std::map<Rank, Peer> peers_;

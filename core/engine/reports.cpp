@@ -1,8 +1,4 @@
-// What the engine tells people: why an operation failed, what is pending, its links and its counters.
-#include <algorithm>
-
-#include "core/engine/engine.hpp"
-#include "os/file.hpp"
+#include "core/engine/reports.hpp"
 
 namespace tl {
 namespace {
@@ -10,7 +6,6 @@ namespace {
 using Kind = Operation::Kind;
 using Stage = Operation::Stage;
 
-constexpr size_t kBusiestPeers = 8;
 constexpr size_t kMostPendingLines = 1000;
 
 std::string describe(const Operation& operation) {
@@ -28,7 +23,7 @@ std::string describe(const Operation& operation) {
 
 }  // namespace
 
-void Engine::explain(const Operation& failed) noexcept {
+void Reports::explain(const Operation& failed) noexcept {
     try {
         const Peer* peer = peers_.find(failed.envelope.peer);
         std::string why = "the owner's adapter could not run it";
@@ -51,7 +46,7 @@ void Engine::explain(const Operation& failed) noexcept {
     }
 }
 
-std::string Engine::waits_for(const Operation& operation) const {
+std::string Reports::waits_for(const Operation& operation) const {
     const Peer* peer = peers_.find(operation.envelope.peer);
     const std::string link = peer != nullptr && peer->link != nullptr ? peer->link->waits_for(*peer) : "";
     const std::string on_link = link.empty() ? "" : concat("; ", peer->link_kind, " waits for ", link);
@@ -79,7 +74,7 @@ std::string Engine::waits_for(const Operation& operation) const {
     }
 }
 
-std::string Engine::pending_report() const {
+std::string Reports::pending() const {
     std::string text;
     size_t count = 0;
     operations_.for_each_pending([&](const Operation& operation) {
@@ -99,37 +94,25 @@ std::string Engine::pending_report() const {
     return text;
 }
 
-std::string Engine::links_report() const {
-    std::string text;
-    for_each_link([&](const Link& link) {
-        text += link.describe();
-        text += text.empty() || text.back() == '\n' ? "" : "\n";
-    });
-    return text + missing_links_;
-}
-
-std::string Engine::counters_report() const {
-    CounterFileHeading heading{address_.rank, job_size(), host_, node_, port_, {}};
-    auto& busiest = heading.busiest_peers;
-    for (const Peer& peer : peers_.contacted()) {
-        if (peer.bytes_started != 0 && peer.rank != address_.rank) {
-            busiest.push_back({peer.rank, peer.bytes_started});
-        }
-    }
-    std::ranges::sort(busiest, std::greater(), &PeerTraffic::bytes);
-    busiest.resize(std::min(busiest.size(), kBusiestPeers));
-    return counters_json(counters_, heading);
-}
-
-void Engine::write_counter_file() const noexcept {
-    if (settings_.stats.empty()) {
+void Reports::look_for_stall(Instant now) noexcept {
+    const Duration period = host_.settings().stall_report;
+    if (period == Duration::zero()) {
         return;
     }
-    try {
-        os::replace_file(concat(settings_.stats, "/rank-", number(address_.rank), ".json"),
-                         counters_report());
-    } catch (const std::exception& error) {
-        log_.warn("TRUNKLINE_STATS: ", error.what());
+    // Liveness probes keep the links busy, so what counts is whether any record has come or gone.
+    uint64_t state = 0;
+    operations_.for_each_pending([&](const Operation& each) { state += static_cast<uint64_t>(each.id()); });
+    chunker_.for_each([&](const Chunk& each) { state += static_cast<uint64_t>(each.id()) + each.moved; });
+    if (std::exchange(stall_state_, state) != state || state == 0) {
+        report_stall_at_ = now + period;
+    } else if (now >= report_stall_at_) {
+        report_stall_at_ = os::kNever;
+        try {
+            host_.log().print(concat("no operation has moved for ", period / std::chrono::milliseconds(1),
+                                     " ms:\n", pending()));
+        } catch (const std::bad_alloc&) {
+            return;
+        }
     }
 }
 

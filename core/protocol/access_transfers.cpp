@@ -1,0 +1,148 @@
+#include "core/protocol/access_transfers.hpp"
+
+namespace tl {
+namespace {
+
+using Kind = Operation::Kind;
+using Role = Chunk::Role;
+
+frame::Access access_frame(frame::Kind kind, const Chunk& chunk) noexcept {
+    return {.kind = kind,
+            .secret = chunk.remote.secret,
+            .region = chunk.remote.id,
+            .chunk = chunk.id(),
+            .offset = chunk.remote.offset + chunk.moved,
+            .operand = chunk.length};
+}
+
+// `length` is that of the next part of a put.
+bool emit_request(const Chunk& chunk, uint64_t length) noexcept {
+    Peer& peer = *chunk.peer;
+    if (chunk.role == Role::put) {
+        frame::Access put = access_frame(frame::Kind::put, chunk);
+        put.chunk = chunk.moved + length == chunk.length ? chunk.id() : RecordId{};
+        return frame::emit(peer, put, length, [&](std::byte* into) { chunk.read_next(into, length); });
+    }
+    if (chunk.role == Role::atomic) {
+        frame::Access request = access_frame(frame::Kind::atomic, chunk);
+        request.atomic = chunk.operation->atomic.kind;
+        request.operand = chunk.operation->atomic.operand;
+        request.expected = chunk.operation->atomic.expected;
+        return frame::emit(peer, request);
+    }
+    return frame::emit(peer,
+                       access_frame(chunk.role == Role::get ? frame::Kind::get : frame::Kind::flush, chunk));
+}
+
+}  // namespace
+
+void AccessTransfers::flush_towards(Operation& flush, Peer& peer) noexcept {
+    Chunk* chunk = peer.failure == Status::ok ? chunker_.make(Role::flush, &flush, peer, 0, 0) : nullptr;
+    if (chunk == nullptr) {
+        flush.status = peer.failure;
+        flush.envelope.peer = peer.rank;
+        return;
+    }
+    chunker_.enqueue(*chunk);
+}
+
+void AccessTransfers::serve_get(Peer& peer, const frame::Access& request) noexcept {
+    if (Chunk* chunk = chunker_.make(Role::serve, nullptr, peer, 0, request.operand)) {
+        chunk->partner = request.chunk;
+        chunk->remote = {.id = request.region, .offset = request.offset, .secret = request.secret};
+        chunker_.enqueue(*chunk);
+    }
+}
+
+void AccessTransfers::cut(Operation& access) noexcept {
+    const LinkTraits& traits = access.peer->link->traits();
+    const Role role = access.kind == Kind::put   ? Role::put
+                      : access.kind == Kind::get ? Role::get
+                                                 : Role::atomic;
+    Operation::Progress& progress = access.progress;
+    while (progress.front < progress.back && progress.chunks < traits.window) {
+        const uint64_t length = std::min<uint64_t>(traits.chunk, progress.back - progress.front);
+        Chunk* chunk = chunker_.make(role, &access, *access.peer, progress.front, length);
+        if (chunk == nullptr) {
+            return;
+        }
+        progress.front += length;
+        chunker_.enqueue(*chunk);
+    }
+}
+
+Started AccessTransfers::start_transfer(Chunk& chunk) noexcept {
+    if (chunk.role == Role::atomic) {
+        return start_atomic(chunk);
+    }
+    return Chunker::start_copy(chunk, chunk.role == Role::get ? Transfer::Kind::read : Transfer::Kind::write);
+}
+
+// Adapters have no swap, so that is a compare-and-swap until the guess in `expected` is right.
+Started AccessTransfers::start_atomic(const Chunk& chunk) noexcept {
+    Link* network = chunker_.network();
+    if (network == nullptr || chunk.remote.reach != reach_of(network->traits())) {
+        return Started::unavailable;
+    }
+    Atomic& atomic = chunk.operation->atomic;
+    const bool adds = atomic.kind == frame::AtomicKind::fetch_add;
+    Transfer transfer = chunk.transfer(adds ? Transfer::Kind::fetch_add : Transfer::Kind::compare_swap,
+                                       reinterpret_cast<std::byte*>(&atomic.previous));
+    transfer.operand = atomic.operand;
+    transfer.expected = atomic.expected;
+    return network->start(*chunk.peer, transfer);
+}
+
+void AccessTransfers::transferred(Chunk& chunk) noexcept {
+    Atomic& atomic = chunk.operation->atomic;
+    if (chunk.role == Role::atomic && atomic.kind == frame::AtomicKind::swap &&
+        std::exchange(atomic.expected, atomic.previous) != atomic.previous) {
+        chunker_.enqueue(chunk);
+        return;
+    }
+    if (chunk.role != Role::get) {
+        chunk.operation->progress.wrote_directly = true;
+    }
+    chunker_.end(chunk, Status::ok);
+}
+
+ChunkStep AccessTransfers::send_in_frames(Chunk& chunk) noexcept {
+    if (chunk.role == Role::serve) {
+        return send_served_data(chunk);
+    }
+    if (chunk.role == Role::atomic && chunk.operation->atomic.asker != nullptr) {
+        // This is the owner already, and its CPU must not stand in for its adapter.
+        const bool is_revoked = regions_.find(chunk.remote.id, chunk.remote.secret) == nullptr;
+        chunker_.end(chunker_.dequeue(chunk), is_revoked ? Status::bad_key : Status::device);
+        return ChunkStep::sent;
+    }
+    const uint64_t most = chunk.role == Role::put ? chunk.peer->link->traits().fragment : chunk.length;
+    const ChunkStep step =
+        Chunker::send_fragments(chunk, most, [&](uint64_t length) { return emit_request(chunk, length); });
+    if (step == ChunkStep::sent) {
+        chunker_.dequeue(chunk).stage = Chunk::Stage::asked;
+        chunk.moved = 0;
+    }
+    return step;
+}
+
+ChunkStep AccessTransfers::send_served_data(Chunk& chunk) noexcept {
+    Peer& peer = *chunk.peer;
+    const Remote& own = chunk.remote;
+    const std::byte* data = regions_.locate(own.id, own.secret, own.offset, chunk.length, false);
+    ChunkStep step = ChunkStep::sent;
+    if (data == nullptr) {
+        outbox_.reply(peer, frame::Fin{.status = Status::bad_key, .chunk = chunk.partner});
+    } else {
+        step = Chunker::send_fragments(chunk, peer.link->traits().fragment, [&](uint64_t length) {
+            return frame::emit(peer, frame::Data{.chunk = chunk.partner}, length,
+                               [&](std::byte* into) { std::memcpy(into, data + chunk.moved, length); });
+        });
+    }
+    if (step == ChunkStep::sent) {
+        chunker_.end(chunker_.dequeue(chunk), Status::ok);
+    }
+    return step;
+}
+
+}  // namespace tl

@@ -1,0 +1,40 @@
+// The exchange between a matched receive and an open send, after the RTS.
+//
+// The receiver drives it. It asks for chunks from the front, each with a CTS, and the sender writes them and
+// sends a FIN, or sends them in frames. Where the CPU copies, the receiver also pulls chunks from the back,
+// until the two meet. Every byte of the send is accounted for once: by a CTS or a fetch that the sender
+// serves, or by a release.
+#pragma once
+
+#include "core/protocol/on_node_tuning.hpp"
+
+namespace tl {
+
+class Rendezvous final : public ChunkProtocol {
+public:
+    Rendezvous(Operations& operations, Outbox& outbox, Chunker& chunker, OnNodeTuning& tuning)
+        : operations_(operations), outbox_(outbox), chunker_(chunker), tuning_(tuning) {}
+
+    // At the sender. Each returns false for a frame that makes no sense.
+    bool on_cts(Peer& peer, const frame::Cts& cts) noexcept;
+    bool on_release(Peer& peer, const frame::Release& release) noexcept;
+    bool on_fetch(Peer& peer, const frame::Refill& fetch) noexcept;
+
+private:
+    void cut(Operation& receive) noexcept override;
+    Started start_transfer(Chunk& chunk) noexcept override;
+    void transferred(Chunk& chunk) noexcept override;
+    ChunkStep send_in_frames(Chunk& chunk) noexcept override;
+    void finish(Operation& operation) noexcept override;
+
+    void choose_reach(Operation& receive) noexcept;
+    void send_cts(Chunk& chunk) noexcept;
+    Operation* find_open_send(const Peer& peer, RecordId id) const noexcept;
+
+    Operations& operations_;
+    Outbox& outbox_;
+    Chunker& chunker_;
+    OnNodeTuning& tuning_;
+};
+
+}  // namespace tl
