@@ -1,5 +1,6 @@
 #include "api/open_network.hpp"
 
+#include "core/network/network.hpp"
 #include "links/iwarp/iwarp_carrier.hpp"
 #include "links/ud/ud_carrier.hpp"
 #include "srq/connections/connected_link.hpp"
@@ -69,40 +70,41 @@ LinkTraits traits_of(const srq::Adapter& adapter) {
     return traits;
 }
 
-std::unique_ptr<xrc::Targets> join_node(srq::Adapter& adapter, network::Network& network, const Address& own,
+std::unique_ptr<xrc::Targets> join_node(srq::Adapter& adapter, network::Rail& rail, const Address& own,
                                         srq::NetworkAddress& details) {
     LinkHost& host = adapter.host();
     const std::string name = concat("trunkline-xrc-", hex_text(own.job), "-", hex_text(own.host), "-",
                                     hex_text(adapter.port().adapter_id()));
     auto file = std::make_unique<xrc::NodeFile>(name, host.wakers(), host.log());
-    auto targets = std::make_unique<xrc::Targets>(adapter, network, file->descriptor());
+    auto targets = std::make_unique<xrc::Targets>(adapter, rail, file->descriptor());
     details.node = file->node();
     adapter.set_fixture(std::move(file));
     return targets;
 }
 
-void attach_links(srq::Adapter& adapter, network::Network& network, const Address& own,
+void attach_links(srq::Adapter& adapter, network::Rail& rail, const Address& own,
                   srq::NetworkAddress& details) {
     const LinkSet links = adapter.links();
-    auto controls = std::make_unique<srq::DatagramPort>(adapter, network);
+    auto controls = std::make_unique<srq::DatagramPort>(adapter, rail);
     srq::DatagramPort& datagram_port = *controls;
     details.datagram_qp = datagram_port.qp_number();
     adapter.set_control_channel(std::move(controls));
 
     std::unique_ptr<srq::ConnectedLink> connections;
     if (links.has(LinkKind::xrc) || links.has(LinkKind::rc)) {
-        auto targets = links.has(LinkKind::xrc) ? join_node(adapter, network, own, details) : nullptr;
-        connections = std::make_unique<srq::ConnectedLink>(adapter, network, std::move(targets));
+        auto targets = links.has(LinkKind::xrc) ? join_node(adapter, rail, own, details) : nullptr;
+        connections = std::make_unique<srq::ConnectedLink>(adapter, rail, std::move(targets));
     }
-    auto datagrams =
-        links.has(LinkKind::ud) ? std::make_unique<ud::UdCarrier>(network, datagram_port) : nullptr;
-    network.attach(std::move(datagrams), std::move(connections));
+    auto datagrams = links.has(LinkKind::ud)
+                         ? std::make_unique<ud::UdCarrier>(adapter.host(), rail, datagram_port)
+                         : nullptr;
+    rail.attach(std::move(datagrams), std::move(connections));
 }
 
-void attach_iwarp(srq::Adapter& adapter, network::Network& network, srq::NetworkAddress& details) {
-    auto link = std::make_unique<iwarp::IwarpCarrier>(adapter, network);
+void attach_iwarp(srq::Adapter& adapter, network::Rail& rail, srq::NetworkAddress& details) {
+    auto link = std::make_unique<iwarp::IwarpCarrier>(adapter, rail);
     details.service = link->service();
-    network.attach(nullptr, std::move(link));
+    rail.attach(nullptr, std::move(link));
 }
 
 OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port> port) {
@@ -113,15 +115,17 @@ OpenedNetwork assemble(LinkHost& host, Address& own, std::unique_ptr<verbs::Port
     srq::NetworkAddress details{.port = port->address(),
                                 .manager_lid = port->choice().facts.attributes.sm_lid};
 
-    auto fabric = std::make_unique<srq::Adapter>(host, std::move(port), links, budgets);
-    srq::Adapter& adapter = *fabric;
-    auto network = std::make_unique<network::Network>(host, std::move(fabric), adapter.sizes().retransmit,
+    auto device = std::make_unique<srq::Adapter>(host, std::move(port), links, budgets);
+    srq::Adapter& adapter = *device;
+    auto only_rail = std::make_unique<network::Rail>(std::move(device));
+    network::Rail& rail = *only_rail;
+    auto network = std::make_unique<network::Network>(host, std::move(only_rail), adapter.sizes().retransmit,
                                                       adapter.sizes().eager_buffers, traits_of(adapter));
 
     if (details.port.fabric == verbs::Fabric::iwarp) {
-        attach_iwarp(adapter, *network, details);
+        attach_iwarp(adapter, rail, details);
     } else {
-        attach_links(adapter, *network, own, details);
+        attach_links(adapter, rail, own, details);
     }
 
     for (const LinkKind kind : kNetworkLinks) {

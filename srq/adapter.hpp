@@ -6,7 +6,7 @@
 
 #include <list>
 
-#include "core/network/carrier.hpp"
+#include "core/network/rail_device.hpp"
 #include "os/mapping.hpp"
 #include "srq/sizing.hpp"
 #include "verbs/memory_limits.hpp"

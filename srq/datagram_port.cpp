@@ -29,9 +29,9 @@ Bytes bytes_in(const Value& value) noexcept {
 
 }  // namespace
 
-DatagramPort::DatagramPort(Adapter& adapter, network::Network& network)
+DatagramPort::DatagramPort(Adapter& adapter, network::Rail& rail)
     : adapter_(adapter),
-      network_(network),
+      rail_(rail),
       counters_(adapter.host().counters()),
       tag_(adapter.add_handler(*this)),
       depth_(adapter.sizes().datagram_depth),
@@ -92,11 +92,11 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
     const NetworkAddress far = NetworkAddress::of(route.address());
     ibv_ah* path = handles_.find(far.port, qp_number(), far.datagram_qp);
     if (path == nullptr) {
-        network_.host().log().info("cannot address ", route.address(), " at ", far.port, ": ",
+        adapter_.host().log().info("cannot address ", route.address(), " at ", far.port, ": ",
                                    verbs::error_text(errno));
         return;
     }
-    const Address& own = network_.host().own_address();
+    const Address& own = adapter_.host().own_address();
     const Bytes address = route.knows_us ? Bytes() : bytes_of(own);
     const DatagramHeader header{own.rank, route.token, !immediate, static_cast<uint16_t>(address.size())};
     std::byte* const slot = slots_.data + posted_ % depth_ * kDatagramSlotSize;
@@ -122,7 +122,7 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
     request.wr.ud = {path, far.datagram_qp, kQueueKey};
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(qp_.get(), &request, &refused); error != 0) {
-        network_.host().log().info("the adapter refuses a datagram: ", verbs::error_text(error));
+        adapter_.host().log().info("the adapter refuses a datagram: ", verbs::error_text(error));
         return;
     }
     posted_ = number;
@@ -136,7 +136,7 @@ void DatagramPort::complete(const ibv_wc& completion) noexcept {
     completed_ = std::max(completed_, completion.wr_id % Adapter::kTagUnit);
     if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) [[unlikely]] {
         // A failed send stops a UD queue pair's send queue alone, which can be started again.
-        network_.host().log().info("a datagram failed: ", ibv_wc_status_str(completion.status));
+        adapter_.host().log().info("a datagram failed: ", ibv_wc_status_str(completion.status));
         if (verbs::resume_ud_qp(qp_.get()) != 0) {
             // on_event starts it anew, once it has given its receive buffers back.
             verbs::break_qp(qp_.get());
@@ -154,9 +154,9 @@ void DatagramPort::on_event() noexcept {
     adapter_.drain();
     const int error = verbs::restart_ud_qp(adapter_.port(), qp_.get(), kQueueKey);
     if (error == 0) {
-        network_.host().log().info("the datagram queue pair has failed, and runs again");
+        adapter_.host().log().info("the datagram queue pair has failed, and runs again");
     } else {
-        network_.host().log().warn("the datagram queue pair has failed, and cannot be started again: ",
+        adapter_.host().log().warn("the datagram queue pair has failed, and cannot be started again: ",
                                    verbs::error_text(error));
         flushed_.is_set = true;  // the next event tries again
     }
@@ -191,8 +191,8 @@ void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
         ++counters_.strays_dropped;
         return;
     }
-    Route* from = network_.identify(header.sender, header.token,
-                                    datagram.subspan(sizeof header, header.address_length));
+    Route* from = rail_.listener().identify(header.sender, header.token,
+                                            datagram.subspan(sizeof header, header.address_length));
     if (from == nullptr) {
         return;
     }
@@ -202,7 +202,7 @@ void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
             listener_->on_packet(*from, ntohl(completion.imm_data), payload);
         }
     } else if (const auto control = network::decode_control(payload); control && header.is_control != 0) {
-        network_.on_control(*from, *control);
+        rail_.listener().on_control(*from, *control);
     } else {
         ++counters_.strays_dropped;
     }

@@ -37,7 +37,7 @@ public:
     static constexpr size_t kLongestHead = kDatagramSlotSize - sizeof(DatagramHeader) - sizeof(Address);
 
     // Throws Error.
-    DatagramPort(Adapter& adapter, network::Network& network);
+    DatagramPort(Adapter& adapter, network::Rail& rail);
 
     uint32_t qp_number() const noexcept { return qp_->qp_num; }
     void listen(DatagramListener* listener) noexcept { listener_ = listener; }
@@ -82,7 +82,7 @@ private:
     void complete(const ibv_wc& completion) noexcept override;
 
     Adapter& adapter_;
-    network::Network& network_;
+    network::Rail& rail_;
     Counters& counters_;
     DatagramListener* listener_ = nullptr;
     uint64_t tag_;

@@ -84,7 +84,7 @@ void ReceivePool::post_batch() noexcept {
 
 void FramePool::complete(const ibv_wc& completion) noexcept {
     if (completion.status == IBV_WC_SUCCESS) [[likely]] {
-        network_.receive(contents(completion));
+        listener_.receive(contents(completion));
     }
     give_back(completion);
 }

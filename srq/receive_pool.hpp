@@ -5,7 +5,7 @@
 // of one call, and goes back to the device with its batch.
 #pragma once
 
-#include "core/network/network.hpp"
+#include "core/network/rail.hpp"
 #include "srq/adapter.hpp"
 
 namespace tl::srq {
@@ -82,13 +82,13 @@ private:
 // A pool whose buffers hold whole frames.
 class FramePool final : public ReceivePool {
 public:
-    FramePool(Adapter& adapter, network::Network& network, const PoolSize& size)
-        : ReceivePool(adapter, size), network_(network) {}
+    FramePool(Adapter& adapter, network::Rail& rail, const PoolSize& size)
+        : ReceivePool(adapter, size), listener_(rail.listener()) {}
 
     void complete(const ibv_wc& completion) noexcept override;
 
 private:
-    network::Network& network_;
+    network::RailListener& listener_;
 };
 
 }  // namespace tl::srq

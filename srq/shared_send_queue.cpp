@@ -283,7 +283,7 @@ void SharedSendQueue::complete_until(Lane& lane, uint32_t end) noexcept {
         if (request.kind == Kind::frame) [[likely]] {
             listener_.frames_sent(*request.route, request.sequence);
         } else if (request.kind != Kind::piece && request.kind != Kind::ahead) {
-            request.route->heard = true;
+            listener_.heard_from(*request.route);
             if (request.kind != Kind::marker) {
                 ++transfers_done_;
                 listener_.transfer_done(*request.route);

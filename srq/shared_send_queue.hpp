@@ -72,6 +72,9 @@ public:
     // The far adapter has taken the route's frames up to and including `last`.
     virtual void frames_sent(Route& route, network::Sequence last) noexcept = 0;
 
+    // The far adapter has answered a transfer or a marker.
+    virtual void heard_from(Route& route) noexcept = 0;
+
     virtual void transfer_done(Route& /*route*/) noexcept {}
     virtual void lane_moved(Lane& lane) noexcept = 0;
 
@@ -132,7 +135,7 @@ public:
     // Makes sure that a completion will come for what is in flight, if there is room to.
     void retire(Lane& lane) noexcept;
 
-    // A signalled write of nothing. Its success sets Route::heard.
+    // A signalled write of nothing. Its success leads to heard_from.
     void post_marker(Lane& lane, Route& route, uint32_t pool) noexcept;
 
 private:

@@ -7,7 +7,7 @@ namespace tl::xrc {
 using network::ControlKind;
 using network::Route;
 
-Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_file)
+Targets::Targets(srq::Adapter& adapter, network::Rail& rail, int domain_file)
     : adapter_(adapter),
       counters_(adapter.host().counters()),
       budget_(adapter.host(), adapter.host().budgets().incoming, adapter.host().settings().incoming_budget),
@@ -16,7 +16,7 @@ Targets::Targets(srq::Adapter& adapter, network::Network& network, int domain_fi
       domain_(
           verbs::or_throw(verbs::open_xrc_domain(adapter.port().context(), domain_file), "an XRC domain")) {
     for (const srq::PoolSize& size : adapter.sizes().xrc_pools) {
-        pools_.emplace_back(adapter, network, size);
+        pools_.emplace_back(adapter, rail, size);
     }
 }
 

@@ -15,7 +15,7 @@ namespace tl::xrc {
 class Targets final : public srq::TrunkReceiver {
 public:
     // `domain_file` names the node's domain, and must stay open. Throws Error.
-    Targets(srq::Adapter& adapter, network::Network& network, int domain_file);
+    Targets(srq::Adapter& adapter, network::Rail& rail, int domain_file);
     ~Targets() override;
 
     void on_request(network::Route& from, const network::ControlMessage& request) noexcept override;

@@ -10,11 +10,11 @@ constexpr uint32_t kAlignment = 64;
 
 }  // namespace
 
-BorrowedBuffers::BorrowedBuffers(LinkHost& host, RailDevice& fabric, uint32_t most)
+BorrowedBuffers::BorrowedBuffers(LinkHost& host, RailDevice& device, uint32_t most)
     : shortest_(std::max<size_t>(host.settings().eager_buffer_from + kEagerHeaderSize, kClassSize[0])),
       longest_(most == 0 ? 0 : host.settings().eager_buffer_to + kEagerHeaderSize),
       most_(most),
-      fabric_(fabric),
+      device_(device),
       counters_(host.counters()) {}
 
 // By age, since an idle buffer's frames may be more than half the numbers behind.
@@ -158,7 +158,7 @@ bool BorrowedBuffers::end(Loan& loan) noexcept {
 
 void BorrowedBuffers::open(Loan& loan, const ControlMessage& control) noexcept {
     if (loan.copy.data == nullptr) {
-        loan.copy = fabric_.pin_block(kEagerBufferSize, BlockUse::own).value_or(PinnedBlock{});
+        loan.copy = device_.pin_block(kEagerBufferSize, BlockUse::own).value_or(PinnedBlock{});
     }
     if (loan.copy.data == nullptr) {
         end(loan);
@@ -187,7 +187,7 @@ void BorrowedBuffers::on_control(Route& from, const ControlMessage& control) noe
 
 void BorrowedBuffers::tell(Route& route, ControlKind kind, uint32_t number) noexcept {
     if (!route.lost) {
-        fabric_.send_control(route, {.kind = kind, .epoch = number, .end = route.next_out});
+        device_.send_control(route, {.kind = kind, .epoch = number, .end = route.next_out});
     }
 }
 

@@ -8,8 +8,8 @@
 
 #include <list>
 
-#include "core/network/carrier.hpp"
 #include "core/network/hysteresis.hpp"
+#include "core/network/rail_device.hpp"
 
 namespace tl::network {
 
@@ -19,7 +19,7 @@ public:
     // 256.
     static constexpr uint8_t kWishesToAsk = 16;
 
-    BorrowedBuffers(LinkHost& host, RailDevice& fabric, uint32_t most);
+    BorrowedBuffers(LinkHost& host, RailDevice& device, uint32_t most);
 
     // `length` is without the header.
     bool suits(size_t length) const noexcept { return length >= shortest_ && length <= longest_; }
@@ -73,7 +73,7 @@ private:
     uint32_t last_number_ = 0;
     std::list<Loan> loans_;
     Hysteresis hysteresis_;
-    RailDevice& fabric_;
+    RailDevice& device_;
     Counters& counters_;
 };
 

@@ -1,14 +1,17 @@
-// What the network needs from below: a fabric, and up to two carriers that carry frames over it.
+// A carrier runs one kind of network link on a rail: datagrams, or connections.
 //
-// A carrier takes a route's frames in order and tells the network when they have arrived. At the far side
-// it hands each whole frame to Network::receive at least once, in any order. It calls receive, lose and the
-// host's transfer_ended only from the fabric's poll, after_poll and on_timer; send, hurry, want, start and
+// It takes a route's frames in order and tells the rail's listener when they have arrived. At the far side it
+// hands each whole frame to RailListener::receive at least once, in any order. It calls receive, lose and the
+// host's transfer_ended only from the device's poll, after_poll and on_timer; send, hurry, want, start and
 // forget can be called from inside those three calls, and so must leave the carrier's loops valid.
 #pragma once
 
 #include "core/network/route.hpp"
 
 namespace tl::network {
+
+// A peer asks for a connection after this many frames by datagram.
+inline constexpr uint16_t kFramesToEarn = 16;
 
 // As it stands, the connectionless kind, which is ready for any peer at once.
 class Carrier {
@@ -32,7 +35,7 @@ public:
     // connection's stay valid until it acknowledges or rewinds them, when the device has finished with them.
     virtual void forget(Route& route) noexcept = 0;
 
-    // Comes once after Network::defer, at the end of the current poll or in the next.
+    // Comes once after Rail::defer, at the end of the current poll or in the next.
     virtual void after_poll() noexcept {}
 
     // As Link::on_timer: it may come early, and LinkHost::wake_at must then be asked again.
@@ -43,7 +46,7 @@ public:
 };
 
 // The kind that connects first. Where it is a peer's only carrier, `send` makes it connect. It reports
-// Network::connected when the route may use it, and Network::disconnected when that ends.
+// RailListener::connected when the route may use it, and RailListener::disconnected when that ends.
 class ConnectedCarrier : public Carrier {
 public:
     // The route has sent enough by datagram to earn a connection. Returns after how many more frames it
@@ -54,56 +57,11 @@ public:
 
     virtual void on_handshake(Route& /*route*/, const ControlMessage& /*control message*/) noexcept {}
 
-    // After the fabric's.
+    // After the device's.
     virtual void on_event() noexcept {}
 
-    // The peer is silent. Sets Route::heard later if its adapter shows that it is still there.
+    // The peer is silent. RailListener::heard_from follows if its adapter shows that it is there.
     virtual void probe(Route& /*route*/) noexcept {}
-};
-
-struct PinnedBlock {
-    std::byte* data = nullptr;
-    uint32_t local_key = 0;
-    uint32_t remote_key = 0;
-};
-
-enum class BlockUse : uint8_t { own, written_by_peer };
-
-// The device, as far as the network itself needs it.
-class RailDevice {
-public:
-    RailDevice() = default;
-    RailDevice(const RailDevice&) = delete;
-    RailDevice& operator=(const RailDevice&) = delete;
-    virtual ~RailDevice() = default;
-
-    // Why the device can do nothing more, or empty.
-    virtual std::string_view failure() const noexcept = 0;
-
-    // Whether packets can get there at all.
-    virtual bool reaches(const Address& address, std::string& why_not) const = 0;
-
-    // Memory that lasts as long as the fabric, or until it is unpinned. Empty at the pinned budget, or if the
-    // device refuses.
-    virtual std::optional<PinnedBlock> pin_block(size_t size, BlockUse use) noexcept = 0;
-    virtual void unpin_block(const PinnedBlock& block) noexcept = 0;
-
-    // Sends it once, without a guarantee, to the far side's Network::on_control.
-    virtual void send_control(Route& route, const ControlMessage& control) noexcept = 0;
-
-    // Whether every control message has left the device.
-    virtual bool controls_sent() const noexcept = 0;
-
-    // As in Link.
-    virtual std::optional<Pin> pin(std::span<std::byte> memory, PinUse use) noexcept = 0;
-    virtual void unpin(Pin pin) noexcept = 0;
-    virtual bool poll() noexcept = 0;
-    virtual void on_event() noexcept = 0;
-    virtual bool arm() noexcept = 0;
-    virtual std::string describe() const = 0;
-
-    // The port that an address names, for an error's message: "LID 7", or a GID.
-    virtual std::string port_of(const Address& address) const = 0;
 };
 
 }  // namespace tl::network

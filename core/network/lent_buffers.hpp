@@ -6,14 +6,14 @@
 
 #include <vector>
 
-#include "core/network/carrier.hpp"
 #include "core/network/hysteresis.hpp"
+#include "core/network/rail_device.hpp"
 
 namespace tl::network {
 
 class LentBuffers {
 public:
-    LentBuffers(Counters& counters, RailDevice& fabric, uint32_t most);
+    LentBuffers(Counters& counters, RailDevice& device, uint32_t most);
 
     // Empty unless the route's buffer holds the frame that the notice announces.
     Bytes frame_at(const Route& route, const Notice& notice) noexcept;
@@ -47,7 +47,7 @@ private:
     std::vector<Loan> loans_;
     uint32_t most_;
     Hysteresis hysteresis_;
-    RailDevice& fabric_;
+    RailDevice& device_;
     Counters& counters_;
 };
 

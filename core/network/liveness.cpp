@@ -80,13 +80,13 @@ void Liveness::check(Route& route, Instant now) noexcept {
             concat("has been silent for ", seconds, " s, and so has its host (TRUNKLINE_PEER_TIMEOUT)"));
         return;
     }
-    network_.fabric().send_control(route, {.kind = ControlKind::keepalive});
+    network_.send_control(route, {.kind = ControlKind::keepalive});
     if (++route.silent_rounds < kRoundsToAsk) {
         return;
     }
     ask_neighbours(route);
-    if (route.silent_rounds >= kRoundsToSearch && network_.connections() != nullptr) {
-        network_.connections()->probe(route);
+    if (route.silent_rounds >= kRoundsToSearch && network_.rail_of(route).connections() != nullptr) {
+        network_.rail_of(route).connections()->probe(route);
     }
     if (route.address().host == network_.host().own_address().host) {
         look_for_myself(route);
@@ -112,12 +112,12 @@ void Liveness::time_first_contact(const Route& route) noexcept {
         if (has_heard_from_port_of(route)) {
             return;
         }
-        const RailDevice& fabric = network_.fabric();
+        const RailDevice& device = network_.rail_of(route).device();
         LinkHost& host = network_.host();
         host.log().warn(
             route.address(), " has not answered in the first ", rounds * kRound / std::chrono::seconds(1),
-            " s; it is at ", fabric.port_of(route.address()), ", and this rank at ",
-            fabric.port_of(host.own_address()),
+            " s; it is at ", device.port_of(route.address()), ", and this rank at ",
+            device.port_of(host.own_address()),
             ". Unless it is stopped or has ended, no packet passes between the two: choose ports of one "
             "fabric with TRUNKLINE_DEVICES, or of one IP subnet with TRUNKLINE_GID");
         has_warned_ = true;
@@ -127,11 +127,11 @@ void Liveness::time_first_contact(const Route& route) noexcept {
 }
 
 bool Liveness::has_heard_from_port_of(const Route& route) const {
-    const RailDevice& fabric = network_.fabric();
-    const std::string port = fabric.port_of(route.address());
+    const RailDevice& device = network_.rail_of(route).device();
+    const std::string port = device.port_of(route.address());
     for (const Route& other : network_.routes()) {
         if (other.knows_us && other.address().host == route.address().host &&
-            fabric.port_of(other.address()) == port) {
+            device.port_of(other.address()) == port) {
             return true;
         }
     }
@@ -143,7 +143,7 @@ void Liveness::look_for_myself(Route& route) noexcept {
     if (life == os::Life::dead) {
         // Its last frames may still be in the completion queue.
         unsigned polls = 0;
-        while (polls < kPollsToDrain && network_.fabric().poll()) {
+        while (polls < kPollsToDrain && network_.rail_of(route).device().poll()) {
             ++polls;
         }
     }
@@ -186,7 +186,7 @@ void Liveness::meet_a_neighbour(Route& route) {
             const auto address = host.look_up(rank);
             std::string why_not;
             if (!address || address->host != route.address().host || !address->links.has_network() ||
-                !network_.fabric().reaches(*address, why_not)) {
+                !network_.rail_to(*address).device().reaches(*address, why_not)) {
                 continue;
             }
             Peer* peer = host.introduce(bytes_of(*address));
@@ -202,7 +202,7 @@ void Liveness::meet_a_neighbour(Route& route) {
 }
 
 void Liveness::ask(Route& witness, const Route& subject) noexcept {
-    network_.fabric().send_control(
+    network_.send_control(
         witness,
         {.kind = ControlKind::inquiry, .subject = subject.peer->rank, .process = subject.address().process});
 }
@@ -217,12 +217,12 @@ void Liveness::believe(Route& subject, os::Life life) noexcept {
 
 void Liveness::on_control(Route& from, const ControlMessage& control) noexcept {
     if (control.kind == ControlKind::keepalive) {
-        network_.fabric().send_control(from, {.kind = ControlKind::keepalive_ack});
+        network_.send_control(from, {.kind = ControlKind::keepalive_ack});
     } else if (control.kind == ControlKind::inquiry) {
         ControlMessage verdict = control;
         verdict.kind = ControlKind::verdict;
         verdict.life = os::life_of(control.process);
-        network_.fabric().send_control(from, verdict);
+        network_.send_control(from, verdict);
     } else if (control.kind == ControlKind::verdict) {
         const Peer* peer = network_.host().find_peer(control.subject);
         if (peer != nullptr && peer->network_state != nullptr && peer->address.process == control.process &&

@@ -17,7 +17,7 @@ FrameHeader header_of(Bytes frame) noexcept {
 }  // namespace
 
 std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
-    if (borrowed_.suits(length) && route_of(peer).carrier == connections_.get()) {
+    if (borrowed_.suits(length) && route_of(peer).carrier == rail_to(peer.address).connections()) {
         if (std::byte* room = borrowed_.reserve(route_of(peer), sizeof(FrameHeader) + length)) {
             return room + sizeof(FrameHeader);
         }
@@ -97,7 +97,7 @@ bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload
         route.carrier->send(route);
     }
     if (route.cold_frames != 0 && --route.cold_frames == 0) {
-        route.cold_frames = connections_->want(route);
+        route.cold_frames = rail_of(route).connections()->want(route);
     }
 }
 
@@ -116,7 +116,7 @@ void Network::acknowledge(Route& route, Sequence last) noexcept {
     }
     route.heard = true;
     if (route.switching && !route.in_flight()) [[unlikely]] {
-        carry_by(route, *connections_);
+        carry_by(route, *rail_of(route).connections());
     }
 }
 
@@ -215,22 +215,11 @@ void Network::receive_by_notice(const Notice& notice) noexcept {
 }
 
 bool Network::poll() noexcept {
-    const bool worked = fabric_->poll();
-    if (deferred_ == 0) [[likely]] {
-        return worked;
+    bool worked = false;
+    for (const auto& rail : rails_) {
+        worked |= rail->poll();
     }
-    run_deferred();
-    return true;
-}
-
-[[gnu::noinline]] void Network::run_deferred() noexcept {
-    const uint8_t links = std::exchange(deferred_, 0);
-    if ((links & kConnections) != 0) {
-        connections_->after_poll();
-    }
-    if ((links & kDatagrams) != 0) {
-        datagrams_->after_poll();
-    }
+    return worked;
 }
 
 }  // namespace tl::network

@@ -3,6 +3,9 @@
 //
 // A frame is retained until its carrier acknowledges it, and is replayed if that gives up. A cold peer's
 // frames go by datagram; a busy one earns a connection, and changes over once nothing is in flight.
+//
+// The network keeps what does not depend on a port: sequence numbers, retained frames and liveness. All else
+// is a rail's.
 #pragma once
 
 #include <memory>
@@ -13,61 +16,47 @@
 #include "core/network/lent_buffers.hpp"
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
+#include "core/network/rail.hpp"
 #include "core/network/retransmit_buffers.hpp"
 
 namespace tl::network {
 
-// A peer asks for a connection after this many frames by datagram.
-inline constexpr uint16_t kFramesToEarn = 16;
-
-class Network final : public Link {
+class Network final : public Link, public RailListener {
 public:
-    // It lends at most `eager_buffers`, and borrows as many.
-    Network(LinkHost& host, std::unique_ptr<RailDevice> fabric, const RetransmitSizes& retransmit,
+    // It lends at most `eager_buffers`, and borrows as many. The rail's carriers are attached afterwards.
+    Network(LinkHost& host, std::unique_ptr<Rail> rail, const RetransmitSizes& retransmit,
             uint32_t eager_buffers, const LinkTraits& traits);
     ~Network() override;
 
-    // Either may be null. They are destroyed before the routes and the fabric.
-    void attach(std::unique_ptr<Carrier> datagrams, std::unique_ptr<ConnectedCarrier> connections) noexcept;
-
-    // ---- For the carriers and the fabric.
+    // ---- For liveness and parting.
 
     LinkHost& host() const noexcept { return host_; }
-    RailDevice& fabric() const noexcept { return *fabric_; }
     Roster<Route>& routes() noexcept { return routes_; }
+
+    // The rail that leads to a peer. An endpoint has one.
+    Rail& rail_to(const Address& /*address*/) const noexcept { return *rails_.front(); }
+    Rail& rail_of(const Route& route) const noexcept { return rail_to(route.address()); }
 
     // Made if it is new. Null only when memory is exhausted.
     Route* route_to(Peer& peer) noexcept;
 
-    // The route of a packet's sender, which is thereby heard from. `address` may be empty. Null, and
-    // counted as a stray, if the sender is unknown or the token wrong. The route may be a lost one.
-    Route* identify(Rank sender, uint32_t token, Bytes address) noexcept;
-
-    // A whole frame, header first, or a notice. It is not used after the call.
-    void receive(Bytes frame) noexcept;
-
-    void on_control(Route& from, const ControlMessage& control) noexcept;
-
-    // The taken frames up to and including `last` have arrived. It may call the connected carrier's send.
-    void acknowledge(Route& route, Sequence last) noexcept;
-
-    // The carrier that took the route's frames has no more use for them: they are unsent again.
-    void rewind(Route& route) noexcept;
-
-    void connected(Route& route) noexcept;
-    void disconnected(Route& route) noexcept;  // rewinds what the connection had taken
-    bool has_datagrams_to(const Route& route) const noexcept;
-
-    // Asks for Carrier::after_poll.
-    void defer(const Carrier& link) noexcept {
-        deferred_ |= &link == datagrams_.get() ? kDatagrams : kConnections;
+    void send_control(Route& route, const ControlMessage& control) const noexcept {
+        rail_of(route).device().send_control(route, control);
     }
+    bool controls_sent() const noexcept;
 
-    // Reports the peer lost, naming both ports if it is unreachable.
-    void lose(Route& route, Status status, std::string_view why) noexcept;
+    // ---- RailListener.
 
-    ConnectedCarrier* connections() const noexcept { return connections_.get(); }
-    void hurry(Route& route) noexcept;
+    Route* identify(Rank sender, uint32_t token, Bytes address) noexcept override;
+    void receive(Bytes frame) noexcept override;
+    void on_control(Route& from, const ControlMessage& control) noexcept override;
+    void acknowledge(Route& route, Sequence last) noexcept override;
+    void heard_from(Route& route) noexcept override { route.heard = true; }
+    void connected(Route& route) noexcept override;
+    void disconnected(Route& route) noexcept override;
+    void want_after(Route& route, uint16_t frames) noexcept override { route.cold_frames = frames; }
+    void parted(Route& route) noexcept override { route.parted = true; }
+    void lose(Route& route, Status status, std::string_view why) noexcept override;
 
     // ---- Link.
 
@@ -89,9 +78,13 @@ public:
     std::string describe() const override;
 
 private:
-    static constexpr uint8_t kDatagrams = 1;
-    static constexpr uint8_t kConnections = 2;
+    // The carrier that took the route's frames has no more use for them: they are unsent again.
+    void rewind(Route& route) noexcept;
 
+    // Retransmit buffers, eager buffers and regions are registered with it.
+    RailDevice& first_device() const noexcept { return rails_.front()->device(); }
+
+    void hurry(Route& route) noexcept;
     std::byte* reserve_slowly(Route& route, size_t size_class) noexcept;
     void retain_and_send(Route& route, Frame& frame, size_t length) noexcept;
     void let_go(Route& route, Frame& frame) noexcept;
@@ -99,29 +92,22 @@ private:
     void receive_slowly(Bytes frame) noexcept;
     void receive_by_notice(const Notice& notice) noexcept;
     void deliver_early_frames(Route& route) noexcept;
-    void run_deferred() noexcept;
-    void carry_by(Route& route, Carrier& link) noexcept;
+    void carry_by(Route& route, Carrier& carrier) noexcept;
     void drop_unsent(Route& route) noexcept;
-    bool has_failed() const noexcept { return !fabric_->failure().empty(); }
-    void lose_all_if_failed() noexcept;
-    std::string failure_text() const;
-    bool can_connect_to(const Address& address) const noexcept;
+    void lose_those_cut_off() noexcept;
 
     LinkHost& host_;
     std::span<Peer* const> peers_;
-    std::unique_ptr<RailDevice> fabric_;
-    uint8_t deferred_ = 0;
+    Roster<Route> routes_;
+    std::vector<std::unique_ptr<Rail>> rails_;  // destroyed before the routes
     bool closing_ = false;
     Rank own_rank_{};
     RetransmitBuffers buffers_;
-    Roster<Route> routes_;
     EarlyFrames early_;
     BorrowedBuffers borrowed_;
     LentBuffers lent_;
     Liveness liveness_;
     Parting parting_;
-    std::unique_ptr<Carrier> datagrams_;
-    std::unique_ptr<ConnectedCarrier> connections_;
 };
 
 }  // namespace tl::network

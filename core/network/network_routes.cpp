@@ -1,29 +1,39 @@
 // The life of a route: its making, the choice of its carrier, and its end.
+#include <algorithm>
+
 #include "core/network/network.hpp"
 
 namespace tl::network {
+namespace {
 
-Network::Network(LinkHost& host, std::unique_ptr<RailDevice> fabric, const RetransmitSizes& retransmit,
+std::vector<std::unique_ptr<Rail>> list_of(std::unique_ptr<Rail> rail) {
+    std::vector<std::unique_ptr<Rail>> rails;
+    rails.push_back(std::move(rail));
+    return rails;
+}
+
+}  // namespace
+
+Network::Network(LinkHost& host, std::unique_ptr<Rail> rail, const RetransmitSizes& retransmit,
                  uint32_t eager_buffers, const LinkTraits& traits)
     : Link(traits),
       host_(host),
       peers_(host.peers_by_rank()),
-      fabric_(std::move(fabric)),
-      buffers_(*fabric_, retransmit),
-      borrowed_(host, *fabric_, eager_buffers),
-      lent_(host.counters(), *fabric_, eager_buffers),
+      rails_(list_of(std::move(rail))),
+      buffers_(first_device(), retransmit),
+      borrowed_(host, first_device(), eager_buffers),
+      lent_(host.counters(), first_device(), eager_buffers),
       liveness_(*this),
-      parting_(*this) {}
+      parting_(*this) {
+    for (const auto& each : rails_) {
+        each->report_to(*this);
+    }
+}
 
 Network::~Network() = default;
 
-void Network::attach(std::unique_ptr<Carrier> datagrams,
-                     std::unique_ptr<ConnectedCarrier> connections) noexcept {
-    datagrams_ = std::move(datagrams);
-    connections_ = std::move(connections);
-}
-
 Route* Network::route_to(Peer& peer) noexcept {
+    const Rail& rail = rail_to(peer.address);
     if (peer.network_state == nullptr) {
         try {
             peer.network_state = &routes_.add();
@@ -35,11 +45,11 @@ Route* Network::route_to(Peer& peer) noexcept {
         route.peer = &peer;
         route.token = token_between(host_.job_key(), host_.own_address(), peer.address);
         route.lost = peer.failure != Status::ok;
-        if (!route.lost && has_datagrams_to(route)) {
-            route.carrier = datagrams_.get();
-            route.cold_frames = can_connect_to(peer.address) ? kFramesToEarn : 0;
-        } else if (!route.lost && can_connect_to(peer.address)) {
-            route.carrier = connections_.get();
+        if (!route.lost && rail.has_datagrams_to(route.address())) {
+            route.carrier = rail.datagrams();
+            route.cold_frames = rail.can_connect_to(peer.address) ? kFramesToEarn : 0;
+        } else if (!route.lost && rail.can_connect_to(peer.address)) {
+            route.carrier = rail.connections();
         }
     }
     return static_cast<Route*>(peer.network_state);
@@ -65,26 +75,18 @@ Route* Network::identify(Rank sender, uint32_t token, Bytes address) noexcept {
     return nullptr;
 }
 
-bool Network::has_datagrams_to(const Route& route) const noexcept {
-    return datagrams_ != nullptr && datagrams_->kind_for(route.address()).has_value();
-}
-
-bool Network::can_connect_to(const Address& address) const noexcept {
-    return connections_ != nullptr && connections_->kind_for(address).has_value();
-}
-
 bool Network::reach(Peer& peer, std::string& why_not) {
-    const bool by_datagram = datagrams_ != nullptr && datagrams_->kind_for(peer.address).has_value();
-    if (!by_datagram && !can_connect_to(peer.address)) {
+    const Rail& rail = rail_to(peer.address);
+    if (!rail.has_datagrams_to(peer.address) && !rail.can_connect_to(peer.address)) {
         why_not = concat("there is no network link in common: it offers ", peer.address.links,
                          " and this rank ", host_.own_address().links);
         return false;
     }
-    if (has_failed()) {
-        why_not = concat("it ", failure_text());
+    if (rail.has_failed()) {
+        why_not = concat("it ", rail.failure_text());
         return false;
     }
-    if (!fabric_->reaches(peer.address, why_not)) {
+    if (!rail.device().reaches(peer.address, why_not)) {
         return false;
     }
     Route* route = route_to(peer);
@@ -93,80 +95,87 @@ bool Network::reach(Peer& peer, std::string& why_not) {
     }
     route->relied_on = true;
     peer.eager_limit = kEagerLimit;
-    const Carrier* carrier = route->carrier != nullptr ? route->carrier : connections_.get();
+    const Carrier* carrier = route->carrier != nullptr ? route->carrier : rail.connections();
     peer.link_kind =
         carrier == nullptr ? LinkKind::ud : carrier->kind_for(peer.address).value_or(LinkKind::ud);
     return true;
 }
 
-void Network::carry_by(Route& route, Carrier& link) noexcept {
+void Network::carry_by(Route& route, Carrier& carrier) noexcept {
     route.switching = false;
-    route.carrier = &link;
+    route.carrier = &carrier;
     if (route.peer->link == this) {
-        route.peer->link_kind = link.kind_for(route.address()).value_or(route.peer->link_kind);
+        route.peer->link_kind = carrier.kind_for(route.address()).value_or(route.peer->link_kind);
     }
     if (route.unsent != nullptr) {
-        link.send(route);
+        carrier.send(route);
     }
 }
 
 void Network::connected(Route& route) noexcept {
+    const Rail& rail = rail_of(route);
     route.cold_frames = 0;
     if (route.lost) {
         return;
     }
-    if (route.carrier == connections_.get() || !route.in_flight()) {
-        carry_by(route, *connections_);
+    if (route.carrier == rail.connections() || !route.in_flight()) {
+        carry_by(route, *rail.connections());
         return;
     }
     route.carrier = nullptr;
     route.switching = true;
-    datagrams_->hurry(route);
+    rail.datagrams()->hurry(route);
 }
 
 void Network::disconnected(Route& route) noexcept {
+    const Rail& rail = rail_of(route);
     // A lost route's frames on datagrams were rewound when it was forgotten.
-    if (route.carrier == connections_.get() || route.lost) {
+    if (route.carrier == rail.connections() || route.lost) {
         rewind(route);
     }
-    if (!route.lost && has_datagrams_to(route)) {
+    if (!route.lost && rail.has_datagrams_to(route.address())) {
         route.cold_frames = kFramesToEarn;
-        carry_by(route, *datagrams_);
+        carry_by(route, *rail.datagrams());
     }
 }
 
 void Network::hurry(Route& route) noexcept {
-    if (datagrams_ != nullptr && route.in_flight() && route.carrier != connections_.get()) {
-        datagrams_->hurry(route);
+    const Rail& rail = rail_of(route);
+    if (rail.datagrams() != nullptr && route.in_flight() && route.carrier != rail.connections()) {
+        rail.datagrams()->hurry(route);
     }
-    if (connections_ != nullptr) {
-        connections_->hurry(route);
+    if (rail.connections() != nullptr) {
+        rail.connections()->hurry(route);
     }
 }
 
 Started Network::start(Peer& peer, const Transfer& transfer) noexcept {
+    const Rail& rail = rail_to(peer.address);
     auto* route = static_cast<Route*>(peer.network_state);
-    if (!can_connect_to(peer.address)) {
+    if (!rail.can_connect_to(peer.address)) {
         return Started::unavailable;
     }
-    if (std::string why_not; route == nullptr && fabric_->reaches(peer.address, why_not)) {
+    if (std::string why_not; route == nullptr && rail.device().reaches(peer.address, why_not)) {
         route = route_to(peer);
     }
-    return route == nullptr || route->lost ? Started::unavailable : connections_->start(*route, transfer);
+    return route == nullptr || route->lost ? Started::unavailable
+                                           : rail.connections()->start(*route, transfer);
 }
 
 std::optional<Pin> Network::pin(const Peer* peer, std::span<std::byte> memory, PinUse use) noexcept {
-    if (connections_ == nullptr || (peer != nullptr && !can_connect_to(peer->address))) {
+    const Rail& rail = rail_to(peer != nullptr ? peer->address : host_.own_address());
+    if (rail.connections() == nullptr || (peer != nullptr && !rail.can_connect_to(peer->address))) {
         return std::nullopt;
     }
-    return fabric_->pin(memory, use);
+    return first_device().pin(memory, use);
 }
 
 void Network::unpin(Pin pin) noexcept {
-    fabric_->unpin(pin);
+    first_device().unpin(pin);
 }
 
 void Network::on_control(Route& from, const ControlMessage& control) noexcept {
+    const Rail& rail = rail_of(from);
     if (control.is_parting()) {
         parting_.on_control(from, control);
     } else if (from.lost) {
@@ -177,65 +186,66 @@ void Network::on_control(Route& from, const ControlMessage& control) noexcept {
         lent_.on_control(from, control);
     } else if (!control.is_handshake()) {
         borrowed_.on_control(from, control);
-    } else if (connections_ != nullptr) {
-        connections_->on_handshake(from, control);
+    } else if (rail.connections() != nullptr) {
+        rail.connections()->on_handshake(from, control);
     }
 }
 
+bool Network::controls_sent() const noexcept {
+    return std::ranges::all_of(rails_, [](const auto& each) { return each->device().controls_sent(); });
+}
+
 void Network::on_timer(Instant now) noexcept {
-    if (datagrams_ != nullptr) {
-        datagrams_->on_timer(now);
-    }
-    if (connections_ != nullptr) {
-        connections_->on_timer(now);
+    for (const auto& each : rails_) {
+        each->on_timer(now);
     }
     liveness_.on_timer(now);
     parting_.on_timer(now);
     // Burying a connection reads the device's events too.
-    lose_all_if_failed();
+    lose_those_cut_off();
 }
 
 void Network::on_event() noexcept {
-    fabric_->on_event();
-    if (connections_ != nullptr) {
-        connections_->on_event();
+    for (const auto& each : rails_) {
+        each->on_event();
     }
-    lose_all_if_failed();
+    lose_those_cut_off();
 }
 
-void Network::lose_all_if_failed() noexcept {
-    if (has_failed()) {
-        for (Route& route : routes_) {
-            lose(route, Status::unreachable, failure_text());
+void Network::lose_those_cut_off() noexcept {
+    if (std::ranges::none_of(rails_, &Rail::has_failed)) {
+        return;
+    }
+    for (Route& route : routes_) {
+        if (const Rail& its = rail_of(route); its.has_failed()) {
+            lose(route, Status::unreachable, its.failure_text());
         }
     }
 }
 
-std::string Network::failure_text() const {
-    return concat("is cut off, because this rank's adapter has failed (", fabric_->failure(), ")");
-}
-
 bool Network::arm() noexcept {
-    return deferred_ == 0 && fabric_->arm();
+    return std::ranges::all_of(rails_, &Rail::arm);
 }
 
 void Network::check(Peer& peer, Instant now) noexcept {
-    if (Route* route = route_to(peer); route != nullptr && has_failed()) {
-        lose(*route, Status::unreachable, failure_text());
+    const Rail& rail = rail_to(peer.address);
+    if (Route* route = route_to(peer); route != nullptr && rail.has_failed()) {
+        lose(*route, Status::unreachable, rail.failure_text());
     } else if (route != nullptr) {
         liveness_.check(*route, now);
     }
 }
 
 void Network::lose(Route& route, Status status, std::string_view why) noexcept {
+    const Rail& rail = rail_of(route);
     if (route.lost) {
         return;
     }
     if (status == Status::unreachable) {
         const Address& own = host_.own_address();
         host_.peer_lost(*route.peer, status,
-                        concat(why, "; it is at ", fabric_->port_of(route.address()), ", and this is ", own,
-                               " at ", fabric_->port_of(own)));
+                        concat(why, "; it is at ", rail.device().port_of(route.address()), ", and this is ",
+                               own, " at ", rail.device().port_of(own)));
     } else {
         host_.peer_lost(*route.peer, status, why);
     }
@@ -243,11 +253,12 @@ void Network::lose(Route& route, Status status, std::string_view why) noexcept {
 }
 
 void Network::forget(Peer& peer) noexcept {
+    const Rail& rail = rail_to(peer.address);
     auto* route = static_cast<Route*>(peer.network_state);
     if (route == nullptr || route->lost) {
         return;
     }
-    const bool is_on_datagrams = route->carrier != connections_.get() || connections_ == nullptr;
+    const bool is_on_datagrams = route->carrier != rail.connections() || rail.connections() == nullptr;
     route->lost = true;
     route->switching = false;
     route->carrier = nullptr;
@@ -255,20 +266,20 @@ void Network::forget(Peer& peer) noexcept {
     early_.drop(*route);
     lent_.forget(*route);
     drop_unsent(*route);
-    if (datagrams_ != nullptr) {
-        datagrams_->forget(*route);
+    if (rail.datagrams() != nullptr) {
+        rail.datagrams()->forget(*route);
     }
     if (is_on_datagrams) {
         rewind(*route);
     }
-    if (connections_ != nullptr) {
-        connections_->forget(*route);
+    if (rail.connections() != nullptr) {
+        rail.connections()->forget(*route);
     }
     parting_.tell(*route);
 }
 
 bool Network::close() noexcept {
-    if (has_failed()) {
+    if (std::ranges::all_of(rails_, &Rail::has_failed)) {
         return true;
     }
     if (!buffers_.empty() || borrowed_.retains_frames()) {
@@ -285,6 +296,7 @@ bool Network::close() noexcept {
 }
 
 std::string Network::waits_for(const Peer& peer) const {
+    const Rail& rail = rail_to(peer.address);
     const auto* route = static_cast<const Route*>(peer.network_state);
     if (route == nullptr || route->lost) {
         return {};
@@ -293,14 +305,18 @@ std::string Network::waits_for(const Peer& peer) const {
         return "an acknowledgement, before it changes to its connection";
     }
     std::string reason = route->carrier == nullptr ? std::string() : route->carrier->waits_for(*route);
-    if (reason.empty() && connections_ != nullptr) {
-        reason = connections_->waits_for(*route);
+    if (reason.empty() && rail.connections() != nullptr) {
+        reason = rail.connections()->waits_for(*route);
     }
     return reason;
 }
 
 std::string Network::describe() const {
-    return fabric_->describe();
+    std::string text;
+    for (const auto& each : rails_) {
+        text += each->device().describe();
+    }
+    return text;
 }
 
 }  // namespace tl::network

@@ -31,7 +31,7 @@ bool Parting::say_goodbye() noexcept {
     while (first_unanswered_ < routes.size() && !is_owed_goodbye(routes[first_unanswered_])) {
         ++first_unanswered_;
     }
-    const bool all_told = first_unanswered_ == routes.size() && network_.fabric().controls_sent();
+    const bool all_told = first_unanswered_ == routes.size() && network_.controls_sent();
     return all_told || next_round_ == os::kNever;
 }
 
@@ -55,13 +55,13 @@ bool Parting::is_owed_goodbye(const Route& route) const noexcept {
 void Parting::tell(Route& route) noexcept {
     if (is_owed_goodbye(route)) {
         const ControlKind kind = route.lost ? ControlKind::forsaken : ControlKind::goodbye;
-        network_.fabric().send_control(route, {.kind = kind, .end = route.next_out});
+        network_.send_control(route, {.kind = kind, .end = route.next_out});
     }
 }
 
 void Parting::bid_farewell(Route& route) noexcept {
     route.parted = true;
-    network_.fabric().send_control(route, {.kind = ControlKind::farewell});
+    network_.send_control(route, {.kind = ControlKind::farewell});
 }
 
 void Parting::tell_all(Instant now) noexcept {

@@ -4,7 +4,7 @@
 
 namespace tl::network {
 
-RetransmitBuffers::RetransmitBuffers(RailDevice& fabric, const RetransmitSizes& sizes) : fabric_(fabric) {
+RetransmitBuffers::RetransmitBuffers(RailDevice& device, const RetransmitSizes& sizes) : device_(device) {
     for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
         classes_[size_class] = {.available = sizes[size_class].most_slots, .size = sizes[size_class]};
         if (!grow(size_class)) {
@@ -31,7 +31,7 @@ bool RetransmitBuffers::grow(size_t size_class) noexcept {
     } catch (const std::bad_alloc&) {
         return false;
     }
-    const auto block = fabric_.pin_block(slots.size.block_slots * slot_size, BlockUse::own);
+    const auto block = device_.pin_block(slots.size.block_slots * slot_size, BlockUse::own);
     if (!block) {
         // Shares are parts of what can really be had, so the class stays at the size that it has reached.
         blocks_.pop_back();

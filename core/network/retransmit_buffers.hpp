@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "core/network/carrier.hpp"
+#include "core/network/rail_device.hpp"
 
 namespace tl::network {
 
@@ -22,7 +22,7 @@ public:
     static constexpr uint32_t kShareDivisor = 8;
 
     // Throws Error if the first blocks cannot be pinned.
-    RetransmitBuffers(RailDevice& fabric, const RetransmitSizes& sizes);
+    RetransmitBuffers(RailDevice& device, const RetransmitSizes& sizes);
 
     // The slot that the next `take` gives, or null if the route has its share or the class must grow first.
     Frame* peek(const Route& route, size_t size_class) const noexcept {
@@ -66,7 +66,7 @@ private:
     bool grow(size_t size_class) noexcept;
 
     std::array<Class, kSizeClasses> classes_;
-    RailDevice& fabric_;
+    RailDevice& device_;
     std::vector<std::vector<Frame>> blocks_;
 };
 

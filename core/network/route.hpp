@@ -32,13 +32,29 @@ struct BufferedFrame : Frame {
     uint32_t offset = 0;
 };
 
-struct Route : LinkState {
-    Peer* peer = nullptr;
-    Carrier* carrier = nullptr;  // may take frames; null while the last one drains, and once lost
+enum class CarrierRole : uint8_t { datagrams, connections };
 
-    // Each carrier's own, which it makes when it needs to and frees.
-    LinkState* datagram_state = nullptr;
-    LinkState* connected_state = nullptr;
+struct Route : LinkState {
+    // Each carrier's own state for the peer, which it makes when it needs to and frees.
+    class CarrierStates {
+    public:
+        template <typename State>
+        State* find() const noexcept {
+            return static_cast<State*>(states_[static_cast<size_t>(State::kRole)]);
+        }
+
+        template <typename State>
+        void attach(State& state) noexcept {
+            states_[static_cast<size_t>(State::kRole)] = &state;
+        }
+
+    private:
+        std::array<LinkState*, 2> states_{};
+    };
+
+    Peer* peer = nullptr;
+    CarrierStates states;
+    Carrier* carrier = nullptr;  // may take frames; null while the last one drains, and once lost
 
     Frame* oldest = nullptr;
     Frame* unsent = nullptr;

@@ -15,6 +15,8 @@ using network::Route;
 struct CmConnection;
 
 struct Partner : LinkState {
+    static constexpr auto kRole = network::CarrierRole::connections;
+
     Route* route = nullptr;
     CmConnection* connection = nullptr;
     verbs::CmId petition;                // its request, which waits for room
@@ -30,7 +32,7 @@ struct Partner : LinkState {
     bool was_broken = false;
     bool said_goodbye = false;
 
-    static Partner* of(const Route& route) noexcept { return static_cast<Partner*>(route.connected_state); }
+    static Partner* of(const Route& route) noexcept { return route.states.find<Partner>(); }
 };
 
 struct CmConnection {

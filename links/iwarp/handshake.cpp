@@ -26,7 +26,8 @@ void IwarpCarrier::read_events() noexcept {
 void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
     const auto hello = read_prefix<Hello>(event.attached());
     counters_.strays_dropped += hello ? 0 : 1;
-    Route* route = hello ? network_.identify(hello->sender, hello->token, bytes_of(hello->address)) : nullptr;
+    Route* route =
+        hello ? rail_.listener().identify(hello->sender, hello->token, bytes_of(hello->address)) : nullptr;
     Partner* partner = route == nullptr || route->lost ? nullptr : partner_of(*route);
     if (partner == nullptr) {
         return;
@@ -130,8 +131,8 @@ void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexce
     end(connection, error == EBUSY ? "the far side is busy" : verbs::error_text(error));
     rest(partner);
     partner.owed_a_call = false;
-    route.heard = route.heard || error == EBUSY;
     if (error == EBUSY) {
+        rail_.listener().heard_from(route);
         partner.refusals = 0;
     } else if (error == ECONNREFUSED && ++partner.refusals >= kRefusalsToBelieve) {
         partner.refusals = 0;
@@ -139,7 +140,8 @@ void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexce
         // A neighbour may still have frames in shared memory, and then that link reports its end.
         const bool is_neighbour = route.address().host == host_.own_address().host;
         if (!is_neighbour || route.relied_on || route.next_in != network::kFirstSequence) {
-            network_.lose(route, Status::peer_gone, "has closed or died: its host refuses connections to it");
+            rail_.listener().lose(route, Status::peer_gone,
+                                  "has closed or died: its host refuses connections to it");
         }
     }
 }
@@ -158,7 +160,7 @@ void IwarpCarrier::open(CmConnection& connection) noexcept {
     partner.refusals = 0;
     partner.wants_transfer = false;
     partner.owed_a_call = false;
-    route.heard = true;
+    rail_.listener().heard_from(route);
     ++counters_.connections;
     counters_.reconnects += std::exchange(partner.was_broken, false) ? 1 : 0;
     host_.log().debug(connection.accepted ? "accepted " : "connected to ", route.address());

@@ -28,17 +28,17 @@ public:
 
     void on_event() noexcept override {
         carrier_.has_events_ = true;
-        carrier_.network_.defer(carrier_);
+        carrier_.rail_.defer(carrier_);
     }
 
 private:
     IwarpCarrier& carrier_;
 };
 
-IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Network& network)
+IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Rail& rail)
     : adapter_(adapter),
-      network_(network),
-      host_(network.host()),
+      rail_(rail),
+      host_(adapter.host()),
       counters_(host_.counters()),
       budget_(host_, host_.budgets().qp, host_.settings().qp_budget),
       queue_(adapter, *this),
@@ -80,14 +80,14 @@ std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noe
 }
 
 Partner* IwarpCarrier::partner_of(Route& route) noexcept {
-    if (route.connected_state == nullptr) {
+    if (Partner::of(route) == nullptr) {
         try {
             waiting_.reserve(std::bit_ceil(partners_.size() + 1));
             partners_.emplace_back().route = &route;
         } catch (const std::bad_alloc&) {
             return nullptr;  // the next frame or keepalive tries again
         }
-        route.connected_state = &partners_.back();
+        route.states.attach(partners_.back());
     }
     return Partner::of(route);
 }
@@ -150,7 +150,9 @@ void IwarpCarrier::send_control(Route& route, const network::ControlMessage& con
     const bool is_open = partner->connection != nullptr && partner->connection->stage == Stage::open;
     if (control.kind == ControlKind::goodbye) {
         partner->said_goodbye = true;
-        route.parted = route.parted || !is_open;
+        if (!is_open) {
+            rail_.listener().parted(route);
+        }
     }
     if (!is_open && control.kind != ControlKind::keepalive && control.kind != ControlKind::inquiry) {
         return;
@@ -199,7 +201,7 @@ void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
     } else {
         connection.used_at = ++uses_;
         start_ticking();
-        network_.receive(message);
+        rail_.listener().receive(message);
     }
     if (connection.credits.far_side_runs_low()) {
         connection.owes_note = true;
@@ -211,10 +213,10 @@ void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
 // arrived long ago, and yet its slot must stay until the device has read it again.
 void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept {
     Route& route = connection.route();
-    route.heard = true;
+    rail_.listener().heard_from(route);
     if (std::exchange(connection.frames_acknowledged, note.frames) != note.frames) {
         connection.partner.failures = 0;
-        network_.acknowledge(
+        rail_.listener().acknowledge(
             route, network::Sequence{static_cast<uint32_t>(connection.first_frame) + note.frames - 1});
     }
     connection.owes_note = connection.owes_note || (note.flags & Note::kAnswerNow) != 0;
@@ -222,14 +224,14 @@ void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept 
     connection.far_side_has_backlog = (note.flags & Note::kBacklog) != 0;
     give_work(connection);
     if (const auto control = note.control.in_full(); control && (note.flags & Note::kHasControl) != 0) {
-        network_.on_control(route, *control);
+        rail_.listener().on_control(route, *control);
     }
 }
 
 void IwarpCarrier::give_work(CmConnection& connection) noexcept {
     if (!std::exchange(connection.has_work, true)) {
         work_.push_back(&connection);
-        network_.defer(*this);
+        rail_.defer(*this);
     }
 }
 

@@ -24,7 +24,7 @@ namespace tl::iwarp {
 class IwarpCarrier final : public network::ConnectedCarrier, private srq::LaneListener {
 public:
     // Becomes the adapter's carrier of control messages. Throws Error.
-    IwarpCarrier(srq::Adapter& adapter, network::Network& network);
+    IwarpCarrier(srq::Adapter& adapter, network::Rail& rail);
     ~IwarpCarrier() override;
 
     uint16_t service() const noexcept { return channel_.service(); }
@@ -66,6 +66,7 @@ private:
     bool has_slot(const CmConnection& connection) noexcept;
     void end(CmConnection& connection, std::string_view why) noexcept;
     void frames_sent(Route& /*route*/, network::Sequence /*last*/) noexcept override {}
+    void heard_from(Route& route) noexcept override { rail_.listener().heard_from(route); }
     void lane_moved(srq::Lane& lane) noexcept override;
     void lane_failed(srq::Lane& lane, Route* culprit, const char* cause) noexcept override;
 
@@ -95,7 +96,7 @@ private:
     bool tick(CmConnection& connection) noexcept;
 
     srq::Adapter& adapter_;
-    network::Network& network_;
+    network::Rail& rail_;
     LinkHost& host_;
     Counters& counters_;
     srq::DeviceBudget budget_;

@@ -41,7 +41,7 @@ void IwarpCarrier::enqueue(Partner& partner) noexcept {
             waiting_.push_back(&partner);
         }
         queue_has_changed_ = true;
-        network_.defer(*this);
+        rail_.defer(*this);
         start_ticking();
     }
 }
@@ -165,7 +165,9 @@ void IwarpCarrier::stop(CmConnection& connection) noexcept {
     verbs::break_qp(connection.qp.get());
     start_ticking();
     partner.was_broken = partner.was_broken || broke;
-    connection.route().parted = connection.route().parted || partner.said_goodbye;
+    if (partner.said_goodbye) {
+        rail_.listener().parted(connection.route());
+    }
     if (lost_frames) {
         count_failure(partner, "its connection breaks");
     }
@@ -192,7 +194,7 @@ void IwarpCarrier::bury() noexcept {
         counters_.send_qps.subtract();
         counters_.incoming.subtract(connection.accepted ? 1 : 0);
         connection.partner.connection = nullptr;
-        network_.disconnected(connection.route());
+        rail_.listener().disconnected(connection.route());
         enqueue(connection.partner);
         return true;
     });
@@ -210,8 +212,8 @@ void IwarpCarrier::rest(Partner& partner) noexcept {
 
 void IwarpCarrier::count_failure(Partner& partner, std::string_view what) noexcept {
     if (++partner.failures == kMostFailures) {
-        network_.lose(*partner.route, Status::unreachable,
-                      concat("cannot be connected to: ", kMostFailures, " times in a row, ", what));
+        rail_.listener().lose(*partner.route, Status::unreachable,
+                              concat("cannot be connected to: ", kMostFailures, " times in a row, ", what));
     }
 }
 
@@ -233,7 +235,7 @@ void IwarpCarrier::on_timer(Instant now) noexcept {
         }
         if (!waiting_.empty()) {
             queue_has_changed_ = true;
-            network_.defer(*this);
+            rail_.defer(*this);
         }
         if (goes_on) {
             start_ticking();

@@ -13,18 +13,18 @@ constexpr Duration kRestPerChannel = std::chrono::nanoseconds(250);
 }  // namespace
 
 Protocol::Channel* Protocol::channel_of(Route& route) noexcept {
-    if (route.datagram_state == nullptr) [[unlikely]] {
+    if (route.states.find<Channel>() == nullptr) [[unlikely]] {
         try {
             channels_.make_room_in(ready_);
             channels_.make_room_in(timed_);
             Channel& channel = channels_.add();
             channel.route = &route;
-            route.datagram_state = &channel;
+            route.states.attach(channel);
         } catch (const std::bad_alloc&) {
             return nullptr;
         }
     }
-    return static_cast<Channel*>(route.datagram_state);
+    return route.states.find<Channel>();
 }
 
 void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {
@@ -85,7 +85,7 @@ void Protocol::send(Route& route) noexcept {
 }
 
 void Protocol::hurry(Route& route) noexcept {
-    auto* channel = static_cast<Channel*>(route.datagram_state);
+    auto* channel = route.states.find<Channel>();
     if (channel == nullptr) {
         if (route.has_frame_for(this)) {
             send(route);
@@ -101,7 +101,7 @@ void Protocol::hurry(Route& route) noexcept {
 // This may come from inside a delivery out of the channel's own reassembly buffer, so the receiver is cleared
 // later.
 void Protocol::forget(Route& route) noexcept {
-    if (auto* channel = static_cast<Channel*>(route.datagram_state)) {
+    if (auto* channel = route.states.find<Channel>()) {
         channel->forgotten = true;
         channel->sender.clear(pieces_);
         make_ready(*channel);
@@ -231,7 +231,7 @@ void Protocol::on_timer(Instant now) noexcept {
 }
 
 std::string Protocol::waits_for(const Route& route) const {
-    const auto* channel = static_cast<const Channel*>(route.datagram_state);
+    const auto* channel = route.states.find<Channel>();
     return channel != nullptr && !channel->sender.idle() ? "an acknowledgement" : "";
 }
 

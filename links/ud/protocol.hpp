@@ -27,7 +27,7 @@ public:
     // piece has arrived, and the receiver knows the packet for a duplicate by its number.
     virtual bool transmit(network::Route& route, const Header& header, const Piece* piece) noexcept = 0;
 
-    // As in Network and LinkHost.
+    // As in RailListener, Rail and LinkHost.
     virtual void acknowledge(network::Route& route, network::Sequence last) noexcept = 0;
     virtual void defer() noexcept = 0;
     virtual Instant now() noexcept = 0;
@@ -57,6 +57,8 @@ private:
     enum class Answer : uint8_t { none, soon, now };
 
     struct Channel : LinkState {
+        static constexpr auto kRole = network::CarrierRole::datagrams;
+
         network::Route* route = nullptr;
         SendWindow sender;
         ReceiveWindow receiver;

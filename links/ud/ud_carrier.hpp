@@ -1,4 +1,4 @@
-// The ud protocol, joined to the datagram port and the network.
+// The ud protocol, joined to the datagram port and the rail.
 #pragma once
 
 #include "links/ud/protocol.hpp"
@@ -8,8 +8,8 @@ namespace tl::ud {
 
 class UdCarrier final : private Surroundings, private srq::DatagramListener, public Protocol {
 public:
-    UdCarrier(network::Network& network, srq::DatagramPort& port)
-        : Protocol(*this, network.host().counters()), network_(network), port_(port) {
+    UdCarrier(LinkHost& host, network::Rail& rail, srq::DatagramPort& port)
+        : Protocol(*this, host.counters()), host_(host), rail_(rail), port_(port) {
         port_.listen(this);
     }
     ~UdCarrier() override { port_.listen(nullptr); }
@@ -36,15 +36,16 @@ private:
                           piece->frame->local_key);
     }
 
-    void deliver(Bytes frame) noexcept override { network_.receive(frame); }
+    void deliver(Bytes frame) noexcept override { rail_.listener().receive(frame); }
     void acknowledge(network::Route& route, network::Sequence last) noexcept override {
-        network_.acknowledge(route, last);
+        rail_.listener().acknowledge(route, last);
     }
-    void defer() noexcept override { network_.defer(*this); }
-    Instant now() noexcept override { return network_.host().now(); }
-    void wake_at(Instant when) noexcept override { network_.host().wake_at(when); }
+    void defer() noexcept override { rail_.defer(*this); }
+    Instant now() noexcept override { return host_.now(); }
+    void wake_at(Instant when) noexcept override { host_.wake_at(when); }
 
-    network::Network& network_;
+    LinkHost& host_;
+    network::Rail& rail_;
     srq::DatagramPort& port_;
 };
 

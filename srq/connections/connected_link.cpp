@@ -3,15 +3,14 @@
 
 namespace tl::srq {
 
-ConnectedLink::ConnectedLink(Adapter& adapter, network::Network& network,
-                             std::unique_ptr<TrunkReceiver> trunks)
+ConnectedLink::ConnectedLink(Adapter& adapter, network::Rail& rail, std::unique_ptr<TrunkReceiver> trunks)
     : adapter_(adapter),
-      network_(network),
-      host_(network.host()),
+      rail_(rail),
+      host_(adapter.host()),
       queue_(adapter, *this),
       neighbours_([this] { return host_.now(); }),
       trunks_(std::move(trunks)),
-      table_(adapter, network, queue_) {}
+      table_(adapter, rail, queue_) {}
 
 std::optional<LinkKind> ConnectedLink::kind_for(const Address& address) const noexcept {
     for (const LinkKind kind : {LinkKind::xrc, LinkKind::rc}) {
@@ -31,9 +30,9 @@ Connection::Key ConnectedLink::key_of(const Member& member) const noexcept {
 }
 
 Member* ConnectedLink::member_for(Route& route) noexcept {
-    if (route.connected_state == nullptr) {
+    if (Member::of(route) == nullptr) {
         try {
-            route.connected_state = &members_.add();
+            route.states.attach(members_.add());
         } catch (const std::bad_alloc&) {
             return nullptr;
         }
@@ -98,7 +97,7 @@ void ConnectedLink::post_backlog(Connection& connection) noexcept {
 
 void ConnectedLink::frames_sent(Route& route, network::Sequence last) noexcept {
     Member::of(route)->got_through();
-    network_.acknowledge(route, last);
+    rail_.listener().acknowledge(route, last);
     if (route.lost) [[unlikely]] {
         request_review();
     }
@@ -173,7 +172,7 @@ Started ConnectedLink::start(Route& route, const Transfer& transfer) noexcept {
     }
     // Frames can stand in for a copy, but not for the adapter's atomics.
     const bool is_copy = transfer.is_copy();
-    if (is_copy && member->denied && network_.has_datagrams_to(route)) {
+    if (is_copy && member->denied && rail_.has_datagrams_to(route.address())) {
         return Started::unavailable;
     }
     if (member->stage == Stage::idle) {

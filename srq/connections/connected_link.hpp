@@ -8,6 +8,7 @@
 // handshakes, none of which can be inside another's loop.
 #pragma once
 
+#include "core/base/roster.hpp"
 #include "srq/connections/connection_table.hpp"
 #include "srq/neighbours.hpp"
 
@@ -40,7 +41,7 @@ public:
     static constexpr Duration kTick = std::chrono::milliseconds(10);
 
     // `trunks` is null without XRC.
-    ConnectedLink(Adapter& adapter, network::Network& network, std::unique_ptr<TrunkReceiver> trunks);
+    ConnectedLink(Adapter& adapter, network::Rail& rail, std::unique_ptr<TrunkReceiver> trunks);
 
     std::optional<LinkKind> kind_for(const Address& address) const noexcept override;
     void send(Route& route) noexcept override;
@@ -65,6 +66,7 @@ private:
     // connected_link.cpp: posting.
     void frames_sent(Route& route, network::Sequence last) noexcept override;
     void transfer_done(Route& route) noexcept override;
+    void heard_from(Route& route) noexcept override { rail_.listener().heard_from(route); }
     void lane_moved(Lane& lane) noexcept override;
     void lane_failed(Lane& lane, Route* culprit, const char* cause) noexcept override;
     void send_slowly(Route& route) noexcept;
@@ -115,7 +117,7 @@ private:
     void on_leave(Member& member, const ControlMessage& control) noexcept;
 
     Adapter& adapter_;
-    network::Network& network_;
+    network::Rail& rail_;
     LinkHost& host_;
     SharedSendQueue queue_;
     bool ticking_ = false;

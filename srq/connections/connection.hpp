@@ -11,6 +11,8 @@ struct Connection;
 
 // What the connected links keep for a peer that has wanted a connection, or asked for one.
 struct Member : LinkState {
+    static constexpr auto kRole = network::CarrierRole::connections;
+
     // Of this side's sending.
     enum class Stage : uint8_t {
         idle,
@@ -54,7 +56,7 @@ struct Member : LinkState {
         stalls = 0;
     }
 
-    static Member* of(const Route& route) noexcept { return static_cast<Member*>(route.connected_state); }
+    static Member* of(const Route& route) noexcept { return route.states.find<Member>(); }
 };
 static_assert(sizeof(Member) <= 80);
 

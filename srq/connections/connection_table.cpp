@@ -26,13 +26,13 @@ uint32_t uses_of(const Connection& connection) noexcept {
 
 }  // namespace
 
-ConnectionTable::ConnectionTable(Adapter& adapter, network::Network& network, SharedSendQueue& queue)
+ConnectionTable::ConnectionTable(Adapter& adapter, network::Rail& rail, SharedSendQueue& queue)
     : adapter_(adapter),
       queue_(queue),
       counters_(adapter.host().counters()),
       budget_(adapter.host(), adapter_.host().budgets().qp, adapter.host().settings().qp_budget),
       turn_ticks_(kShortestTurn),
-      pair_pool_(adapter, network, adapter.sizes().rc_pool) {}
+      pair_pool_(adapter, rail, adapter.sizes().rc_pool) {}
 
 ConnectionTable::~ConnectionTable() {
     counters_.send_qps.now = 0;

@@ -16,7 +16,7 @@ inline constexpr uint32_t kFlushTicks = 2;
 
 class ConnectionTable {
 public:
-    ConnectionTable(Adapter& adapter, network::Network& network, SharedSendQueue& queue);
+    ConnectionTable(Adapter& adapter, network::Rail& rail, SharedSendQueue& queue);
     ~ConnectionTable();
 
     Connection* find(const Connection::Key& key) noexcept;

@@ -29,7 +29,7 @@ bool awaits_atomic(const Lane& lane) noexcept {
 }  // namespace
 
 void ConnectedLink::request_work() noexcept {
-    network_.defer(*this);
+    rail_.defer(*this);
     start_ticking();
 }
 
@@ -67,8 +67,8 @@ void ConnectedLink::start_wanting(Member& member) noexcept {
     }
     member.stage = Stage::wanting;
     member.denied = false;
-    member.insists = member.insists || !network_.has_datagrams_to(*member.route);
-    member.route->cold_frames = 0;
+    member.insists = member.insists || !rail_.has_datagrams_to(member.route->address());
+    rail_.listener().want_after(*member.route, 0);
     enqueue(member);
     request_work();
 }
@@ -169,7 +169,7 @@ void ConnectedLink::deny(Member& member) noexcept {
     member.stage = Stage::idle;
     member.denied = true;
     member.refusals = std::min(member.refusals, kMostRefusalDoublings);
-    member.route->cold_frames = network::kFramesToEarn << member.refusals;
+    rail_.listener().want_after(*member.route, network::kFramesToEarn << member.refusals);
     request_work();  // a transfer that was told to wait must be asked again
 }
 
@@ -206,14 +206,14 @@ void ConnectedLink::retry_after_failure(Member& member) noexcept {
         start_wanting(member);
     } else if (member.failures < kMostFailures) {
         rest(member, std::min(1U << (member.failures - kFailuresWithoutRest), kLongestRest));
-    } else if (network_.has_datagrams_to(*member.route) || !member.route->relied_on) {
+    } else if (rail_.has_datagrams_to(member.route->address()) || !member.route->relied_on) {
         member.stage = Stage::idle;
         host_.log().info("giving up connecting to ", member.route->address(), ", because ", last_failure_);
     } else {
         member.stage = Stage::idle;
         const unsigned tries = member.setbacks != 0 ? member.setbacks : kMostFailures;
-        network_.lose(*member.route, Status::unreachable,
-                      concat("cannot be connected to: ", tries, " times in a row, ", last_failure_));
+        rail_.listener().lose(*member.route, Status::unreachable,
+                              concat("cannot be connected to: ", tries, " times in a row, ", last_failure_));
     }
 }
 
@@ -278,11 +278,11 @@ void ConnectedLink::close(Connection& connection, Ending ending) noexcept {
         member->connection = nullptr;
         release(*member, connection.own, connection.lane->in_flight() != 0);
         if (had_joined) {
-            network_.disconnected(route);
+            rail_.listener().disconnected(route);
         }
         member->stage = Stage::idle;
         member->broken = member->broken || (had_joined && ending == Ending::broken);
-        const bool has_datagrams = network_.has_datagrams_to(route);
+        const bool has_datagrams = rail_.has_datagrams_to(route.address());
         if (route.lost) {
             continue;
         }
@@ -314,7 +314,7 @@ void ConnectedLink::on_timer(Instant now) noexcept {
         needs_review_ = needs_review_ || is_evicting;
         ticking_ = receiver_waits || needs_review_ || table_.has_graves() || !queued_.empty();
         if (ticking_) {
-            network_.defer(*this);
+            rail_.defer(*this);
         }
         ticking_ = ticking_ || !timed_.empty() || !queue_.empty();
     }

@@ -99,7 +99,7 @@ void ConnectedLink::on_accept(Member& member, const ControlMessage& control) noe
             }
         }
     }
-    network_.connected(*member.route);
+    rail_.listener().connected(*member.route);
     if (connection.asked_to_leave) {
         request_review();
     }

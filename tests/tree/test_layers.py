@@ -56,6 +56,16 @@ class TreeTest(unittest.TestCase):
             wrong = [header for header in INCLUDE.findall(text) if not may_include(layer_of(path), header)]
             self.assertEqual(wrong, [], path)
 
+    def test_rails_know_no_network_and_write_no_route(self):
+        route = (ROOT / "core/network/route.hpp").read_text().split("struct Route :")[1]
+        fields = re.findall(r"(?m)^    \S+ (\w+)(?: : 1)? = ", route)
+        self.assertLessEqual({"heard", "cold_frames", "parted", "unsent"}, set(fields))
+        write = re.compile(rf"(route|route\(\)|from|sender)(\.|->)({'|'.join(fields)}) ([-+|&]?=) ")
+        self.assertRegex("member.route->cold_frames = 0;", write)
+        for path, text in sources_in("srq", "links", "xrc").items():
+            self.assertNotIn("core/network/network.hpp", text, path)
+            self.assertNotRegex(text, write, path)
+
     def test_links_in_the_manual_lead_to_files(self):
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
             for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text()):

@@ -94,7 +94,7 @@ void PretendCarrier::forget(Route& route) noexcept {
     std::erase(wanted_, &route);
     const bool had_frames = !std::exchange(taken_[&route], {}).empty();
     if (had_frames && kind_ != LinkKind::ud) {
-        station_.network->rewind(route);
+        station_.network->disconnected(route);
     }
 }
 
@@ -148,12 +148,12 @@ Station::Station(Ether& joined, uint32_t rank, uint64_t host)
     address.links = chosen.links;
     seal(address);
     ether.stations.push_back(this);
-    network = std::make_unique<Network>(*this, std::make_unique<PretendDevice>(*this), kRetransmit, 0,
-                                        LinkTraits{});
+    network = std::make_unique<Network>(*this, std::make_unique<Rail>(std::make_unique<PretendDevice>(*this)),
+                                        kRetransmit, 0, LinkTraits{});
     auto datagrams = std::make_unique<PretendCarrier>(*this, LinkKind::ud);
     auto connections = std::make_unique<PretendCarrier>(*this, LinkKind::xrc);
     links_ = {datagrams.get(), connections.get()};
-    network->attach(std::move(datagrams), std::move(connections));
+    network->rail_to(address).attach(std::move(datagrams), std::move(connections));
 }
 
 bool Station::send(const Station& to, uint32_t value, size_t length) {

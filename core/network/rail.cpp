@@ -1,0 +1,50 @@
+#include "core/network/rail.hpp"
+
+namespace tl::network {
+
+void Rail::attach(std::unique_ptr<Carrier> datagrams,
+                  std::unique_ptr<ConnectedCarrier> connections) noexcept {
+    datagrams_ = std::move(datagrams);
+    connections_ = std::move(connections);
+}
+
+bool Rail::has_datagrams_to(const Address& address) const noexcept {
+    return datagrams_ != nullptr && datagrams_->kind_for(address).has_value();
+}
+
+bool Rail::can_connect_to(const Address& address) const noexcept {
+    return connections_ != nullptr && connections_->kind_for(address).has_value();
+}
+
+std::string Rail::failure_text() const {
+    return concat("is cut off, because this rank's adapter has failed (", device_->failure(), ")");
+}
+
+[[gnu::noinline]] bool Rail::run_deferred() noexcept {
+    const uint8_t carriers = std::exchange(deferred_, 0);
+    if ((carriers & kConnections) != 0) {
+        connections_->after_poll();
+    }
+    if ((carriers & kDatagrams) != 0) {
+        datagrams_->after_poll();
+    }
+    return true;
+}
+
+void Rail::on_timer(Instant now) noexcept {
+    if (datagrams_ != nullptr) {
+        datagrams_->on_timer(now);
+    }
+    if (connections_ != nullptr) {
+        connections_->on_timer(now);
+    }
+}
+
+void Rail::on_event() noexcept {
+    device_->on_event();
+    if (connections_ != nullptr) {
+        connections_->on_event();
+    }
+}
+
+}  // namespace tl::network
