@@ -2,11 +2,11 @@
 
 #include "core/network/network.hpp"
 #include "links/iwarp/iwarp_carrier.hpp"
+#include "links/rc/pairs.hpp"
 #include "links/ud/ud_carrier.hpp"
-#include "srq/connections/connected_link.hpp"
 #include "srq/datagram_port.hpp"
 #include "xrc/node_file.hpp"
-#include "xrc/targets.hpp"
+#include "xrc/trunks.hpp"
 
 namespace tl {
 namespace {
@@ -70,16 +70,15 @@ LinkTraits traits_of(const srq::Adapter& adapter) {
     return traits;
 }
 
-std::unique_ptr<xrc::Targets> join_node(srq::Adapter& adapter, network::Rail& rail, const Address& own,
-                                        srq::NetworkAddress& details) {
+void join_node(srq::Adapter& adapter, srq::ConnectionCarrier& connections, const Address& own,
+               srq::NetworkAddress& details) {
     LinkHost& host = adapter.host();
     const std::string name = concat("trunkline-xrc-", hex_text(own.job), "-", hex_text(own.host), "-",
                                     hex_text(adapter.port().adapter_id()));
     auto file = std::make_unique<xrc::NodeFile>(name, host.wakers(), host.log());
-    auto targets = std::make_unique<xrc::Targets>(adapter, rail, file->descriptor());
+    connections.add_service<xrc::Trunks>(file->descriptor());
     details.node = file->node();
     adapter.set_fixture(std::move(file));
-    return targets;
 }
 
 void attach_links(srq::Adapter& adapter, network::Rail& rail, const Address& own,
@@ -90,10 +89,15 @@ void attach_links(srq::Adapter& adapter, network::Rail& rail, const Address& own
     details.datagram_qp = datagram_port.qp_number();
     adapter.set_control_channel(std::move(controls));
 
-    std::unique_ptr<srq::ConnectedLink> connections;
+    std::unique_ptr<srq::ConnectionCarrier> connections;
     if (links.has(LinkKind::xrc) || links.has(LinkKind::rc)) {
-        auto targets = links.has(LinkKind::xrc) ? join_node(adapter, rail, own, details) : nullptr;
-        connections = std::make_unique<srq::ConnectedLink>(adapter, rail, std::move(targets));
+        connections = std::make_unique<srq::ConnectionCarrier>(adapter, rail);
+    }
+    if (links.has(LinkKind::xrc)) {
+        join_node(adapter, *connections, own, details);
+    }
+    if (links.has(LinkKind::rc)) {
+        connections->add_service<rc::Pairs>();
     }
     auto datagrams = links.has(LinkKind::ud)
                          ? std::make_unique<ud::UdCarrier>(adapter.host(), rail, datagram_port)

@@ -60,6 +60,7 @@ uint64_t Adapter::add_handler(CompletionHandler& handler) noexcept {
 }
 
 bool Adapter::poll() noexcept {
+    const auto handling = handling_.enter("nothing polls or drains from inside a completion handler");
     const int count = taken_by_arm_ == 0 ? ibv_poll_cq(cq_.get(), kBatch, completions_.data())
                                          : std::exchange(taken_by_arm_, 0);
     if (count == 0) {

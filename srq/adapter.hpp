@@ -6,6 +6,7 @@
 
 #include <list>
 
+#include "core/base/reentrancy.hpp"
 #include "core/network/rail_device.hpp"
 #include "os/mapping.hpp"
 #include "srq/sizing.hpp"
@@ -133,6 +134,7 @@ private:
     int taken_by_arm_ = 0;
     uint32_t burst_ = 0;
     bool poll_failed_ = false;
+    Phase<> handling_;
     std::string_view failure_;
     std::array<ibv_wc, kBatch> completions_{};
     std::array<CompletionHandler*, kMostHandlers> handlers_{};

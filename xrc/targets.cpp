@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/network/connection_policy.hpp"
+
 namespace tl::xrc {
 
 using network::ControlKind;
@@ -48,7 +50,7 @@ void Targets::close(Rank sender, bool cut_off) noexcept {
     auto target = open_.extract(sender);
     if (target && cut_off) {
         target.mapped().handle.move_to_error();
-        target.mapped().ticks_left = srq::kFlushTicks;
+        target.mapped().ticks_left = network::ConnectionPolicy::kLingerTicks;
     }
     closed_.insert(std::move(target));
 }

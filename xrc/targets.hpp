@@ -5,24 +5,40 @@
 // or is lost, and after the completion queue has been emptied. Handles count against the incoming budget.
 #pragma once
 
+#include <deque>
 #include <map>
 
-#include "srq/connections/connected_link.hpp"
+#include "core/network/hysteresis.hpp"
+#include "srq/device_budget.hpp"
+#include "srq/neighbours.hpp"
+#include "srq/receive_pool.hpp"
 #include "verbs/xrc_target.hpp"
 
 namespace tl::xrc {
 
-class Targets final : public srq::TrunkReceiver {
+class Targets {
 public:
     // `domain_file` names the node's domain, and must stay open. Throws Error.
     Targets(srq::Adapter& adapter, network::Rail& rail, int domain_file);
-    ~Targets() override;
+    Targets(const Targets&) = delete;
+    Targets& operator=(const Targets&) = delete;
+    ~Targets();
 
-    void on_request(network::Route& from, const network::ControlMessage& request) noexcept override;
-    void on_release(network::Route& from, bool cut_off) noexcept override;
-    bool work() noexcept override;
-    bool on_tick() noexcept override;
-    void shrink() noexcept override;
+    // The peer's latest request, perhaps repeated. It is answered from `work`.
+    void on_request(network::Route& from, const network::ControlMessage& request) noexcept;
+
+    // The peer no longer uses its trunk for this endpoint. If `cut_off`, the trunk may have ended in the
+    // middle of a frame, or may not have ended at all.
+    void on_release(network::Route& from, bool cut_off) noexcept;
+
+    // Outside any completion handler. Returns false if the device lacked the resources for the only target.
+    bool work() noexcept;
+
+    // Returns whether it needs another tick.
+    bool on_tick() noexcept;
+
+    // The device lacked the resources for the only trunk: gives up one target of the budget.
+    void shrink() noexcept;
 
 private:
     struct Target {

@@ -1,6 +1,11 @@
 #include "core/network/rail.hpp"
 
 namespace tl::network {
+namespace {
+
+constexpr const char* kNoNestedUpkeep = "a carrier's after_poll and on_timer are never inside each other";
+
+}  // namespace
 
 void Rail::attach(std::unique_ptr<Carrier> datagrams,
                   std::unique_ptr<ConnectedCarrier> connections) noexcept {
@@ -21,6 +26,7 @@ std::string Rail::failure_text() const {
 }
 
 [[gnu::noinline]] bool Rail::run_deferred() noexcept {
+    const auto upkeep = in_upkeep_.enter(kNoNestedUpkeep);
     const uint8_t carriers = std::exchange(deferred_, 0);
     if ((carriers & kConnections) != 0) {
         connections_->after_poll();
@@ -32,6 +38,7 @@ std::string Rail::failure_text() const {
 }
 
 void Rail::on_timer(Instant now) noexcept {
+    const auto upkeep = in_upkeep_.enter(kNoNestedUpkeep);
     if (datagrams_ != nullptr) {
         datagrams_->on_timer(now);
     }

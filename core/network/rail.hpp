@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "core/base/reentrancy.hpp"
 #include "core/network/carrier.hpp"
 #include "core/network/rail_device.hpp"
 
@@ -98,6 +99,7 @@ private:
 
     std::unique_ptr<RailDevice> device_;  // outlives the carriers
     uint8_t deferred_ = 0;
+    Phase<> in_upkeep_;
     RailListener* listener_ = nullptr;
     std::unique_ptr<Carrier> datagrams_;
     std::unique_ptr<ConnectedCarrier> connections_;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/network/connection_policy.hpp"
 #include "links/iwarp/credits.hpp"
 #include "srq/shared_send_queue.hpp"
 #include "verbs/cm_channel.hpp"
@@ -14,20 +15,13 @@ using network::Route;
 
 struct CmConnection;
 
-struct Partner : LinkState {
-    static constexpr auto kRole = network::CarrierRole::connections;
-
-    Route* route = nullptr;
+struct Partner : network::Applicant {
     CmConnection* connection = nullptr;
-    verbs::CmId petition;                // its request, which waits for room
+    verbs::CmId request;                 // its own, which waits for room
     std::vector<ShortControl> controls;  // still to be sent
-    uint32_t rests_until = 0;            // the tick before which this side makes no request
-    uint32_t petitioned_at = 0;
-    uint8_t attempts = 0;      // requests since one was accepted
-    uint8_t refusals = 0;      // requests in a row that found no listener
-    uint8_t failures = 0;      // breaks and refused queue pairs since a frame got through
-    bool waiting = false;      // in the link's queue
-    bool owed_a_call = false;  // its request was turned away, and it keeps its place
+    uint32_t requested_at = 0;           // in ticks
+    uint8_t refusals = 0;                // this side's requests in a row that found no listener
+    bool owed_a_call = false;            // its request was turned away, and it keeps its place
     bool wants_transfer = false;
     bool was_broken = false;
     bool said_goodbye = false;
@@ -35,7 +29,8 @@ struct Partner : LinkState {
     static Partner* of(const Route& route) noexcept { return route.states.find<Partner>(); }
 };
 
-struct CmConnection {
+// Its clock in the policy restarts when it reaches a stage, and when it begins to leave.
+struct CmConnection final : network::Tenure {
     enum class Stage : uint8_t {
         resolving,
         requesting,  // it cannot be abandoned now: see CmChannel
@@ -53,6 +48,15 @@ struct CmConnection {
         return route().oldest != nullptr || lane->bulk != 0 || far_side_has_backlog;
     }
 
+    Standing standing() const noexcept override {
+        return {.is_leaving = leaving || ended,
+                .can_leave = takes_work(),
+                .in_handshake = stage <= Stage::requesting,
+                .is_idle = !is_busy()};
+    }
+    uint32_t uses() const noexcept override { return lane->tail; }
+    bool is_flushed() const noexcept override { return false; }
+
     Partner& partner;
     Credits credits;
     verbs::Qp qp;
@@ -60,8 +64,6 @@ struct CmConnection {
     srq::Lane* lane = nullptr;
 
     Stage stage = Stage::resolving;
-    uint32_t since = 0;    // the tick at which it reached its stage, or began to leave
-    uint64_t used_at = 0;  // by the link's count of uses
     network::Sequence first_frame{};
     uint32_t frames_acknowledged = 0;
 

@@ -32,8 +32,8 @@ void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
     if (partner == nullptr) {
         return;
     }
-    partner->petition = std::move(event.incoming);
-    partner->petitioned_at = tick_;
+    partner->request = std::move(event.incoming);
+    partner->requested_at = policy_.tick();
     partner->refusals = 0;
     CmConnection* own = partner->connection;
     if (own == nullptr) {
@@ -108,9 +108,9 @@ void IwarpCarrier::request(CmConnection& connection) noexcept {
 }
 
 void IwarpCarrier::accept(CmConnection& connection) noexcept {
-    connection.id = std::move(connection.partner.petition);
+    connection.id = std::move(connection.partner.request);
     connection.stage = Stage::accepting;
-    connection.since = tick_;
+    policy_.restart_clock(connection);
     connection.accepted = true;
     counters_.incoming.add();
     if (channel_.accept(connection.id, connection.qp.get(), port_of(connection.route()), &connection) != 0) {
@@ -119,8 +119,8 @@ void IwarpCarrier::accept(CmConnection& connection) noexcept {
 }
 
 void IwarpCarrier::turn_away(Partner& partner) noexcept {
-    if (partner.petition) {
-        verbs::CmChannel::reject(std::move(partner.petition), wire_bytes(Busy{partner.route->token}));
+    if (partner.request) {
+        verbs::CmChannel::reject(std::move(partner.request), wire_bytes(Busy{partner.route->token}));
     }
 }
 
@@ -152,11 +152,12 @@ void IwarpCarrier::open(CmConnection& connection) noexcept {
     Route& route = connection.route();
     turn_away(partner);
     connection.stage = Stage::open;
-    connection.since = tick_;
-    connection.used_at = ++uses_;
+    policy_.restart_clock(connection);
+    policy_.touch(connection);
     connection.first_frame = route.oldest != nullptr ? route.oldest->sequence : route.next_out;
     connection.owes_note = true;
-    partner.attempts = 0;
+    partner.setbacks = 0;
+    partner.wait_ticks = 0;
     partner.refusals = 0;
     partner.wants_transfer = false;
     partner.owed_a_call = false;

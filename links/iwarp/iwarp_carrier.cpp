@@ -1,8 +1,6 @@
 // Frames, notes and transfers on connections that exist.
 #include "links/iwarp/iwarp_carrier.hpp"
 
-#include <bit>
-
 #include "os/pipe_signal.hpp"
 
 namespace tl::iwarp {
@@ -43,7 +41,9 @@ IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Rail& rail)
       budget_(host_, host_.budgets().qp, host_.settings().qp_budget),
       queue_(adapter, *this),
       pool_(adapter, *this),
-      channel_(adapter.port()) {
+      channel_(adapter.port()),
+      ticker_(host_, kRules.tick),
+      policy_(kRules) {
     if (const int error = pool_.open(); error != 0) {
         verbs::throw_refusal("the receive pool", error);
     }
@@ -70,9 +70,9 @@ IwarpCarrier::~IwarpCarrier() {
     host_.wakers().remove(channel_.descriptor());
     channel_.stop_listening();
     for (Partner& partner : partners_) {
-        partner.petition = {};
+        partner.request = {};
     }
-    connections_.clear();
+    policy_.destroy_all();
 }
 
 std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noexcept {
@@ -82,7 +82,6 @@ std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noe
 Partner* IwarpCarrier::partner_of(Route& route) noexcept {
     if (Partner::of(route) == nullptr) {
         try {
-            waiting_.reserve(std::bit_ceil(partners_.size() + 1));
             partners_.emplace_back().route = &route;
         } catch (const std::bad_alloc&) {
             return nullptr;  // the next frame or keepalive tries again
@@ -116,7 +115,7 @@ Started IwarpCarrier::start(Route& route, const Transfer& transfer) noexcept {
         enqueue(*partner);
         return Started::later;
     }
-    connection->used_at = ++uses_;
+    policy_.touch(*connection);
     const os::PipeSignalGuard guard;
     return queue_.start(*connection->lane, route, transfer, 0);
 }
@@ -133,7 +132,7 @@ void IwarpCarrier::hurry(Route& route) noexcept {
 void IwarpCarrier::forget(Route& route) noexcept {
     if (Partner* partner = Partner::of(route)) {
         const os::PipeSignalGuard guard;
-        partner->petition = {};
+        partner->request = {};
         partner->controls = {};
         if (partner->connection != nullptr) {
             give_work(*partner->connection);
@@ -199,8 +198,8 @@ void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
     if (is_note) {
         on_note(connection, *note);
     } else {
-        connection.used_at = ++uses_;
-        start_ticking();
+        policy_.touch(connection);
+        ticker_.start();
         rail_.listener().receive(message);
     }
     if (connection.credits.far_side_runs_low()) {
@@ -258,8 +257,8 @@ void IwarpCarrier::serve(CmConnection& connection) noexcept {
         return;
     }
     if (connection.far_side_leaves && !std::exchange(connection.leaving, true)) {
-        connection.since = tick_;
-        start_ticking();
+        policy_.restart_clock(connection);
+        ticker_.start();
     }
     if (connection.ended || connection.route().lost ||
         (connection.far_side_leaves && connection.is_drained())) {
@@ -307,7 +306,7 @@ void IwarpCarrier::post_frames(CmConnection& connection) noexcept {
            has_slot(connection)) {
         connection.credits.spend();
         connection.has_asked = false;
-        connection.used_at = ++uses_;
+        policy_.touch(connection);
         queue_.post_frame(*connection.lane, route, route.take(), 0);
     }
 }
@@ -340,7 +339,7 @@ void IwarpCarrier::end(CmConnection& connection, std::string_view why) noexcept 
 std::string IwarpCarrier::waits_for(const Route& route) const {
     const Partner* partner = Partner::of(route);
     if (partner == nullptr || partner->connection == nullptr) {
-        const bool waits = partner != nullptr && partner->waiting;
+        const bool waits = partner != nullptr && partner->queued;
         return waits ? "its turn for a connection (TRUNKLINE_QP_BUDGET, TRUNKLINE_PINNED_BUDGET)" : "";
     }
     if (partner->connection->stage != Stage::open) {

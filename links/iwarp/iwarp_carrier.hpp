@@ -2,7 +2,8 @@
 // say that anything has arrived. docs/devices.md describes it.
 //
 // There are never more connections than the budget allows, or than the pool has first credits for; the rest
-// wait their turn. Closing one loses nothing, since frames are replayed until the peer has acknowledged them.
+// wait their turn, as the connection policy decides. Closing one loses nothing, since frames are replayed
+// until the peer has acknowledged them.
 //
 // Calls from the host and completions only post, or take note. Notes are written, and connections made and
 // closed, after the poll, when every buffer that was lent is back in the pool.
@@ -14,6 +15,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "core/network/ticker.hpp"
 #include "links/iwarp/connection.hpp"
 #include "links/iwarp/note_slots.hpp"
 #include "srq/device_budget.hpp"
@@ -42,6 +44,12 @@ public:
 private:
     using Stage = CmConnection::Stage;
 
+    static constexpr network::ConnectionRules kRules{.tick = std::chrono::milliseconds(5),
+                                                     .idle_turn = 4,
+                                                     .busy_turn = 40,
+                                                     .most_rest_doublings = 6,
+                                                     .rests_vary = true};
+
     class Channel;
 
     class Pool final : public srq::ReceivePool {
@@ -54,7 +62,7 @@ private:
         IwarpCarrier& carrier_;
     };
 
-    // iwarp_link.cpp: traffic on connections that exist.
+    // iwarp_carrier.cpp: traffic on connections that exist.
     Partner* partner_of(Route& route) noexcept;
     void send_control(Route& route, const network::ControlMessage& control) noexcept;
     void arrived(uint32_t qp_number, Bytes message) noexcept;
@@ -70,7 +78,7 @@ private:
     void lane_moved(srq::Lane& lane) noexcept override;
     void lane_failed(srq::Lane& lane, Route* culprit, const char* cause) noexcept override;
 
-    // iwarp_handshake.cpp: rdma_cm's events.
+    // handshake.cpp: rdma_cm's events.
     void read_events() noexcept;
     void on_request(verbs::CmEvent& event) noexcept;
     void on_step(CmConnection& connection, const verbs::CmEvent& event) noexcept;
@@ -81,18 +89,19 @@ private:
     void on_failed_request(CmConnection& connection, int error) noexcept;
     void open(CmConnection& connection) noexcept;
 
-    // iwarp_turns.cpp: who gets a connection, who loses one, and the tick.
+    // upkeep.cpp: doing what the connection policy decides, and the tick.
     void enqueue(Partner& partner) noexcept;
     bool needs_connection(const Partner& partner) const noexcept;
     void serve_queue() noexcept;
     bool has_room() noexcept;
     void make_connection(Partner& partner) noexcept;
+    bool add_connection(Partner& partner, verbs::Qp qp) noexcept;
     void make_room(size_t needed) noexcept;
     void stop(CmConnection& connection) noexcept;
     void bury() noexcept;
     void rest(Partner& partner) noexcept;
     void count_failure(Partner& partner, std::string_view what) noexcept;
-    void start_ticking() noexcept;
+    bool tick() noexcept;
     bool tick(CmConnection& connection) noexcept;
 
     srq::Adapter& adapter_;
@@ -106,18 +115,14 @@ private:
     Promises promises_;
     verbs::CmChannel channel_;
     std::deque<Partner> partners_;
-    std::unordered_map<uint32_t, std::unique_ptr<CmConnection>> connections_;  // by queue pair
-
-    // Both have room for all, so that adding one cannot fail.
-    std::vector<Partner*> waiting_;
-    std::vector<CmConnection*> work_;
+    network::Ticker ticker_;
+    network::ConnectionPolicy policy_;
+    std::unordered_map<uint32_t, CmConnection*> connections_;  // by queue pair, until they are buried
+    std::vector<CmConnection*> work_;                          // has room for all, so that adding cannot fail
 
     bool has_events_ = false;
     bool queue_has_changed_ = false;
     bool starved_ = false;  // some connection waits for the shared queue's slots
-    uint64_t uses_ = 0;
-    uint32_t tick_ = 0;  // stands still while the endpoint does
-    Instant next_tick_ = os::kNever;
 };
 
 }  // namespace tl::iwarp

@@ -1,18 +1,20 @@
 // A connection, which is a trunk or an RC pair, and a peer's part in one.
 #pragma once
 
+#include <algorithm>
+
+#include "core/network/connection_policy.hpp"
 #include "srq/shared_send_queue.hpp"
 
 namespace tl::srq {
 
+using network::ControlKind;
+using network::ControlMessage;
 using network::QueuePairEnd;
 
-struct Connection;
+class Connection;
 
-// What the connected links keep for a peer that has wanted a connection, or asked for one.
-struct Member : LinkState {
-    static constexpr auto kRole = network::CarrierRole::connections;
-
+struct Member : network::Applicant {
     // Of this side's sending.
     enum class Stage : uint8_t {
         idle,
@@ -22,29 +24,18 @@ struct Member : LinkState {
         resting,  // after a failure, before it wants again
     };
 
-    Route* route = nullptr;
+    Stage stage = Stage::idle;
+    uint8_t stalls = 0;                // connections broken for not moving, since its traffic got through
     Connection* connection = nullptr;  // while asking or joined
-    Member* next_queued = nullptr;
-    Member* next_timed = nullptr;
     Pools pools{};
     uint32_t epoch = 0;      // of this side's latest request or release
     uint32_t far_epoch = 0;  // and of the peer's
+    QueuePairEnd released;   // this side's end of a closed connection, until the peer has taken note
 
-    QueuePairEnd petition;  // the peer's end of a pair that it has asked for, until that is answered
-    QueuePairEnd released;  // this side's end of a closed connection, until the peer has taken note
-
-    uint16_t setbacks = 0;  // transient refusals by either side's device, since the peer last accepted
-    Stage stage = Stage::idle;
-    uint8_t wait_ticks = 0;
     uint8_t tries = 0;
     uint8_t release_ticks = 0;
-    uint8_t failures = 0;  // since a frame or a transfer last got through
-    uint8_t stalls = 0;    // likewise: connections that were broken for not moving
     uint8_t refusals = 0;  // by the peer, since it last accepted
-    uint8_t petition_weight = 0;
 
-    bool queued : 1 = false;
-    bool timed : 1 = false;
     bool insists : 1 = false;  // datagrams will not do, so it takes its turn at the budget
     bool denied : 1 = false;   // transfers go in frames until it has earned another try
     bool evicted : 1 = false;
@@ -58,66 +49,66 @@ struct Member : LinkState {
 
     static Member* of(const Route& route) noexcept { return route.states.find<Member>(); }
 };
-static_assert(sizeof(Member) <= 80);
+static_assert(sizeof(Member) <= 72);
 
-// First in, first out, through one of Member's own pointers, so that joining cannot fail.
-template <Member* Member::*Next>
-class MemberList {
+class Connection : public network::Tenure {
 public:
-    bool empty() const noexcept { return head_ == nullptr; }
-
-    void push(Member& member) noexcept {
-        member.*Next = nullptr;
-        (empty() ? head_ : tail_->*Next) = &member;
-        tail_ = &member;
-    }
-
-    // Empties the list and visits those that were in it. `visit` may push any that has been visited.
-    template <typename Visit>
-    void consume(Visit visit) noexcept {
-        for (Member* member = std::exchange(head_, nullptr); member != nullptr;) {
-            visit(*std::exchange(member, member->*Next));
-        }
-    }
-
-private:
-    Member* head_ = nullptr;
-    Member* tail_ = nullptr;
-};
-
-struct Connection {
     // A trunk leads to a node, and a pair to a rank.
     using Key = std::pair<LinkKind, uint64_t>;
+
+    explicit Connection(verbs::Qp made) noexcept : qp(std::move(made)) {}
+
+    LinkKind kind() const noexcept { return key.first; }
+
+    Standing standing() const noexcept final {
+        const auto asks = [](const Member* each) { return each->stage == Member::Stage::asking; };
+        return {.is_leaving = draining,
+                .in_handshake = std::ranges::any_of(members, asks),
+                .has_carried = lane->tail != first_request,
+                .is_wanted_here = !members.empty(),
+                .is_idle = !backlogged && lane->in_flight() == 0};
+    }
+
+    // ---- What trunks and pairs do differently.
+
+    // Whether that peer may ask for it to go.
+    virtual bool involves(const Member& member) const noexcept = 0;
+
+    // Whether a living peer may send on it.
+    virtual bool serves_far_side() const noexcept = 0;
+
+    // The member's request has got another answer than `accept`.
+    virtual void on_refusal(Member& member, ControlKind answer) noexcept = 0;
+
+    // It is being evicted, and has drained. Returns whether it may be closed now.
+    virtual bool take_leave() noexcept = 0;
+
+    // Whether its eviction counts as this side's.
+    virtual bool is_evicted_here() const noexcept = 0;
+
+    virtual void on_tick() noexcept {}
+
+    // While it still has its members.
+    virtual void on_closed() noexcept {}
 
     Key key;
     verbs::Qp qp;
     Lane* lane = nullptr;
-    Flushed flushed;
     QueuePairEnd own;
     QueuePairEnd far;  // empty until it is connected
 
     std::vector<Member*> members;  // asking or joined
     size_t next_to_post = 0;
-    Member* partner = nullptr;  // a pair's peer, whichever side sends
 
     uint32_t first_request = 0;  // the lane's tail when it was opened
-    uint32_t born = 0;           // in ticks
-    uint32_t closed = 0;
     uint32_t head_at_tick = 0;
     uint32_t stalled_ticks = 0;
-    uint32_t leave_ticks = 0;  // since the far side of a pair was first asked to leave
-    uint32_t swept_uses = 0;
 
     bool backlogged = false;      // some member has frames for which there was no room
-    bool accepted = false;        // the far side of a pair may send
     bool asked_to_leave = false;  // by the far side
     bool draining = false;        // takes no more requests, and closes when it has none
-    bool leave_sent = false;      // in this tick
     bool paused = false;          // takes no frames until the next tick, so that an atomic can go alone
     bool turned_away = false;     // a transfer has found another peer's requests in its way
-
-    LinkKind kind() const noexcept { return key.first; }
-    bool has_carried() const noexcept { return lane->tail != first_request; }
 };
 
 }  // namespace tl::srq

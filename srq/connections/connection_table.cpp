@@ -1,89 +1,82 @@
 #include "srq/connections/connection_table.hpp"
 
-#include <algorithm>
-
 namespace tl::srq {
 namespace {
 
-constexpr uint32_t kShortestTurn = 5;
-constexpr uint32_t kLongestTurn = 320;
 constexpr uint32_t kPacketNumbers = 1U << 24;
-
-bool is_in_handshake(const Connection& connection) noexcept {
-    return std::ranges::any_of(connection.members,
-                               [](const Member* each) { return each->stage == Member::Stage::asking; });
-}
-
-bool is_idle(const Connection& connection) noexcept {
-    return !connection.backlogged && connection.lane->in_flight() == 0;
-}
-
-// Changes with every request, and with every frame that a pair may have brought.
-uint32_t uses_of(const Connection& connection) noexcept {
-    const auto received = connection.accepted ? connection.partner->route->next_in : network::Sequence{};
-    return connection.lane->tail + static_cast<uint32_t>(received);
-}
 
 }  // namespace
 
-ConnectionTable::ConnectionTable(Adapter& adapter, network::Rail& rail, SharedSendQueue& queue)
-    : adapter_(adapter),
+ConnectionTable::ConnectionTable(ConnectionContext& context, SharedSendQueue& queue)
+    : context_(context),
       queue_(queue),
-      counters_(adapter.host().counters()),
-      budget_(adapter.host(), adapter_.host().budgets().qp, adapter.host().settings().qp_budget),
-      turn_ticks_(kShortestTurn),
-      pair_pool_(adapter, rail, adapter.sizes().rc_pool) {}
+      counters_(context.host.counters()),
+      budget_(context.host, context.host.budgets().qp, context.host.settings().qp_budget) {}
 
 ConnectionTable::~ConnectionTable() {
+    context_.policy.destroy_all();
     counters_.send_qps.now = 0;
 }
 
-Connection* ConnectionTable::find(const Connection::Key& key) noexcept {
-    const auto found = open_.find(key);
-    return found == open_.end() ? nullptr : &found->second;
+Connection::Key ConnectionTable::key_of(const Member& member) const noexcept {
+    const TransportService& service = context_.service_of(member);
+    return {service.kind(), service.destination_of(member.route->address())};
 }
 
-verbs::Qp ConnectionTable::make_qp(LinkKind kind) noexcept {
-    if (kind == LinkKind::xrc) {
-        return verbs::make_xrc_sender(adapter_.port(), queue_.shape());
-    }
-    if (const int error = pair_pool_.open(); error != 0) {
-        return verbs::Qp::failure(error);
-    }
-    return verbs::make_rc_qp(adapter_.port(), queue_.shape(), adapter_.cq(), pair_pool_.queue());
+Connection* ConnectionTable::find(const Member& member) noexcept {
+    const auto found = open_.find(key_of(member));
+    return found == open_.end() ? nullptr : found->second;
 }
 
-Connection* ConnectionTable::make(const Connection::Key& key, uint32_t tick) noexcept {
+Connection* ConnectionTable::make(Member& member) noexcept {
     verbs::Qp qp;
-    const int error = shedding_if_refused(adapter_, [&] {
-        qp = make_qp(key.first);
+    const int error = shedding_if_refused(context_.adapter, [&] {
+        qp = context_.service_of(member).make_qp(queue_.shape());
         return qp.error();
     });
-    if (error != 0) {
-        if (is_exhaustion(error) && counters_.send_qps.now != 0) {
-            budget_.lower_to(counters_.send_qps.now);
-            adapter_.host().log().info("the adapter refuses a queue pair (", verbs::error_text(error),
-                                       "), so the budget is now ", adapter_.host().budgets().qp);
-        }
-        errno = error;
-        return nullptr;
+    if (is_exhaustion(error) && counters_.send_qps.now != 0) {
+        budget_.lower_to(counters_.send_qps.now);
+        context_.host.log().info("the adapter refuses a queue pair (", verbs::error_text(error),
+                                 "), so the budget is now ", context_.host.budgets().qp);
     }
+    Connection* connection = error == 0 ? add(member, std::move(qp)) : nullptr;
+    if (connection == nullptr) {
+        on_refusal(error == 0 ? ENOMEM : error);
+    }
+    return connection;
+}
+
+// Null if memory is exhausted.
+Connection* ConnectionTable::add(Member& member, verbs::Qp qp) noexcept {
+    const Connection::Key key = key_of(member);
+    Lane* lane = nullptr;
     try {
-        Connection& connection = open_[key];
-        connection.lane = &queue_.open(qp.get(), &connection);
+        auto made = context_.service_of(member).make_connection(member, std::move(qp));
+        Connection& connection = *made;
+        open_[key] = &connection;
+        lane = &queue_.open(connection.qp.get(), &connection);
+        connection.lane = lane;
         connection.key = key;
-        connection.own = {qp->qp_num, static_cast<uint32_t>(os::random_word() % kPacketNumbers)};
-        connection.qp = std::move(qp);
-        connection.qp->qp_context = &connection.flushed;
-        connection.first_request = connection.lane->tail;
-        connection.born = tick;
-        connection.swept_uses = uses_of(connection) - 1;
+        connection.own = {connection.qp->qp_num, static_cast<uint32_t>(os::random_word() % kPacketNumbers)};
+        connection.first_request = lane->tail;
+        context_.policy.open(std::move(made));
         counters_.send_qps.add();
         return &connection;
     } catch (const std::bad_alloc&) {
         open_.erase(key);
-        errno = ENOMEM;
+        if (lane != nullptr) {
+            queue_.close(*lane);
+        }
         return nullptr;
+    }
+}
+
+void ConnectionTable::on_refusal(int error) noexcept {
+    context_.note_refusal("a queue pair", error);
+    if (is_exhaustion(error) && has_room()) {
+        for (const auto& service : context_.services) {
+            service->shrink();
+        }
     }
 }
 
@@ -93,94 +86,52 @@ void ConnectionTable::shrink() noexcept {
     }
 }
 
-void ConnectionTable::close(Connection& connection, uint32_t tick) noexcept {
+void ConnectionTable::evict(network::Tenure* victim) noexcept {
+    if (victim != nullptr) {
+        static_cast<Connection*>(victim)->draining = true;
+        context_.request_review();
+    }
+}
+
+void ConnectionTable::make_room_politely(uint32_t weight) noexcept {
+    ++counters_.qp_budget_hits;
+    evict(context_.policy.deny(weight));
+}
+
+void ConnectionTable::close(Connection& connection) noexcept {
     verbs::break_qp(connection.qp.get());
     connection.lane->failed = true;
-    connection.closed = tick;
-    graves_.insert(open_.extract(connection.key));
+    open_.erase(connection.key);
+    context_.policy.close(connection);
 }
 
-void ConnectionTable::bury(uint32_t tick) noexcept {
+void ConnectionTable::bury() noexcept {
     // A control message among the completions can close more.
-    for (Graves dead = take_settled(tick); !dead.empty(); dead = take_settled(tick)) {
+    for (Tenures dead = take_settled(); !dead.empty(); dead = take_settled()) {
         destroy(dead);
+        dead.clear();
     }
 }
 
-// A pair may have been halfway through a frame. Destroying it before that is flushed would lose the buffer.
-ConnectionTable::Graves ConnectionTable::take_settled(uint32_t tick) noexcept {
-    const auto is_settled = [&](const auto& grave) {
-        const Connection& connection = grave.second;
-        return !connection.accepted || connection.flushed.is_set || tick - connection.closed >= kFlushTicks;
-    };
-    if (!std::ranges::all_of(graves_, is_settled)) {
-        adapter_.on_event();  // among the events may be the datagram port's, which would not come again
+ConnectionTable::Tenures ConnectionTable::take_settled() noexcept {
+    if (!context_.policy.all_closed_are_settled()) {
+        // Among the events may be the datagram port's, which would not come again.
+        context_.adapter.on_event();
     }
-    Graves settled;
-    for (auto grave = graves_.begin(); grave != graves_.end();) {
-        if (is_settled(*grave)) {
-            settled.insert(graves_.extract(grave++));
-        } else {
-            ++grave;
-        }
-    }
-    return settled;
+    return context_.policy.take_settled();
 }
 
-void ConnectionTable::destroy(Graves& dead) noexcept {
+void ConnectionTable::destroy(const Tenures& dead) noexcept {
     // What a pair has received, its sender has forgotten, and destroying it would discard what is unpolled.
-    adapter_.drain();
-    for (auto& [key, connection] : dead) {
-        connection.qp = {};
+    context_.adapter.drain();
+    for (const auto& each : dead) {
+        static_cast<Connection&>(*each).qp = {};
     }
     // Flushed requests may have left completions, whose slots are about to be used again.
-    adapter_.drain();
-    for (auto& [key, connection] : dead) {
-        queue_.close(*connection.lane);
+    context_.adapter.drain();
+    for (const auto& each : dead) {
+        queue_.close(*static_cast<Connection&>(*each).lane);
         counters_.send_qps.subtract();
-        counters_.incoming.subtract(connection.accepted ? 1 : 0);
-    }
-}
-
-Connection* ConnectionTable::deny(uint32_t weight) noexcept {
-    ++counters_.qp_budget_hits;
-    if (!hysteresis_.deny(weight)) {
-        return nullptr;
-    }
-    const auto idle = network::Hysteresis::sweep(
-        open_, [](auto& entry) -> uint32_t& { return entry.second.swept_uses; },
-        [](const auto& entry) { return uses_of(entry.second); });
-    return idle == open_.end() ? nullptr : &idle->second;
-}
-
-bool ConnectionTable::has_had_its_turn(const Connection& connection, uint32_t tick) const noexcept {
-    // The far side of a pair sees to its own turn when it is asked to leave.
-    const bool was_of_use = connection.members.empty() || connection.has_carried();
-    return (was_of_use && !is_in_handshake(connection)) || tick - connection.born >= turn_ticks_;
-}
-
-Connection* ConnectionTable::next_to_go(uint32_t tick, bool yield) noexcept {
-    Connection* best = nullptr;
-    const auto claim = [&](const Connection& connection) {
-        return std::tuple(has_had_its_turn(connection, tick), is_idle(connection), tick - connection.born);
-    };
-    for (auto& [key, connection] : open_) {
-        if (connection.draining) {
-            return nullptr;
-        }
-        const bool may_go = has_had_its_turn(connection, tick) || (yield && is_in_handshake(connection));
-        if (may_go && (best == nullptr || claim(connection) > claim(*best))) {
-            best = &connection;
-        }
-    }
-    return best;
-}
-
-void ConnectionTable::end_turn(const Connection& connection, uint32_t tick) noexcept {
-    if (connection.has_carried()) {
-        turn_ticks_ = kShortestTurn;
-    } else if (is_in_handshake(connection) && tick - connection.born >= turn_ticks_) {
-        turn_ticks_ = std::min(2 * turn_ticks_, kLongestTurn);
     }
 }
 

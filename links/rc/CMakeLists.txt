@@ -1,0 +1,1 @@
+trunkline_layer(rc trunkline_srq)

@@ -1,0 +1,200 @@
+#include "srq/connections/connection_carrier.hpp"
+
+namespace tl::srq {
+namespace {
+
+using network::ConnectionPolicy;
+using Stage = Member::Stage;
+
+bool has_joined(const Member* member) noexcept {
+    return member != nullptr && member->stage == Stage::joined;
+}
+
+}  // namespace
+
+std::optional<LinkKind> ConnectionCarrier::kind_for(const Address& address) const noexcept {
+    const TransportService* service = parts_.context.service_for(address);
+    return service == nullptr ? std::nullopt : std::optional(service->kind());
+}
+
+Member* ConnectionCarrier::member_for(Route& route) noexcept {
+    if (Member::of(route) == nullptr) {
+        try {
+            route.states.attach(members_.add());
+        } catch (const std::bad_alloc&) {
+            return nullptr;
+        }
+        Member::of(route)->route = &route;
+    }
+    return Member::of(route);
+}
+
+void ConnectionCarrier::send(Route& route) noexcept {
+    const Member* member = Member::of(route);
+    if (has_joined(member) && parts_.context.ticker.is_running() && route.unsent->next == nullptr &&
+        parts_.poster.can_post(*member->connection)) [[likely]] {
+        parts_.poster.post_alone(*member, route);
+    } else {
+        send_slowly(route);
+    }
+}
+
+[[gnu::noinline]] void ConnectionCarrier::send_slowly(Route& route) noexcept {
+    Member* member = member_for(route);
+    if (member == nullptr) {
+        return;  // the next frame tries again
+    }
+    if (member->stage == Stage::joined) {
+        parts_.poster.post_backlog(*member->connection);
+    } else if (member->stage == Stage::idle) {
+        parts_.admission.start_wanting(*member);
+    }
+}
+
+void ConnectionCarrier::hurry(Route& route) noexcept {
+    SharedSendQueue& queue = parts_.poster.queue();
+    if (route.oldest == nullptr) {
+        // What it waits for is in the hands of the others.
+        parts_.context.policy.for_each_open<Connection>([&](Connection& each) { queue.retire(*each.lane); });
+    } else if (const Member* member = Member::of(route); has_joined(member)) {
+        queue.retire(*member->connection->lane);
+    }
+}
+
+uint16_t ConnectionCarrier::want(Route& route) noexcept {
+    Member* member = member_for(route);
+    if (member == nullptr) {
+        return network::kFramesToEarn;
+    }
+    if (member->stage == Stage::idle && !ConnectionPolicy::is_given_up(*member)) {
+        parts_.admission.start_wanting(*member);
+    }
+    return 0;
+}
+
+Started ConnectionCarrier::start(Route& route, const Transfer& transfer) noexcept {
+    Member* member = member_for(route);
+    if (member == nullptr || ConnectionPolicy::is_given_up(*member)) {
+        return Started::unavailable;
+    }
+    if (member->stage == Stage::joined && !member->connection->draining) [[likely]] {
+        return parts_.poster.start(*member, transfer);
+    }
+    // Frames can stand in for a copy, but not for the adapter's atomics.
+    const bool is_copy = transfer.is_copy();
+    if (is_copy && member->denied && parts_.context.has_datagrams_to(*member)) {
+        return Started::unavailable;
+    }
+    if (member->stage == Stage::idle) {
+        parts_.admission.start_wanting(*member);
+    }
+    member->insists = member->insists || !is_copy;
+    return Started::later;
+}
+
+void ConnectionCarrier::probe(Route& route) noexcept {
+    if (const Member* member = Member::of(route); has_joined(member)) {
+        parts_.poster.probe(*member);
+    }
+}
+
+void ConnectionCarrier::forget(Route& route) noexcept {
+    Member* member = Member::of(route);
+    if (member == nullptr) {
+        return;
+    }
+    member->released = {};
+    if (member->connection == nullptr) {
+        member->stage = Stage::idle;
+    } else if (route.in_flight()) {
+        parts_.poster.queue().retire(*member->connection->lane);
+    }
+    parts_.context.service_of(*member).forget(*member);
+    parts_.context.request_review();
+}
+
+void ConnectionCarrier::on_timer(Instant now) noexcept {
+    parts_.context.ticker.on_timer(now, [this] { return parts_.upkeep.tick(); });
+}
+
+void ConnectionCarrier::on_event() noexcept {
+    if (parts_.context.policy.has_closed()) {
+        parts_.context.request_work();
+    }
+}
+
+void ConnectionCarrier::on_handshake(Route& route, const ControlMessage& control) noexcept {
+    Member* member = kind_for(route.address()) ? member_for(route) : nullptr;
+    if (member == nullptr) {
+        return;
+    }
+    parts_.context.request_work();
+    const bool answers_latest = control.epoch == member->epoch;
+    if (control.kind == ControlKind::request) {
+        on_request(*member, control);
+    } else if (control.kind == ControlKind::release) {
+        on_release(*member, control);
+    } else if (control.kind == ControlKind::leave) {
+        parts_.handshaker.on_leave(*member, parts_.table.find(*member), control);
+    } else if (control.kind == ControlKind::released) {
+        member->released = answers_latest ? QueuePairEnd{} : member->released;
+    } else if (member->stage == Stage::asking && answers_latest && !member->connection->lane->failed) {
+        on_answer(*member, control);
+    }
+}
+
+void ConnectionCarrier::on_request(Member& member, const ControlMessage& request) noexcept {
+    TransportService& service = parts_.context.service_of(member);
+    if (request.epoch >= member.far_epoch && request.link == service.kind()) {
+        member.far_epoch = request.epoch;
+        service.on_request(member, request);
+    }
+}
+
+void ConnectionCarrier::on_release(Member& member, const ControlMessage& release) noexcept {
+    parts_.context.adapter.send_control(*member.route,
+                                        {.kind = ControlKind::released, .epoch = release.epoch});
+    const bool is_latest = release.epoch >= member.far_epoch;
+    member.far_epoch = std::max(member.far_epoch, release.epoch);
+    parts_.context.service_of(member).on_release(member, release, is_latest);
+}
+
+void ConnectionCarrier::on_answer(Member& member, const ControlMessage& answer) noexcept {
+    Connection& connection = *member.connection;
+    if (answer.kind == ControlKind::accept) {
+        if (parts_.handshaker.on_accept(member, answer)) {
+            return;
+        }
+        if (!connection.far) {
+            parts_.admission.count_refusal(member, is_transient(parts_.context.last_error));
+        }
+        parts_.upkeep.close(connection, Upkeep::Ending::broken);
+        return;
+    }
+    connection.on_refusal(member, answer.kind);
+    if (answer.kind == ControlKind::stale) {
+        parts_.context.last_failure = "the far end of its connection vanishes";
+        parts_.upkeep.close(connection, Upkeep::Ending::broken);
+    } else {
+        parts_.admission.on_refusal(member, answer);
+    }
+}
+
+std::string ConnectionCarrier::waits_for(const Route& route) const {
+    const Member* member = Member::of(route);
+    switch (member == nullptr ? Stage::idle : member->stage) {
+        case Stage::wanting:
+            return "a queue pair (TRUNKLINE_QP_BUDGET)";
+        case Stage::asking:
+            return "a handshake";
+        case Stage::resting:
+            return concat("another try, because ", parts_.context.last_failure);
+        case Stage::joined:
+            return route.oldest == nullptr ? "" : "an acknowledgement";
+        case Stage::idle:
+            break;
+    }
+    return {};
+}
+
+}  // namespace tl::srq

@@ -1,0 +1,66 @@
+// The carrier of the `xrc` and `rc` links, which differ only in their transport service. It hands each call
+// and each control message to the part that acts on it.
+//
+// Each direction has its own handshake: a request that may be repeated, and an answer. Calls from the host
+// only post, or take note. Connections are made and closed from after_poll, the tick and handshakes, none of
+// which can be inside another's loop.
+#pragma once
+
+#include "core/base/roster.hpp"
+#include "srq/connections/upkeep.hpp"
+
+namespace tl::srq {
+
+// Each uses only those before it.
+struct ConnectionParts {
+    ConnectionParts(Adapter& adapter, network::Rail& rail, const network::Carrier& carrier)
+        : context(adapter, rail, carrier),
+          poster(context),
+          table(context, poster.queue()),
+          handshaker(context),
+          admission(context, table, handshaker),
+          upkeep(context, poster, table, handshaker, admission) {}
+
+    ConnectionContext context;
+    Poster poster;
+    ConnectionTable table;
+    Handshaker handshaker;
+    Admission admission;
+    Upkeep upkeep;
+};
+
+class ConnectionCarrier final : public network::ConnectedCarrier {
+public:
+    ConnectionCarrier(Adapter& adapter, network::Rail& rail) : parts_(adapter, rail, *this) {}
+
+    // Makes a transport service from the parts and `arguments`. The first is preferred.
+    template <typename Service, typename... Arguments>
+    void add_service(const Arguments&... arguments) {
+        parts_.context.services.push_back(std::make_unique<Service>(parts_, arguments...));
+    }
+
+    std::optional<LinkKind> kind_for(const Address& address) const noexcept override;
+    void send(Route& route) noexcept override;
+    void hurry(Route& route) noexcept override;
+    void forget(Route& route) noexcept override;
+    void after_poll() noexcept override { parts_.upkeep.after_poll(); }
+    void on_timer(Instant now) noexcept override;
+    void on_event() noexcept override;
+    std::string waits_for(const Route& route) const override;
+    uint16_t want(Route& route) noexcept override;
+    Started start(Route& route, const Transfer& transfer) noexcept override;
+    void on_handshake(Route& route, const ControlMessage& control) noexcept override;
+    void probe(Route& route) noexcept override;
+
+private:
+    Member* member_for(Route& route) noexcept;
+    void send_slowly(Route& route) noexcept;
+    void on_request(Member& member, const ControlMessage& request) noexcept;
+    void on_release(Member& member, const ControlMessage& release) noexcept;
+    void on_answer(Member& member, const ControlMessage& answer) noexcept;
+
+    Roster<Member> members_;
+    ConnectionParts parts_;
+};
+
+}  // namespace tl::srq
