@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/network/carrier.hpp"
-#include "links/ud/pace.hpp"
 #include "os/mapping.hpp"
 
 namespace tl::srq {
@@ -17,7 +15,7 @@ using ByClass = std::array<uint32_t, kSizeClasses>;
 // Parts of the pinned budget. The retransmit buffers and the XRC pools each take kClassParts.
 constexpr ByClass kClassParts{1, 2, 8};
 constexpr uint32_t kAllClassParts = 11;
-constexpr uint32_t kSparePoolParts = 2;  // the RC pool beside XRC, and the datagram pool for signals alone
+constexpr uint32_t kSparePoolParts = 2;  // the RC pool beside XRC, and the datagram pool for control messages
 constexpr uint32_t kUdPoolParts = 6;
 
 constexpr ByClass kBlockSlots{256, 31, 15};
@@ -91,17 +89,6 @@ void fit_device(Sizes& sizes, const DeviceLimits& device) noexcept {
     sizes.cq_depth = completions_of(sizes);
 }
 
-uint64_t retransmit_pinned(const Sizes& sizes, size_t size_class, uint64_t frames) noexcept {
-    const auto [block, most] = sizes.retransmit[size_class];
-    const uint64_t blocks = (std::clamp<uint64_t>(frames, 1, most) + block - 1) / block;
-    return blocks * whole_pages(uint64_t{block} * kClassSize[size_class]);
-}
-
-// A pool doubles when a burst takes three quarters of it.
-uint64_t pool_pinned(const PoolSize& pool, uint64_t burst) noexcept {
-    return pool.pinned_with(burst + burst / 3 + 1);
-}
-
 }  // namespace
 
 uint64_t whole_pages(uint64_t bytes) noexcept {
@@ -152,52 +139,6 @@ Sizes sizes_for(LinkSet links, uint64_t pinned_budget, const DeviceLimits& devic
                                                               kFirstDatagramBuffers, kMostDatagramBuffers});
     fit_device(sizes, device);
     return sizes;
-}
-
-Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
-                   const Traffic& traffic) noexcept {
-    const bool is_cold =
-        links.has(LinkKind::ud) && !traffic.has_transfers && traffic.frames_per_peer < network::kFramesToEarn;
-    const bool connects = traffic.peers != 0 && !is_cold;
-    const bool by_xrc = connects && links.has(LinkKind::xrc);
-    const bool by_rc = connects && !by_xrc && links.has(LinkKind::rc);
-    const size_t busy_class = network::class_of(sizeof(network::FrameHeader) + traffic.frame_length);
-
-    Prediction prediction;
-    if (by_xrc || by_rc) {
-        prediction.send_qps = std::min(by_xrc ? traffic.nodes : traffic.peers, settings.qp_budget);
-        prediction.incoming = std::min(traffic.peers, by_xrc ? settings.incoming_budget : settings.qp_budget);
-    }
-    // With ud, frames begin as datagrams, a window of them from each sender. Without, their first signals
-    // can all come at once. A lane holds its frames until one is signalled, or a tick retires them.
-    const bool by_ud = links.has(LinkKind::ud);
-    const uint64_t senders = std::min(traffic.peers, traffic.senders);
-    const uint64_t windows = senders * std::min<uint64_t>(traffic.frames_per_peer, ud::kFirstWindow);
-    const uint64_t frames_and_acknowledgements = traffic.peers * (traffic.frames_per_peer + 1);
-    const uint64_t datagram_burst =
-        by_ud ? std::min(windows + traffic.burst, frames_and_acknowledgements) : senders;
-    const uint64_t unsignalled =
-        std::min({prediction.send_qps * (kSignalOneIn - 1), traffic.peers * traffic.frames_per_peer,
-                  uint64_t{sizes.requests / 2}, traffic.unretired});
-    const uint64_t retained = std::max(unsignalled, by_ud ? std::min(windows, traffic.burst) : traffic.burst);
-    const uint64_t connected_burst =
-        by_ud && traffic.frames_per_peer < uint64_t{2} * network::kFramesToEarn ? 0 : traffic.burst;
-
-    const auto add = [&](bool is_made, const PoolSize& pool, uint64_t burst) {
-        prediction.pinned_bytes += is_made ? pool_pinned(pool, burst) : 0;
-        prediction.most_pinned_bytes += pool.pinned_with(pool.most);
-    };
-    prediction.pinned_bytes = whole_pages(uint64_t{sizes.datagram_depth} * kDatagramSlotSize);
-    prediction.most_pinned_bytes = prediction.pinned_bytes + whole_pages(kAtomicResults * sizeof(uint64_t));
-    prediction.most_pinned_bytes += sizes.eager_buffers * kEagerBufferPair;
-    for (size_t each = 0; each < kSizeClasses; ++each) {
-        prediction.pinned_bytes += retransmit_pinned(sizes, each, each == busy_class ? retained : 0);
-        prediction.most_pinned_bytes += retransmit_pinned(sizes, each, UINT32_MAX);
-        add(by_xrc, sizes.xrc_pools[each], each == busy_class ? connected_burst : 0);
-    }
-    add(by_rc, sizes.rc_pool, connected_burst);
-    add(true, sizes.datagram_pool, datagram_burst);
-    return prediction;
 }
 
 }  // namespace tl::srq

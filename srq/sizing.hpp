@@ -1,6 +1,5 @@
 // How the pinned budget and the device's limits are divided among the retransmit buffers, the pools and the
-// queues, and what an endpoint will use for a given traffic. Pure functions: the links size themselves by
-// them, and `trunkline plan` predicts by them.
+// queues. Pure functions: the links size themselves by them, and `trunkline plan` predicts by them.
 #pragma once
 
 #include "core/network/retransmit_buffers.hpp"
@@ -18,7 +17,7 @@ inline constexpr uint32_t kDatagramSlotSize = 320;
 // The adapter's atomics that can be in flight. Their results fill a page, which is pinned for the first.
 inline constexpr uint32_t kAtomicResults = 512;
 
-// A lane control messages one request in this many.
+// A send queue signals one request in this many.
 inline constexpr uint32_t kSignalOneIn = 16;
 
 // The defaults are those of a typical adapter.
@@ -61,28 +60,5 @@ Sizes sizes_for(LinkSet links, uint64_t pinned_budget, const DeviceLimits& devic
 
 // What a block of this size counts as.
 uint64_t whole_pages(uint64_t bytes) noexcept;
-
-// One endpoint's traffic over the network, the same in both directions.
-struct Traffic {
-    uint64_t peers = 0;
-    uint64_t nodes = 0;               // on which those peers are
-    uint64_t frames_per_peer = 1;     // in all
-    uint64_t frame_length = 0;        // the protocol's header and the payload
-    uint64_t burst = 0;               // the most frames that are unacknowledged, or unpolled, at one time
-    uint64_t senders = UINT64_MAX;    // the most peers that send at one time
-    uint64_t unretired = UINT64_MAX;  // the most frames sent before a tick retires an idle connection's
-    bool has_transfers = false;       // which ask for a connection at once
-};
-
-struct Prediction {
-    uint64_t send_qps = 0;
-    uint64_t incoming = 0;
-    uint64_t pinned_bytes = 0;
-    uint64_t most_pinned_bytes = 0;  // under any load
-};
-
-// For a job whose endpoints all have `links` and these settings.
-Prediction predict(const Settings& settings, LinkSet links, const Sizes& sizes,
-                   const Traffic& traffic) noexcept;
 
 }  // namespace tl::srq

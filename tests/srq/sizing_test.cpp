@@ -12,45 +12,17 @@ tl::Settings settings_with(const std::string& links) {
     return tl::parse_settings(values);
 }
 
-TEST(Sizing, NothingCanGrowPastTheBudgetOrTheDevice) {
+TEST(Sizing, NothingCanGrowPastTheDevice) {
     for (const char* links : {"xrc", "rc", "ud", "xrc,ud", "rc,ud", "xrc,rc,ud"}) {
         const tl::Settings settings = settings_with(links);
         for (uint64_t budget = srq::kLeastPinned; budget < 256 * kMiB; budget += budget / 7) {
             for (const srq::DeviceLimits device : {srq::DeviceLimits{}, srq::DeviceLimits{1024, 4, 8, 48}}) {
                 const srq::Sizes sizes = srq::sizes_for(settings.links, budget, device);
-                EXPECT_LE(srq::predict(settings, settings.links, sizes, {}).most_pinned_bytes, budget)
-                    << links;
                 EXPECT_LE(sizes.cq_depth, device.cq_depth);
                 EXPECT_LE(sizes.lane_depth, device.qp_depth);
                 EXPECT_GE(sizes.datagram_pool.first, 2);
             }
         }
-    }
-}
-
-TEST(Sizing, PredictsAnAllToAll) {
-    constexpr uint64_t kBudget = 4 * kMiB;
-    for (const char* links : {"xrc", "rc", "ud", "xrc,rc,ud"}) {
-        SCOPED_TRACE(links);
-        Job job(over(links, 16, 4).with("pinned_budget", std::to_string(kBudget)));
-        run_flows(job, all_to_all(16), {64});
-        const tl::Settings settings = settings_with(links);
-        const srq::Traffic traffic{.peers = 12,
-                                   .nodes = 3,
-                                   .frames_per_peer = 2,
-                                   .frame_length = 64 + tl::kMaxHeaderSize,
-                                   .burst = 24};
-        const srq::Prediction predicted =
-            srq::predict(settings, settings.links, srq::sizes_for(settings.links, kBudget), traffic);
-        EXPECT_EQ(largest(job, "send_qps_peak"), predicted.send_qps);
-        EXPECT_EQ(largest(job, "incoming_peak"), predicted.incoming);
-        uint64_t least = UINT64_MAX;
-        for (uint32_t rank = 0; rank < job.size(); ++rank) {
-            least = std::min(least, job[rank].counter("pinned_bytes_peak"));
-        }
-        // A rank that is slow to be scheduled gets repeated datagrams, and its pool may grow for them.
-        EXPECT_EQ(least, predicted.pinned_bytes);
-        EXPECT_LE(largest(job, "pinned_bytes_peak"), predicted.most_pinned_bytes);
     }
 }
 

@@ -38,6 +38,11 @@ add_tool_test(plan)
 add_tool_test(study LABELS release-only)
 add_tool_test(study_report LABELS full SKIP_RETURN_CODE 77)
 
+add_executable(prediction_test prediction_test.cpp ../srq/traffic.cpp)
+target_link_libraries(prediction_test PRIVATE test_support trunkline_study GTest::gtest_main)
+add_test(NAME tools.prediction COMMAND prediction_test)
+set_tests_properties(tools.prediction PROPERTIES TIMEOUT 600)
+
 add_test(NAME rig.selftest
          COMMAND ${PROJECT_SOURCE_DIR}/scripts/rig --guests 2 --timeout 800 --
                  $<TARGET_FILE:trunkline_tool> mpirun -n 4 $<TARGET_FILE:trunkline_tool> selftest)

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "core/network/network.hpp"
-#include "srq/sizing.hpp"
 #include "tools/study/pace.hpp"
+#include "tools/study/prediction.hpp"
 
 namespace trunkline::tools::study {
 namespace {
@@ -40,12 +40,12 @@ tl::srq::Sizes sizes_of(const Job& job) {
     return tl::srq::sizes_for(links_of(job.link), job.pinned_budget, {.mtu = static_cast<uint32_t>(job.mtu)});
 }
 
-tl::srq::Traffic traffic_of(const Job& job, const PatternReach& reach) {
-    tl::srq::Traffic traffic{.peers = reach.remote_peers,
-                             .nodes = reach.remote_nodes,
-                             .frames_per_peer = frames_for(job, job.messages),
-                             .frame_length = frame_length(job),
-                             .has_transfers = uses_rendezvous(job)};
+EndpointLoad traffic_of(const Job& job, const PatternReach& reach) {
+    EndpointLoad traffic{.peers = reach.remote_peers,
+                         .nodes = reach.remote_nodes,
+                         .frames_per_peer = frames_for(job, job.messages),
+                         .frame_length = frame_length(job),
+                         .has_transfers = uses_rendezvous(job)};
     if (job.paced) {
         traffic.burst = kStepsPerWave;
         traffic.senders = kStepsPerWave;
@@ -59,7 +59,7 @@ tl::srq::Traffic traffic_of(const Job& job, const PatternReach& reach) {
 }
 
 // With few messages, only a peer to which several steps lead earns a connection.
-void keep_those_that_earn(const Job& job, tl::srq::Traffic& traffic) {
+void keep_those_that_earn(const Job& job, EndpointLoad& traffic) {
     uint64_t steps = 1;
     while (frames_for(job, steps * job.messages) < kFramesToEarn) {
         ++steps;
@@ -93,9 +93,9 @@ Plan plan_for(const Job& job) {
     const PatternReach reach = job.make_pattern().reach();
     const tl::srq::Sizes sizes = sizes_of(job);
     const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
-    tl::srq::Traffic traffic = traffic_of(job, reach);
+    EndpointLoad traffic = traffic_of(job, reach);
     keep_those_that_earn(job, traffic);
-    const tl::srq::Prediction prediction = tl::srq::predict(settings, links_of(job.link), sizes, traffic);
+    const EndpointUse prediction = predict(settings, links_of(job.link), sizes, traffic);
     const uint64_t unpinned = shared_queue_bytes(sizes) +
                               prediction.send_qps * send_queue_bytes(sizes.lane_depth) +
                               job.ranks() * kBytesPerRank + reach.peers * kBytesPerContactedPeer;
