@@ -7,7 +7,6 @@ import tempfile
 
 BYTES_PER_RANK = 16
 BYTES_PER_CONTACTED_PEER = 512
-PINNED_TOLERANCE = 0.05
 
 
 def study(trunkline, options):
@@ -26,14 +25,12 @@ def name(point):
 
 
 def misses_of_plan(points):
-    """In an unpaced job the pools grow with timing, so only their limit must hold."""
+    """The range of queue pairs is one number, unless a job on the mix has few messages."""
     for point in points:
         measured, predicted = point["measured"], point["predicted"]
-        error = abs(predicted["pinned_bytes"] / measured["pinned_bytes"] - 1)
-        if (measured["send_qps"] != predicted["send_qps"] or
-                measured["pinned_bytes"] > predicted["most_pinned_bytes"] or
-                (point["job"]["paced"] and error > PINNED_TOLERANCE)):
-            yield f"{name(point)}: predicted {predicted}"
+        for key in ("send_qps", "pinned_bytes"):
+            if not predicted[f"least_{key}"] <= measured[key] <= predicted[f"most_{key}"]:
+                yield f"{name(point)}: {key} is {measured[key]}, but the plan is {predicted}"
 
 
 def misses_of_growth(points):

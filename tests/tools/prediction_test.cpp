@@ -42,13 +42,10 @@ TEST(Prediction, HoldsForAnAllToAll) {
             study::predict(settings, settings.links, srq::sizes_for(settings.links, kBudget), traffic);
         EXPECT_EQ(largest(job, "send_qps_peak"), predicted.send_qps);
         EXPECT_EQ(largest(job, "incoming_peak"), predicted.incoming);
-        uint64_t least = UINT64_MAX;
         for (uint32_t rank = 0; rank < job.size(); ++rank) {
-            least = std::min(least, job[rank].counter("pinned_bytes_peak"));
+            EXPECT_GE(job[rank].counter("pinned_bytes_peak"), predicted.least_pinned_bytes);
+            EXPECT_LE(job[rank].counter("pinned_bytes_peak"), predicted.most_pinned_bytes);
         }
-        // A rank that is slow to be scheduled gets repeated datagrams, and its pool may grow for them.
-        EXPECT_EQ(least, predicted.pinned_bytes);
-        EXPECT_LE(largest(job, "pinned_bytes_peak"), predicted.most_pinned_bytes);
     }
 }
 

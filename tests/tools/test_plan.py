@@ -1,4 +1,5 @@
 """`trunkline plan`. test_study.py and tests/scale hold its predictions against real endpoints."""
+import itertools
 import json
 import unittest
 
@@ -22,7 +23,8 @@ class PlanTest(CommandTest):
     def test_table_marks_estimates(self):
         table = self.trunkline("plan", *LARGE.split()).stdout
         self.assertRegex(table, r"RC, private queues +65,472 +65,472 +~\S+ GiB +~")
-        self.assertRegex(table, r"XRC +1,023 +65,472 +\d\S* \w+ +~")
+        self.assertRegex(table, r"XRC +1,023 +65,472 +\d\S* KiB to \d\S* MiB +~")
+        self.assertRegex(table, r"mix +256 +4,096 ")
 
     def test_traffic_and_budgets_matter(self):
         self.assertEqual(self.queue_pairs(LARGE + " --messages 1"), [65472, 65472, 1023, 0])
@@ -30,12 +32,27 @@ class PlanTest(CommandTest):
         self.assertEqual(self.queue_pairs(LARGE + " --qp-budget none", TRUNKLINE_QP_BUDGET="7")[3], 1023)
         self.assertEqual(self.queue_pairs("--nodes 64 --ranks-per-node 1 --pattern halo"), [6, 6, 6, 6])
 
-    def test_bursts_cost_pinned_memory(self):
-        paced, unpaced = (self.plan(f"{LARGE} --pattern incast {pace}")["schemes"]["mix"]["per_rank"]
-                          for pace in ("", "--unpaced"))
-        self.assertLess(paced["pinned_bytes"], unpaced["pinned_bytes"])
-        self.assertLessEqual(unpaced["pinned_bytes"], unpaced["most_pinned_bytes"])
-        self.assertEqual(paced["most_pinned_bytes"], unpaced["most_pinned_bytes"])
+    def test_few_messages_make_connections_an_estimate(self):
+        for messages, expected in ((15, (0, 256, True)), (16, (256, 256, False))):
+            mix = self.plan(f"{LARGE} --messages {messages}")["schemes"]["mix"]
+            self.assertEqual((mix["per_rank"]["least_send_qps"], mix["per_rank"]["most_send_qps"],
+                              "send_qps" in mix["estimates"]), expected)
+        self.assertRegex(self.trunkline("plan", *LARGE.split(), "--messages", "15").stdout,
+                         r"(?s)mix +~256 +~4,096 .* 0 to 256 queue pairs")
+
+    def test_memory_is_a_range(self):
+        for pattern in ("all-to-all", "halo", "incast", "random"):
+            schemes = self.plan(f"{LARGE} --pattern {pattern}")["schemes"]
+            for name, key in itertools.product(("rc_srq", "xrc", "mix"), ("pinned_bytes", "host_bytes")):
+                plan = schemes[name]["per_rank"]
+                self.assertTrue(0 < plan[f"least_{key}"] <= plan[key] <= plan[f"most_{key}"], plan)
+                self.assertLess(plan[f"least_{key}"], plan[f"most_{key}"])
+                self.assertLessEqual(plan["most_pinned_bytes"], 64 * 2**20)
+                self.assertIn(key, schemes[name]["estimates"])
+
+    def test_unpaced_changes_nothing(self):
+        self.assertEqual(self.plan(LARGE + " --unpaced"), self.plan(LARGE))
+        self.assertIs(self.plan(LARGE)["job"]["paced"], False)
 
     def test_smallest_and_largest_jobs(self):
         for pattern in ("all-to-all", "halo", "incast", "random"):

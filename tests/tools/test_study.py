@@ -23,6 +23,10 @@ class StudyTest(CommandTest):
     def points(self):
         return json.loads(self.file("json").read_text())["points"]
 
+    def assert_in_range(self, point, key):
+        self.assertGreaterEqual(point["measured"][key], point["predicted"][f"least_{key}"], point)
+        self.assertLessEqual(point["measured"][key], point["predicted"][f"most_{key}"], point)
+
     def test_every_link_and_pattern_follows_the_plan(self):
         result = self.study("study --out out --nodes 3 --ranks-per-node 2 --links rc,xrc,ud,mix --json")
         self.assertEqual(json.loads(result.stdout)["points"], self.points())
@@ -34,27 +38,50 @@ class StudyTest(CommandTest):
                 self.assertEqual(measured["checked_messages"], steps[job["pattern"]] * job["messages"])
                 self.assertGreater(measured[job["link"].replace("mix", "ud") + "_messages"], 0)
                 self.assertEqual(measured["send_qps"], predicted["send_qps"])
-                self.assertLessEqual(measured["pinned_bytes"], predicted["most_pinned_bytes"])
-                self.assertAlmostEqual(predicted["pinned_bytes"] / measured["pinned_bytes"], 1, delta=0.05)
+                self.assert_in_range(point, "pinned_bytes")
                 self.assertTrue(point["software"])
 
+    def test_pools_that_grow_stay_in_the_range(self):
+        self.study("study --out out --nodes 4 --ranks-per-node 8 --patterns incast --links rc,xrc,ud,mix "
+                   "--qp-budgets 256 --size 8k --pinned-budget 4M")
+        for point in self.points():
+            self.assertEqual(point["measured"]["send_qps"], point["predicted"]["send_qps"])
+            self.assert_in_range(point, "pinned_bytes")
+        self.assertTrue(any(point["measured"]["pinned_bytes"] > point["predicted"]["least_pinned_bytes"]
+                            for point in self.points()))
+
     def test_the_plan_knows_who_earns_a_connection(self):
-        for traffic in ("--messages 7", "--messages 8", "--messages 1 --size 64k"):
+        """Below 16 short messages to a peer, timing decides, and only the range holds."""
+        for traffic in ("--messages 1", "--messages 8", "--messages 16", "--messages 1 --size 64k"):
             self.study(f"study --out out --nodes 4 --ranks-per-node 4 --patterns random --links mix "
                        f"--qp-budgets 256 {traffic}")
-        measured, predicted = ([point[side]["send_qps"] for point in self.points()]
-                               for side in ("measured", "predicted"))
-        self.assertEqual(measured, predicted)
-        self.assertLess(measured[0], measured[1])
+        for point in self.points():
+            self.assert_in_range(point, "send_qps")
+            self.assert_in_range(point, "pinned_bytes")
+        self.assertEqual(self.points()[0]["measured"]["send_qps"], 0)
+        for point in self.points()[2:]:
+            self.assertEqual(point["predicted"]["least_send_qps"], point["predicted"]["most_send_qps"])
 
     def test_a_file_without_a_pace_holds_unpaced_points(self):
         self.study(ONE_POINT, "--unpaced")
         result = json.loads(self.file("json").read_text())
-        del result["points"][0]["job"]["paced"]
+        self.assertIs(result["points"][0]["job"].pop("paced"), False)
         self.file("json").write_text(json.dumps(result))
-        self.assertIn("saved earlier", self.study(ONE_POINT, "--unpaced").stderr)
+        self.assertIn("saved earlier", self.study(ONE_POINT).stderr)
+
+    def test_paced_points_are_kept_apart(self):
         self.study(ONE_POINT)
-        self.assertEqual([point["job"]["paced"] for point in self.points()], [False, True])
+        result = json.loads(self.file("json").read_text())
+        (old,) = result["points"]
+        old["job"]["paced"] = True
+        old["predicted"] = {key: value for key, value in old["predicted"].items()
+                            if not key.startswith("least_") and key != "most_send_qps"}
+        self.file("json").write_text(json.dumps(result))
+        self.assertNotIn("saved earlier", self.study(ONE_POINT).stderr)
+        kept, new = self.points()
+        self.assertEqual({**kept, "predicted": None}, {**old, "predicted": None})
+        self.assertEqual(kept["predicted"]["pinned_bytes"], kept["predicted"]["least_pinned_bytes"])
+        self.assertIs(new["job"]["paced"], False)
 
     def test_wrong_data_fails_the_point(self):
         self.spoil_data()

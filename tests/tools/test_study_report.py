@@ -21,6 +21,7 @@ class ReportTest(CommandTest):
         drawn = page[page.index("<h2"):]
         self.assertIn("<title>Trunkline scalability study</title>", page)
         self.assertRegex(drawn, r"<canvas[^>]* width=")
+        self.assertRegex(drawn, r">[\d.]+ KiB to [\d.]+ [KM]iB</td>")
         self.assertEqual(drawn.count("&lt;img"), 2)
         self.assertNotIn("<img", drawn)
 

@@ -1,6 +1,6 @@
 # `trunkline plan` and `trunkline study`, the study's worker, and the template of its report.
 
-add_library(trunkline_study STATIC job.cpp json.cpp measurement.cpp pace.cpp pattern.cpp plan.cpp prediction.cpp)
+add_library(trunkline_study STATIC job.cpp json.cpp measurement.cpp pattern.cpp plan.cpp prediction.cpp)
 target_link_libraries(trunkline_study PUBLIC trunkline_srq fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(trunkline_study_commands OBJECT

@@ -35,8 +35,11 @@ struct Job {
     uint64_t incoming_budget = 0;
     uint64_t pinned_budget = 0;
     uint64_t unexpected_budget = 0;
-    uint64_t mtu = 0;    // for predictions; a run uses the port's
-    bool paced = false;  // see pace.hpp
+    uint64_t mtu = 0;  // for predictions; a run uses the port's
+
+    // Only a point read from a result file can be paced. Its sends were synchronous, and so slow that no pool
+    // grew.
+    bool paced = false;
 
     uint64_t ranks() const noexcept { return nodes * ranks_per_node; }
     Pattern make_pattern() const;

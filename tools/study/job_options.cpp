@@ -40,7 +40,7 @@ void JobOptions::declare(Options& options) {
     options.option("--pinned-budget", &pinned_budget_, "In place of TRUNKLINE_PINNED_BUDGET");
     options.option("--unexpected-budget", &unexpected_budget_, "In place of TRUNKLINE_UNEXPECTED_BUDGET");
     options.choice("--mtu", mtu_, {"256", "512", "1024", "2048", "4096"}, "The MTU that predictions assume");
-    options.flag("--unpaced", unpaced_, "Ranks send as fast as they can, so pinned memory depends on timing");
+    options.flag("--unpaced", unpaced_, "Has no effect: ranks always send as fast as they can");
 }
 
 Job JobOptions::job() const {
@@ -64,8 +64,7 @@ Job JobOptions::job() const {
             .incoming_budget = settings.incoming_budget,
             .pinned_budget = tl::verbs::memory_budgets(settings, tl::srq::kLeastPinned).pinned,
             .unexpected_budget = settings.unexpected_budget,
-            .mtu = std::stoul(mtu_),
-            .paced = !unpaced_};
+            .mtu = std::stoul(mtu_)};
 }
 
 }  // namespace trunkline::tools::study

@@ -22,7 +22,7 @@ private:
     std::string pinned_budget_;
     std::string unexpected_budget_;
     std::string mtu_ = "4096";
-    bool unpaced_ = false;
+    bool unpaced_ = false;  // accepted, and never read
 };
 
 // These throw with the option's name.

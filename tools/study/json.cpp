@@ -26,10 +26,17 @@ Json json_of(const Job& job) {
     return json;
 }
 
-Json json_of(const Plan& plan) {
-    return {{"send_qps", plan.send_qps},         {"incoming", plan.incoming},
-            {"pinned_bytes", plan.pinned_bytes}, {"most_pinned_bytes", plan.most_pinned_bytes},
-            {"host_bytes", plan.host_bytes},     {"most_host_bytes", plan.most_host_bytes}};
+Json json_of(const JobPlan& plan) {
+    return {{"send_qps", plan.send_qps},
+            {"incoming", plan.incoming},
+            {"pinned_bytes", plan.pinned_bytes},
+            {"most_pinned_bytes", plan.most_pinned_bytes},
+            {"host_bytes", plan.host_bytes},
+            {"most_host_bytes", plan.most_host_bytes},
+            {"least_pinned_bytes", plan.least_pinned_bytes},
+            {"least_host_bytes", plan.least_host_bytes},
+            {"least_send_qps", plan.least_send_qps},
+            {"most_send_qps", plan.most_send_qps}};
 }
 
 Json json_of(const RunOutcome& outcome) {

@@ -16,7 +16,7 @@ inline constexpr int kFormatVersion = 1;
 inline constexpr std::string_view kOutcomeMark = "trunkline-study-outcome ";
 
 Json json_of(const Job& job);
-Json json_of(const Plan& plan);
+Json json_of(const JobPlan& plan);
 Json json_of(const RunOutcome& outcome);
 
 // These throw for a key that is missing, of the wrong type or out of range.

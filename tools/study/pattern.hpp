@@ -30,13 +30,6 @@ public:
     uint32_t destination(uint32_t rank, uint32_t step) const noexcept;
     uint32_t source(uint32_t rank, uint32_t step) const noexcept;
 
-    // A round has a turn for each step of rank 0, and both ends of a message take their step in the same
-    // turn.
-    uint32_t turns() const noexcept { return steps(0); }
-    uint32_t turn_of(uint32_t rank, uint32_t step) const noexcept {
-        return kind_ == PatternKind::incast && rank != 0 ? rank - 1 : step;
-    }
-
     // An incast's root only acknowledges.
     bool sends_payload(uint32_t rank) const noexcept { return kind_ != PatternKind::incast || rank != 0; }
 

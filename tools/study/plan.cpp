@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/network/network.hpp"
-#include "tools/study/pace.hpp"
+#include "core/protocol/frame.hpp"
 #include "tools/study/prediction.hpp"
 
 namespace trunkline::tools::study {
@@ -17,6 +17,10 @@ using tl::network::kFramesToEarn;
 // The bounds that the library keeps.
 constexpr uint64_t kBytesPerRank = 16;
 constexpr uint64_t kBytesPerContactedPeer = 512;
+
+// A peer's first message is answered with a FIN, and with credit. So may those sent before the credit
+// arrives.
+constexpr uint64_t kUsualAnswers = 2;
 
 // mlx5's entries. A request has 192 bytes of overhead (XRC: 16 more) and its inline data, in units of 64.
 constexpr uint64_t kRequestBytes = 320;
@@ -40,38 +44,42 @@ tl::srq::Sizes sizes_of(const Job& job) {
     return tl::srq::sizes_for(links_of(job.link), job.pinned_budget, {.mtu = static_cast<uint32_t>(job.mtu)});
 }
 
-EndpointLoad traffic_of(const Job& job, const PatternReach& reach) {
-    EndpointLoad traffic{.peers = reach.remote_peers,
-                         .nodes = reach.remote_nodes,
-                         .frames_per_peer = frames_for(job, job.messages),
-                         .frame_length = frame_length(job),
-                         .has_transfers = uses_rendezvous(job)};
-    if (job.paced) {
-        traffic.burst = kStepsPerWave;
-        traffic.senders = kStepsPerWave;
-        traffic.unretired = unretired_messages(job);
-    } else {
-        // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
-        traffic.burst = kWindow * (job.pattern == PatternKind::incast ? reach.remote_peers : 1);
-    }
-    traffic.burst = std::min(traffic.burst, reach.remote_peers * job.messages);
-    return traffic;
+// The frames that go each way when two ranks send each other so many messages. Synchronous sends are each
+// answered with a FIN.
+uint64_t frames_for(const Job& job, uint64_t messages, uint64_t answers) noexcept {
+    return job.paced ? 2 * messages : messages + answers;
 }
 
 // With few messages, only a peer to which several steps lead earns a connection.
-void keep_those_that_earn(const Job& job, EndpointLoad& traffic) {
+void keep_those_that_earn(const Job& job, uint64_t answers, EndpointLoad& load) {
     uint64_t steps = 1;
-    while (frames_for(job, steps * job.messages) < kFramesToEarn) {
+    while (frames_for(job, steps * job.messages, answers) < kFramesToEarn) {
         ++steps;
     }
-    if (job.link != LinkChoice::mix || traffic.has_transfers || steps == 1) {
+    if (job.link != LinkChoice::mix || load.has_transfers || steps == 1) {
         return;
     }
     if (const PatternReach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
-        traffic.peers = busy.remote_peers;
-        traffic.nodes = busy.remote_nodes;
-        traffic.frames_per_peer = frames_for(job, steps * job.messages);
+        load.peers = busy.remote_peers;
+        load.nodes = busy.remote_nodes;
+        load.frames_per_peer = frames_for(job, steps * job.messages, answers);
     }
+}
+
+// If a rank sends each peer so many `answers` beside its messages.
+EndpointUse use_of(const Job& job, const PatternReach& reach, uint64_t answers) {
+    const bool is_rendezvous = job.message_bytes > tl::network::kEagerLimit;
+    // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
+    const uint64_t senders = job.pattern == PatternKind::incast ? reach.remote_peers : 1;
+    EndpointLoad load{.peers = reach.remote_peers,
+                      .nodes = reach.remote_nodes,
+                      .frames_per_peer = frames_for(job, job.messages, answers),
+                      .frame_length = sizeof(tl::frame::Eager) + (is_rendezvous ? 0 : job.message_bytes),
+                      .burst = std::min(kWindow * senders, reach.remote_peers * job.messages),
+                      .has_transfers = is_rendezvous};
+    keep_those_that_earn(job, answers, load);
+    const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
+    return predict(settings, links_of(job.link), sizes_of(job), load);
 }
 
 uint64_t send_queue_bytes(uint32_t depth) {
@@ -89,34 +97,47 @@ uint64_t shared_queue_bytes(const tl::srq::Sizes& sizes) {
 
 }  // namespace
 
-Plan plan_for(const Job& job) {
+JobPlan plan_for(const Job& job) {
     const PatternReach reach = job.make_pattern().reach();
     const tl::srq::Sizes sizes = sizes_of(job);
-    const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
-    EndpointLoad traffic = traffic_of(job, reach);
-    keep_those_that_earn(job, traffic);
-    const EndpointUse prediction = predict(settings, links_of(job.link), sizes, traffic);
-    const uint64_t unpinned = shared_queue_bytes(sizes) +
-                              prediction.send_qps * send_queue_bytes(sizes.lane_depth) +
+    const EndpointUse use = use_of(job, reach, kUsualAnswers);
+    // Whatever the timing, the messages alone earn some connections, and at most every peer earns one.
+    const EndpointUse least = use_of(job, reach, 0);
+    const EndpointUse most = use_of(job, reach, kFramesToEarn);
+    const uint64_t pinned = job.paced ? least.least_pinned_bytes : use.pinned_bytes;
+    const uint64_t unpinned = shared_queue_bytes(sizes) + use.send_qps * send_queue_bytes(sizes.lane_depth) +
                               job.ranks() * kBytesPerRank + reach.peers * kBytesPerContactedPeer;
-    return {.send_qps = prediction.send_qps,
-            .incoming = prediction.incoming,
-            .pinned_bytes = prediction.pinned_bytes,
-            .most_pinned_bytes = prediction.most_pinned_bytes,
-            .host_bytes = prediction.pinned_bytes + unpinned,
-            .most_host_bytes = prediction.most_pinned_bytes + unpinned + job.unexpected_budget};
+    return {.least_send_qps = least.send_qps,
+            .send_qps = use.send_qps,
+            .most_send_qps = most.send_qps,
+            .incoming = use.incoming,
+            .least_pinned_bytes = least.least_pinned_bytes,
+            .pinned_bytes = pinned,
+            .most_pinned_bytes = use.most_pinned_bytes,
+            .least_host_bytes = least.least_pinned_bytes + unpinned,
+            .host_bytes = pinned + unpinned,
+            .most_host_bytes = use.most_pinned_bytes + unpinned + job.unexpected_budget};
 }
 
-Plan plan_with_private_queues(const Job& job) {
+JobPlan plan_with_private_queues(const Job& job) {
     Job shared = without_connection_budgets(job, LinkChoice::rc);
-    const Plan connected = plan_for(shared);
+    const JobPlan connected = plan_for(shared);
     // Alone on its node, a rank makes no pool for connections.
     shared.nodes = 1;
     const uint64_t pinned =
         plan_for(shared).pinned_bytes + connected.send_qps * kPrivateBuffers * kClassSize.back();
     const uint64_t host = pinned + connected.host_bytes - connected.pinned_bytes +
                           connected.send_qps * kPrivateBuffers * kReceiveEntryBytes;
-    return {connected.send_qps, connected.incoming, pinned, pinned, host, host + job.unexpected_budget};
+    return {.least_send_qps = connected.send_qps,
+            .send_qps = connected.send_qps,
+            .most_send_qps = connected.send_qps,
+            .incoming = connected.incoming,
+            .least_pinned_bytes = pinned,
+            .pinned_bytes = pinned,
+            .most_pinned_bytes = pinned,
+            .least_host_bytes = host,
+            .host_bytes = host,
+            .most_host_bytes = host + job.unexpected_budget};
 }
 
 Job without_connection_budgets(Job job, LinkChoice link) {
@@ -128,7 +149,7 @@ Job without_connection_budgets(Job job, LinkChoice link) {
 
 std::optional<Job> shrunk_to_fit(Job job, uint64_t bytes_per_rank) {
     constexpr uint64_t kLeastUnexpected = 64 * tl::kKiB;
-    for (Plan plan = plan_for(job); plan.most_host_bytes > bytes_per_rank; plan = plan_for(job)) {
+    for (JobPlan plan = plan_for(job); plan.most_host_bytes > bytes_per_rank; plan = plan_for(job)) {
         const uint64_t lanes =
             plan.send_qps > 1 ? plan.send_qps * send_queue_bytes(sizes_of(job).lane_depth) : 0;
         const uint64_t pinned = job.pinned_budget > tl::srq::kLeastPinned ? job.pinned_budget : 0;

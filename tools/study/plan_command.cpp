@@ -14,7 +14,7 @@ using namespace study;
 struct Scheme {
     const char* key;
     const char* title;
-    Plan per_rank;
+    JobPlan per_rank;
     bool is_yardstick = false;  // Trunkline cannot run it, so even its pinned memory is an estimate
 };
 
@@ -25,9 +25,10 @@ std::vector<Scheme> schemes_for(const Job& job) {
             {"mix", "Trunkline's mix", plan_for(job)}};
 }
 
-Plan times(Plan plan, uint64_t ranks) {
-    for (uint64_t* figure : {&plan.send_qps, &plan.incoming, &plan.pinned_bytes, &plan.most_pinned_bytes,
-                             &plan.host_bytes, &plan.most_host_bytes}) {
+JobPlan times(JobPlan plan, uint64_t ranks) {
+    for (uint64_t* figure : {&plan.least_send_qps, &plan.send_qps, &plan.most_send_qps, &plan.incoming,
+                             &plan.least_pinned_bytes, &plan.pinned_bytes, &plan.most_pinned_bytes,
+                             &plan.least_host_bytes, &plan.host_bytes, &plan.most_host_bytes}) {
         *figure *= ranks;
     }
     return plan;
@@ -42,6 +43,15 @@ std::string grouped(uint64_t number) {
 
 std::string sized(uint64_t bytes, bool is_estimate = false) {
     return (is_estimate ? "~" : "") + rounded_size(bytes);
+}
+
+std::string size_range(uint64_t least, uint64_t most, bool is_estimate) {
+    const std::string from = sized(least, is_estimate);
+    return rounded_size(least) == rounded_size(most) ? from : fmt::format("{} to {}", from, sized(most));
+}
+
+bool timing_decides_connections(const JobPlan& plan) {
+    return plan.least_send_qps != plan.most_send_qps;
 }
 
 class PlanCommand final : public Command {
@@ -99,10 +109,14 @@ private:
             Json& entry = json["schemes"][scheme.key];
             entry["per_rank"] = json_of(scheme.per_rank);
             entry["per_node"] = json_of(times(scheme.per_rank, job.ranks_per_node));
-            entry["estimates"] = {"host_bytes", "most_host_bytes"};
+            entry["estimates"] = {"host_bytes", "most_host_bytes", "least_host_bytes", "pinned_bytes"};
             if (scheme.is_yardstick) {
-                entry["estimates"].push_back("pinned_bytes");
                 entry["estimates"].push_back("most_pinned_bytes");
+                entry["estimates"].push_back("least_pinned_bytes");
+            }
+            if (timing_decides_connections(scheme.per_rank)) {
+                entry["estimates"].push_back("send_qps");
+                entry["estimates"].push_back("incoming");
             }
             if (bytes_per_rank_) {
                 entry["fits"] = fits(scheme);
@@ -115,10 +129,10 @@ private:
     }
 
     static void print_tables(const Job& job) {
-        constexpr const char* kRow = "{:<20}{:>13}{:>13}{:>13}{:>13}{:>14}\n";
-        fmt::print("{} ranks ({} nodes of {}), {}, {} messages of {} to each peer, {}\n",
-                   grouped(job.ranks()), grouped(job.nodes), job.ranks_per_node, name_of(job.pattern),
-                   job.messages, sized(job.message_bytes), job.paced ? "paced" : "unpaced");
+        constexpr const char* kRow = "{:<20}{:>13}{:>13}{:>25}{:>26}\n";
+        fmt::print("{} ranks ({} nodes of {}), {}, {} messages of {} to each peer\n", grouped(job.ranks()),
+                   grouped(job.nodes), job.ranks_per_node, name_of(job.pattern), job.messages,
+                   sized(job.message_bytes));
         fmt::print("Budgets: {} pinned, {} unexpected; for the mix, {} queue pairs and {} incoming\n",
                    sized(job.pinned_budget), sized(job.unexpected_budget), grouped(job.qp_budget),
                    grouped(job.incoming_budget));
@@ -126,20 +140,28 @@ private:
         for (const auto& [title, ranks] :
              {std::pair("Per rank", uint64_t{1}), {"Per node", job.ranks_per_node}}) {
             fmt::print("\n");
-            fmt::print(kRow, title, "queue pairs", "incoming", "pinned", "host memory", "at most");
+            fmt::print(kRow, title, "queue pairs", "incoming", "pinned", "host memory");
             for (const Scheme& scheme : schemes) {
-                const Plan plan = times(scheme.per_rank, ranks);
-                fmt::print(kRow, scheme.title, grouped(plan.send_qps), grouped(plan.incoming),
-                           sized(plan.pinned_bytes, scheme.is_yardstick), sized(plan.host_bytes, true),
-                           sized(plan.most_host_bytes, true));
+                const JobPlan plan = times(scheme.per_rank, ranks);
+                const char* mark = timing_decides_connections(plan) ? "~" : "";
+                fmt::print(kRow, scheme.title, mark + grouped(plan.send_qps), mark + grouped(plan.incoming),
+                           size_range(plan.least_pinned_bytes, plan.most_pinned_bytes, scheme.is_yardstick),
+                           size_range(plan.least_host_bytes, plan.most_host_bytes, true));
             }
         }
         fmt::print(
             "\nPredictions for the busiest rank, and for a node of such ranks. XRC's queue pairs are "
             "trunks.\n"
             "~ marks an estimate: it rests on mlx5's queue layout, or on {} private buffers a connection.\n"
-            "Pools grow with bursts. \"At most\" has full pools and a full unexpected budget.\n",
+            "Pools grow with bursts, so memory is a range: from their first sizes to their caps.\n"
+            "The top of host memory also has a full unexpected budget. Size a machine by that.\n",
             kPrivateBuffers);
+        if (const JobPlan& mix = schemes.back().per_rank; timing_decides_connections(mix)) {
+            fmt::print(
+                "With so few messages, timing decides who earns a connection: the mix has {} to {} "
+                "queue pairs a rank.\n",
+                grouped(mix.least_send_qps), grouped(mix.most_send_qps));
+        }
     }
 
     void print_fit(const Job& job, const std::optional<Job>& fitted) const {

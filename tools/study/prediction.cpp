@@ -41,29 +41,33 @@ EndpointUse predict(const tl::Settings& settings, tl::LinkSet links, const tl::s
         prediction.incoming = std::min(traffic.peers, by_xrc ? settings.incoming_budget : settings.qp_budget);
     }
     // With ud, frames begin as datagrams, a window of them from each sender. Without, their first control
-    // messages can all come at once. A lane holds its frames until one is signalled, or a tick retires them.
+    // messages can all come at once. A send queue holds its frames until one is signalled, or a tick retires
+    // them.
     const bool by_ud = links.has(LinkKind::ud);
-    const uint64_t senders = std::min(traffic.peers, traffic.senders);
-    const uint64_t windows = senders * std::min<uint64_t>(traffic.frames_per_peer, tl::ud::kFirstWindow);
+    const uint64_t windows =
+        traffic.peers * std::min<uint64_t>(traffic.frames_per_peer, tl::ud::kFirstWindow);
     const uint64_t frames_and_acknowledgements = traffic.peers * (traffic.frames_per_peer + 1);
     const uint64_t datagram_burst =
-        by_ud ? std::min(windows + traffic.burst, frames_and_acknowledgements) : senders;
+        by_ud ? std::min(windows + traffic.burst, frames_and_acknowledgements) : traffic.peers;
     const uint64_t unsignalled =
         std::min({prediction.send_qps * (tl::srq::kSignalOneIn - 1), traffic.peers * traffic.frames_per_peer,
-                  uint64_t{sizes.requests / 2}, traffic.unretired});
+                  uint64_t{sizes.requests / 2}});
     const uint64_t retained = std::max(unsignalled, by_ud ? std::min(windows, traffic.burst) : traffic.burst);
     const uint64_t connected_burst =
         by_ud && traffic.frames_per_peer < uint64_t{2} * tl::network::kFramesToEarn ? 0 : traffic.burst;
 
     const auto add = [&](bool is_made, const tl::srq::PoolSize& pool, uint64_t burst) {
+        prediction.least_pinned_bytes += is_made ? pool.pinned_with(pool.first) : 0;
         prediction.pinned_bytes += is_made ? pool_pinned(pool, burst) : 0;
         prediction.most_pinned_bytes += pool.pinned_with(pool.most);
     };
     prediction.pinned_bytes = whole_pages(uint64_t{sizes.datagram_depth} * tl::srq::kDatagramSlotSize);
+    prediction.least_pinned_bytes = prediction.pinned_bytes;
     prediction.most_pinned_bytes =
         prediction.pinned_bytes + whole_pages(tl::srq::kAtomicResults * sizeof(uint64_t));
     prediction.most_pinned_bytes += uint64_t{sizes.eager_buffers} * 2 * tl::network::kEagerBufferSize;
     for (size_t each = 0; each < kSizeClasses; ++each) {
+        prediction.least_pinned_bytes += retransmit_pinned(sizes, each, 0);
         prediction.pinned_bytes += retransmit_pinned(sizes, each, each == busy_class ? retained : 0);
         prediction.most_pinned_bytes += retransmit_pinned(sizes, each, UINT32_MAX);
         add(by_xrc, sizes.xrc_pools[each], each == busy_class ? connected_burst : 0);

@@ -8,20 +8,19 @@ namespace trunkline::tools::study {
 // One endpoint's traffic over the network, the same in both directions.
 struct EndpointLoad {
     uint64_t peers = 0;
-    uint64_t nodes = 0;               // on which those peers are
-    uint64_t frames_per_peer = 1;     // in all
-    uint64_t frame_length = 0;        // the protocol's header and the payload
-    uint64_t burst = 0;               // the most frames that are unacknowledged, or unpolled, at one time
-    uint64_t senders = UINT64_MAX;    // the most peers that send at one time
-    uint64_t unretired = UINT64_MAX;  // the most frames sent before a tick retires an idle connection's
-    bool has_transfers = false;       // which ask for a connection at once
+    uint64_t nodes = 0;            // on which those peers are
+    uint64_t frames_per_peer = 1;  // in all
+    uint64_t frame_length = 0;     // the protocol's header and the payload
+    uint64_t burst = 0;            // the most frames that are unacknowledged, or unpolled, at one time
+    bool has_transfers = false;    // which ask for a connection at once
 };
 
 struct EndpointUse {
     uint64_t send_qps = 0;
     uint64_t incoming = 0;
-    uint64_t pinned_bytes = 0;
-    uint64_t most_pinned_bytes = 0;  // under any load
+    uint64_t least_pinned_bytes = 0;  // every pool in use at its first size
+    uint64_t pinned_bytes = 0;        // an estimate, from the burst
+    uint64_t most_pinned_bytes = 0;   // under any load
 };
 
 // For a job whose endpoints all have `links` and these settings.

@@ -30,7 +30,7 @@ std::string csv_field(const Json& value) {
     return (is_formula ? "\"'" : "\"") + replaced(text, '"', "\"\"") + "\"";
 }
 
-Json curve_of(Job job, const std::set<uint64_t>& measured_nodes, Plan (*plan)(const Job&)) {
+Json curve_of(Job job, const std::set<uint64_t>& measured_nodes, JobPlan (*plan)(const Job&)) {
     std::set<uint64_t> sizes = measured_nodes;
     for (uint64_t nodes = 2; nodes / 2 * job.ranks_per_node < kCurveEnd; nodes *= 2) {
         sizes.insert(nodes);

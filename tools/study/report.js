@@ -3,12 +3,14 @@
 
 const COLOURS = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
 const MARKERS = ["circle", "rect", "triangle", "rectRot", "star", "crossRot"];
+const BAND_OPACITY = "14";  // in hexadecimal, after a colour
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 
 const count = value => value.toLocaleString("en-US");
 const seconds = value => `${Number((value / 1e6).toPrecision(3))} s`;
 const ranks = point => point.job.nodes * point.job.ranks_per_node;
 const distinct = values => [...new Set(values)];
+const range = (plan, key, text) => distinct([plan[`least_${key}`], plan[`most_${key}`]]).map(text).join(" to ");
 
 function bytes(value) {
     const unit = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), UNITS.length - 1);
@@ -17,17 +19,18 @@ function bytes(value) {
 
 const PLOTS = [
     {key: "send_qps", title: "Queue pairs per rank", text: count, base: 10},
-    {key: "pinned_bytes", title: "Pinned memory per rank", text: bytes, base: 4},
-    {key: "host_bytes", title: "Host memory per rank (estimate for mlx5)", text: bytes, base: 4},
+    {key: "pinned_bytes", title: "Pinned memory per rank", text: bytes, base: 2, banded: true},
+    {key: "host_bytes", title: "Host memory per rank (estimate for mlx5)", text: bytes, base: 4, banded: true,
+     yardstick: true},
     {key: "traffic_microseconds", title: "Time of the traffic", text: seconds, base: 10, timed: true},
 ];
 
 const COLUMNS = [
     ["Ranks", point => count(ranks(point))],
     ["Queue pairs", point => count(point.measured.send_qps)],
-    ["Planned", point => count(point.predicted.send_qps)],
+    ["Planned", point => range(point.predicted, "send_qps", count)],
     ["Pinned", point => bytes(point.measured.pinned_bytes)],
-    ["Planned", point => bytes(point.predicted.pinned_bytes)],
+    ["Planned", point => range(point.predicted, "pinned_bytes", bytes)],
     ["Unpinned", point => bytes(point.measured.unpinned_bytes)],
     ["Unexpected", point => bytes(point.measured.unexpected_bytes)],
     ["Connections made", point => count(point.measured.connections)],
@@ -67,19 +70,24 @@ function axis(title, base, text) {
 
 function datasets(group, plot) {
     const drawn = values => values.filter(value => value.y > 0);
-    const curve = plan => drawn(plan.map(size => ({x: size.ranks, y: size[plot.key]})));
+    const curve = (plan, key = plot.key) => drawn(plan.map(size => ({x: size.ranks, y: size[key]})));
     const sets = group.flatMap((series, index) => {
         const colour = COLOURS[index % COLOURS.length];
         const style = {borderColor: colour, backgroundColor: colour, pointStyle: MARKERS[index % MARKERS.length]};
         const measured = drawn(series.points.map(point => ({x: ranks(point), y: point.measured[plot.key]})));
+        const line = (name, key) => ({...style, label: `${series.name} (${name})`, data: curve(series.plan, key),
+                                      showLine: true, pointRadius: 0, borderWidth: 1.5, unlisted: true, order: 1});
+        const band = () => [
+            line("plan, at least", `least_${plot.key}`),
+            {...line("plan, at most", `most_${plot.key}`), fill: "-1", backgroundColor: colour + BAND_OPACITY},
+        ];
         return [
             // Later series lie underneath, and are larger so that they show where points coincide.
             {...style, label: series.name, data: measured, pointRadius: Math.min(3 + 2 * index, 11), clip: false},
-            {...style, label: `${series.name} (plan)`, data: curve(series.plan), showLine: true, pointRadius: 0,
-             borderWidth: 1.5, unlisted: true},
+            ...(plot.banded ? band() : [line("plan", plot.key)]),
         ];
     });
-    if (plot.text === bytes) {
+    if (plot.yardstick) {
         sets.push({label: "rc without an SRQ (estimate)", data: curve(group[0].private_queues), showLine: true,
                    pointRadius: 0, pointStyle: "line", borderColor: "#777", borderWidth: 1.5, borderDash: [6, 4]});
     }
@@ -123,8 +131,8 @@ function tabulate(parent, group) {
 // Series with the same caption share their plots.
 function caption({points: [{job, label, launched}]}) {
     return `${label === "" ? "" : label + ": "}${job.ranks_per_node} ranks a node, ` +
-        `${launched ? "through a launcher" : "on pretend nodes"}, ${job.paced ? "paced" : "unpaced"}; ` +
-        `${job.messages} messages of ` +
+        `${launched ? "through a launcher" : "on pretend nodes"}` +
+        `${job.paced ? ", paced so that no pool grew" : ""}; ${job.messages} messages of ` +
         `${bytes(job.message_bytes)} to each peer; budgets of ${bytes(job.pinned_budget)} pinned and ` +
         `${bytes(job.unexpected_budget)} unexpected.`;
 }

@@ -91,8 +91,6 @@ private:
         std::vector<Job> jobs;
         Job job = job_options_.job();
         job.ranks_per_node = ranks_per_node_;
-        // A cluster's times mean something, and a pace would hide them.
-        job.paced = job.paced && launcher_.empty();
         for (const std::string& nodes : nodes_) {
             job.nodes = parse_count("--nodes", nodes, kMostRanks);
             job.check();

@@ -5,25 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "softdev/control.h"
 #include "tools/job/route.hpp"
-#include "tools/study/pace.hpp"
 #include "tools/study/worker/exchange.hpp"
 #include "tools/study/worker/gauges.hpp"
 
 namespace trunkline::tools::study {
 namespace {
-
-// The library looks at its timers once in so many polls. With fewer, what they owe would pile up into a
-// burst.
-constexpr int kPollsPerPacedVisit = 128;
-
-// An endpoint whose last step lies further back owes nothing. Such endpoints take turns to poll once, or a
-// whole node of them would answer the release of an evicted trunk in one burst.
-constexpr uint64_t kSweepsToSettle = 16;
-constexpr uint64_t kSweepsPerSettledPoll = 8;
 
 // Enough for a handshake that the last message began.
 constexpr int kClosingSweeps = 8;
@@ -59,10 +48,7 @@ public:
         start_endpoints();
         wait_for_all();
         const tl::os::Instant start = tl::os::now();
-        if (job_.paced) {
-            run_waves();
-        } else {
-            sweep_until_done();
+        while (!sweep()) {
         }
         report_.measured.traffic_microseconds = microseconds_since(start);
         for (int count = 0; count < kClosingSweeps; ++count) {
@@ -94,25 +80,16 @@ private:
 
     void wait_for_all() const { ::pthread_barrier_wait(&board_.sweeps.barrier); }
 
+    // Timers run by the clock, so an incast's root would be thousands of times too slow for them if it polled
+    // no more often than the others.
     int polls_for(size_t index) const noexcept {
-        if (!job_.paced) {
-            // Timers run by the clock, so an incast's root would otherwise be thousands of times too slow for
-            // them.
-            const uint32_t steps = pattern_.steps(static_cast<uint32_t>(first_ + index));
-            return static_cast<int>(std::max(1U, steps / std::max(1U, pattern_.steps(job_.ranks() - 1))));
-        }
-        if (sweeps_ < settled_at_[index]) {
-            return kPollsPerPacedVisit;
-        }
-        return (sweeps_ + index) % kSweepsPerSettledPoll == 0 ? 1 : 0;
+        const uint32_t steps = pattern_.steps(static_cast<uint32_t>(first_ + index));
+        return static_cast<int>(std::max(1U, steps / std::max(1U, pattern_.steps(job_.ranks() - 1))));
     }
 
     // Returns whether the whole job is done.
     bool sweep() {
         for (size_t index = 0; index < endpoints_.size(); ++index) {
-            if (!exchanges_[index].done()) {
-                settled_at_[index] = sweeps_ + kSweepsToSettle;
-            }
             exchanges_[index].advance(endpoints_[index], polls_for(index));
         }
         ++sweeps_;
@@ -122,22 +99,6 @@ private:
         }
         wait_for_all();
         return last_unfinished != sweeps_;
-    }
-
-    void sweep_until_done() {
-        while (!sweep()) {
-        }
-    }
-
-    void run_waves() {
-        for (uint64_t turn = 0; turn < pattern_.turns() * job_.messages; turn += kStepsPerWave) {
-            const tl::os::Instant end = tl::os::now() + wave_time(job_);
-            for (RoundExchange& exchange : exchanges_) {
-                exchange.stop_at(turn + kStepsPerWave);
-            }
-            sweep_until_done();
-            std::this_thread::sleep_until(end);
-        }
     }
 
     void measure(uint64_t memory_before) {
@@ -177,7 +138,6 @@ private:
     Pattern pattern_;
     uint64_t first_;
     uint64_t sweeps_ = 0;
-    std::array<uint64_t, kEndpointsPerBlock> settled_at_{};
     std::vector<RoundExchange> exchanges_;
     std::vector<Endpoint> endpoints_;
 };

@@ -30,22 +30,11 @@ RoundExchange::RoundExchange(const Job& job, const Pattern& pattern, uint32_t ra
     }
 }
 
-void RoundExchange::stop_at(uint64_t turn) noexcept {
-    const auto turn_of = [&](uint64_t step) {
-        const auto place = static_cast<uint32_t>(step % steps_per_round_);
-        return step / steps_per_round_ * pattern_.turns() + pattern_.turn_of(rank_, place);
-    };
-    allowed_ = begun_;
-    while (allowed_ < steps_ && turn_of(allowed_) < turn) {
-        ++allowed_;
-    }
-}
-
 bool RoundExchange::advance(Endpoint& endpoint, int polls) {
     std::array<Completion, kWridsPerStep * kWindow> completions;
     bool moved = false;
     for (; polls != 0; --polls) {
-        for (; begun_ < allowed_ && begun_ - ended_ < kWindow; ++begun_) {
+        for (; begun_ < steps_ && begun_ - ended_ < kWindow; ++begun_) {
             begin(endpoint, begun_);
         }
         for (const Completion& completion : std::span(completions).first(endpoint.poll(completions))) {
@@ -83,7 +72,7 @@ void RoundExchange::begin(Endpoint& endpoint, uint64_t step) {
     slot.pending = kWridsPerStep;
     const uint64_t wrid = step * kWridsPerStep;
     require(endpoint, endpoint.recv({Rank{pattern_.source(rank_, place)}}, slot.in, Wrid{wrid + 1}));
-    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}, job_.paced ? TL_SEND_SYNC : 0));
+    require(endpoint, endpoint.send({Rank{destination}}, out, Wrid{wrid}));
 }
 
 void RoundExchange::check(uint64_t step, const Completion& received) {

@@ -14,15 +14,11 @@ public:
     // Takes all the memory that it will need. The job and the pattern must outlive it.
     RoundExchange(const Job& job, const Pattern& pattern, uint32_t rank);
 
-    // Holds back the steps from this turn on. Turns are counted through all rounds.
-    void stop_at(uint64_t turn) noexcept;
-
     // Polls so many times, also once done, and returns whether anything completed. Throws if a message fails
     // or is wrong.
     bool advance(Endpoint& endpoint, int polls = 1);
 
-    // With all steps that are not held back.
-    bool done() const noexcept { return ended_ == allowed_; }
+    bool done() const noexcept { return ended_ == steps_; }
     uint64_t checked_messages() const noexcept { return ended_; }
 
 private:
@@ -42,7 +38,6 @@ private:
     uint32_t rank_;
     uint32_t steps_per_round_;
     uint64_t steps_;
-    uint64_t allowed_ = steps_;
     uint64_t begun_ = 0;
     uint64_t ended_ = 0;
     std::array<Slot, kWindow> slots_;
