@@ -1,8 +1,11 @@
 // The calls that make, describe and close an endpoint. No exception leaves them.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <system_error>
+#include <type_traits>
 
 #include "api/endpoint.hpp"
 #include "os/file.hpp"
@@ -11,17 +14,33 @@ using namespace tl;
 
 static_assert(sizeof(Address) <= TL_ADDRESS_MAX);
 static_assert(sizeof(SettingInfo) == sizeof(tl_setting_info));
+static_assert(std::has_unique_object_representations_v<tl_options>,
+              "a later field could land in padding, which older programs leave undefined");
 
 namespace {
 
-// A newer header's options may be longer, and an older one's shorter.
+constexpr size_t kLeastOptionsSize = offsetof(tl_options, settings);
+// No header will reach this, so a larger size was never initialised, and must not be read up to.
+constexpr size_t kMostOptionsSize = 512;
+
+// An older header's options are shorter, and what they lack keeps its default. A newer header's are longer,
+// which is harmless as long as the program has left the additions at zero.
 tl_options options_from(const tl_options* given) {
     tl_options options = TL_OPTIONS_INIT;
-    if (given != nullptr) {
-        if (given->struct_size < sizeof options) {
-            throw Error(Status::bad_argument, "the options were not initialised with TL_OPTIONS_INIT");
-        }
-        options = *given;
+    if (given == nullptr) {
+        return options;
+    }
+    const size_t size = given->struct_size;
+    if (size < kLeastOptionsSize || size > kMostOptionsSize || size % alignof(tl_options) != 0) {
+        throw Error(Status::bad_argument, "the options were not initialised with TL_OPTIONS_INIT");
+    }
+    const Bytes bytes(reinterpret_cast<const std::byte*>(given), size);
+    const size_t known = std::min(size, sizeof options);
+    std::memcpy(&options, bytes.data(), known);
+    if (std::ranges::any_of(bytes.subspan(known), [](std::byte each) { return each != std::byte{0}; })) {
+        throw Error(
+            Status::bad_argument,
+            concat("the options set a field that is newer than this library, version ", tl_version()));
     }
     if ((options.flags & ~unsigned{TL_THREAD_SAFE}) != 0) {
         throw Error(Status::bad_argument, concat("the options have unknown flags ", options.flags));

@@ -132,6 +132,25 @@ TEST_P(OneSided, ANotificationComesAfterItsData) {
     EXPECT_EQ(job.finish(0, sent).length, data.size());
 }
 
+TEST_P(OneSided, BothFormsOfANotificationKeepContextAndTagApart) {
+    Job job(over(GetParam()));
+    Data memory(8);
+    const Region region = job[1]->expose(memory);
+    const Data data = pattern(memory.size(), 3);
+    const Envelope from = Envelope::of(Rank{0}, ContextId{7}, TagId{11});
+    for (const bool is_typed : {true, false}) {
+        const Wrid notice = job[1].start([&](Wrid wrid) { return job[1]->recv(from, {}, wrid); });
+        const Wrid sent = job[0].start([&](Wrid wrid) {
+            return is_typed ? job[0]->put_notify(region.key(), 0, data, ContextId{7}, TagId{11}, wrid)
+                            : job[0]->put_notify(region.key(), 0, data, 11, 7, wrid);
+        });
+        const Completion received = job.finish(1, notice);
+        EXPECT_EQ(received.context, 7U);
+        EXPECT_EQ(received.tag, 11U);
+        EXPECT_EQ(job.finish(0, sent).status, Status::ok);
+    }
+}
+
 TEST_P(OneSided, ARevokedKeyIsAnErrorAndNeverAWrite) {
     Job job(over(GetParam()));
     Data memory(100'000);

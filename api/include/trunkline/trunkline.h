@@ -76,7 +76,9 @@ typedef size_t (*tl_lookup)(void* state, tl_rank rank, void* address);
 
 enum { TL_THREAD_SAFE = 1 };
 
-/* Start from TL_OPTIONS_INIT. A null pointer to options means the defaults. */
+/* Start from TL_OPTIONS_INIT. A null pointer to options means the defaults. Releases add fields at the end,
+ * with a default of zero. Fields beyond `struct_size` keep their defaults, and setting one that the library
+ * is too old to know is TL_ERR_ARGUMENT. */
 typedef struct tl_options {
     uint32_t struct_size;
     uint32_t flags;

@@ -25,6 +25,8 @@ inline namespace v1 {
 
 enum class Rank : tl_rank {};
 enum class Wrid : tl_wrid {};
+enum class ContextId : uint32_t {};
+enum class TagId : uint32_t {};
 
 constexpr tl_rank number(Rank rank) noexcept {
     return static_cast<tl_rank>(rank);
@@ -74,10 +76,16 @@ private:
     Status status_;
 };
 
+// The tag precedes the context here, unlike in C. `of` takes them in C's order, and does not compile if they
+// are swapped.
 struct Envelope {
     Rank peer{};
     uint32_t tag = 0;
     uint32_t context = 0;
+
+    static constexpr Envelope of(Rank rank, ContextId context_id, TagId tag_id) noexcept {
+        return {rank, static_cast<uint32_t>(tag_id), static_cast<uint32_t>(context_id)};
+    }
 };
 
 struct Completion {
@@ -227,6 +235,13 @@ public:
         return Status{tl_put(handle(), &key, offset, data.data(), data.size(), number(wrid))};
     }
 
+    Status put_notify(const Key& key, uint64_t offset, Bytes data, ContextId context, TagId tag,
+                      Wrid wrid) noexcept {
+        return put_notify(key, offset, data, static_cast<uint32_t>(tag), static_cast<uint32_t>(context),
+                          wrid);
+    }
+
+    // The tag precedes the context here, unlike in C. Prefer the form above.
     Status put_notify(const Key& key, uint64_t offset, Bytes data, uint32_t tag, uint32_t context,
                       Wrid wrid) noexcept {
         return Status{
