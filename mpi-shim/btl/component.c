@@ -11,10 +11,7 @@
  * least. */
 enum { kLatencyMicroseconds = 2, kBandwidthMegabits = 1 };
 
-void btl_abort(tl_status status, tl_rank peer) {
-    ompi_mpi_abort(&ompi_mpi_comm_world.comm, tl_mpi_fail(status, peer));
-    abort();
-}
+static mca_btl_base_module_t btl_module;
 
 static int add_procs(mca_btl_base_module_t* btl, size_t count, opal_proc_t** processes, btl_peer** peers,
                      opal_bitmap_t* reachable) {
@@ -69,8 +66,8 @@ static mca_btl_base_module_t** init(int* count, bool progress_threads, bool thre
     if (!tl_mpi_join(threaded)) {
         return NULL;
     }
-    const bool has_fragments = btl_open_fragments();
-    const bool has_transfers = btl_open_transfers();
+    const bool has_fragments = btl_open_fragments(&btl_module);
+    const bool has_transfers = btl_open_transfers(&btl_module);
     mca_btl_base_module_t** modules = malloc(sizeof(mca_btl_base_module_t*));
     if (!has_fragments || !has_transfers || modules == NULL) {
         free(modules);
@@ -89,7 +86,7 @@ TL_API mca_btl_base_component_t mca_btl_trunkline_component = {
     .btl_init = init,
 };
 
-mca_btl_base_module_t btl_module = {
+static mca_btl_base_module_t btl_module = {
     .btl_component = &mca_btl_trunkline_component,
     .btl_eager_limit = kBtlEagerLimit,
     .btl_rndv_eager_limit = kBtlEagerLimit,

@@ -21,6 +21,7 @@ struct fragment {
 static const size_t kCapacities[] = {kShortFragment, kBtlEagerLimit, kBtlFragmentMax};
 enum { kSizeClasses = sizeof kCapacities / sizeof *kCapacities };
 
+static mca_btl_base_module_t* fragments_btl;
 static opal_free_list_t free_fragments[kSizeClasses];
 static atomic_int open_sends;
 
@@ -33,7 +34,7 @@ static void finish(struct fragment* fragment, tl_rank peer, bool wants_callback)
     mca_btl_base_descriptor_t* descriptor = &fragment->descriptor;
     const bool is_ours = (descriptor->des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
     if (wants_callback && descriptor->des_cbfunc != NULL) {
-        descriptor->des_cbfunc(&btl_module, btl_peer_of(peer), descriptor, OPAL_SUCCESS);
+        descriptor->des_cbfunc(fragments_btl, btl_peer_of(peer), descriptor, OPAL_SUCCESS);
     }
     if (is_ours) {
         release(fragment);
@@ -151,11 +152,13 @@ static void receive(void* state, const tl_message* message, const void* data) {
     tl_mpi_note_activity();
     if (message->tag < MCA_BTL_TAG_MAX && mca_btl_base_active_message_trigger[message->tag].cbfunc != NULL) {
         mca_btl_base_segment_t segment = {.seg_addr.pval = (void*)data, .seg_len = message->length};
-        tl_mpi_deliver(&btl_module, btl_peer_of(message->source), (mca_btl_base_tag_t)message->tag, &segment);
+        tl_mpi_deliver(fragments_btl, btl_peer_of(message->source), (mca_btl_base_tag_t)message->tag,
+                       &segment);
     }
 }
 
-bool btl_open_fragments(void) {
+bool btl_open_fragments(mca_btl_base_module_t* btl) {
+    fragments_btl = btl;
     bool is_open = true;
     for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
         opal_free_list_t* list = &free_fragments[size_class];

@@ -5,11 +5,12 @@
 #ifndef TRUNKLINE_MPI_SHIM_BTL_FRAGMENTS_H
 #define TRUNKLINE_MPI_SHIM_BTL_FRAGMENTS_H
 
-#include "mpi-shim/btl/module.h"
+#include "mpi-shim/btl/peer.h"
 
 enum { kBtlEagerLimit = 8 * 1024, kBtlFragmentMax = 64 * 1024 };
 
-bool btl_open_fragments(void);
+/* Open MPI's callbacks are given `btl`. */
+bool btl_open_fragments(mca_btl_base_module_t* btl);
 void btl_close_fragments(void);
 
 mca_btl_base_descriptor_t* btl_alloc(mca_btl_base_module_t* btl, btl_peer* peer, uint8_t order, size_t size,

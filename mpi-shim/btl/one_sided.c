@@ -27,6 +27,8 @@ struct transfer {
     struct notice notice;
 };
 
+static mca_btl_base_module_t* transfers_btl;
+
 /* ob1 is never refused: nothing that a window does would make it try again. */
 static opal_free_list_t window_transfers;
 static opal_free_list_t message_transfers;
@@ -40,7 +42,8 @@ static bool open_list(opal_free_list_t* list, int most) {
                                NULL, NULL) == OPAL_SUCCESS;
 }
 
-bool btl_open_transfers(void) {
+bool btl_open_transfers(mca_btl_base_module_t* btl) {
+    transfers_btl = btl;
     OBJ_CONSTRUCT(&window_transfers, opal_free_list_t);
     OBJ_CONSTRUCT(&message_transfers, opal_free_list_t);
     return open_list(&window_transfers, kWindowTransfersMax) && open_list(&message_transfers, -1);
@@ -111,7 +114,7 @@ static void complete_transfer(struct tl_mpi_operation* operation, const tl_compl
     const struct notice notice = transfer->notice;
     opal_free_list_return(transfer->home, &transfer->item);
     if (notice.callback != NULL) {
-        notice.callback(&btl_module, notice.peer, notice.local, notice.local_region, notice.context,
+        notice.callback(transfers_btl, notice.peer, notice.local, notice.local_region, notice.context,
                         notice.data, OPAL_SUCCESS);
     }
 }

@@ -6,7 +6,7 @@
 #ifndef TRUNKLINE_MPI_SHIM_BTL_ONE_SIDED_H
 #define TRUNKLINE_MPI_SHIM_BTL_ONE_SIDED_H
 
-#include "mpi-shim/btl/module.h"
+#include "mpi-shim/btl/peer.h"
 
 /* Open MPI sends it to peers as bytes, and may keep it unaligned. */
 struct __attribute__((packed)) mca_btl_base_registration_handle_t {
@@ -16,7 +16,8 @@ struct __attribute__((packed)) mca_btl_base_registration_handle_t {
 };
 typedef struct mca_btl_base_registration_handle_t btl_region;
 
-bool btl_open_transfers(void);
+/* Open MPI's callbacks are given `btl`. */
+bool btl_open_transfers(mca_btl_base_module_t* btl);
 void btl_close_transfers(void);
 
 btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* base, size_t size,

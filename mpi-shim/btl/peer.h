@@ -1,10 +1,8 @@
-/* What the BTL's files share: its table, how it names a peer, and what a failure does. */
-#ifndef TRUNKLINE_MPI_SHIM_BTL_MODULE_H
-#define TRUNKLINE_MPI_SHIM_BTL_MODULE_H
+/* How the BTL names a peer, and what a failure to reach one does. */
+#ifndef TRUNKLINE_MPI_SHIM_BTL_PEER_H
+#define TRUNKLINE_MPI_SHIM_BTL_PEER_H
 
 #include "mpi-shim/progress.h"
-
-extern mca_btl_base_module_t btl_module;
 
 /* The library holds all state of a peer, so Open MPI's pointer to it is only the rank. ob1 tells BTLs apart
  * by these pointers: two set bits keep ours from equalling a real one, or the self BTL's, which is 1. */
