@@ -1,12 +1,9 @@
 #include "tests/softdev/support.hpp"
 
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <utility>
 
 namespace softdev::test {
@@ -73,58 +70,42 @@ bool Line::has_news() const {
     return poll(&readable, 1, 0) == 1;
 }
 
-Child::Child(const std::function<void(const Line&)>& body) {
-    int ends[2];
-    require_success(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), "socketpair");
-    std::fflush(nullptr);
-    pid_ = fork();
-    require(pid_ >= 0, "fork failed");
-    close(ends[pid_ == 0 ? 0 : 1]);
-    descriptor_ = ends[0];
-    if (pid_ != 0) {
-        return;
+// It closes the ends that nobody has taken.
+struct Child::SocketPair {
+    SocketPair() {
+        int ends[2];
+        require_success(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), "socketpair");
+        parents_end = ends[0];
+        childs_end = ends[1];
     }
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    try {
-        body(Line(ends[1]));
-    } catch (const std::exception& failure) {
-        std::fprintf(stderr, "in a child: %s\n", failure.what());
-        _exit(EXIT_FAILURE);
+    SocketPair(const SocketPair&) = delete;
+    SocketPair& operator=(const SocketPair&) = delete;
+    ~SocketPair() {
+        close(childs_end);
+        if (parents_end >= 0) {
+            close(parents_end);
+        }
     }
-    _exit(EXIT_SUCCESS);
+
+    int parents_end;
+    int childs_end;
+};
+
+Child::Child(const std::function<void(const Line&)>& body) : Child(SocketPair(), body) {}
+
+Child::Child(SocketPair&& sockets, const std::function<void(const Line&)>& body)
+    : ChildProcess([&] {
+          close(sockets.parents_end);
+          body(Line(sockets.childs_end));
+          return EXIT_SUCCESS;
+      }) {
+    descriptor_ = std::exchange(sockets.parents_end, -1);
 }
 
 Child::~Child() {
+    // First, or it would complain that its line has gone.
     kill();
     close(descriptor_);
-}
-
-void Child::stop() const {
-    ::kill(pid_, SIGSTOP);
-    await_stop();
-}
-
-void Child::await_stop() const {
-    siginfo_t change{};
-    waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT);
-    require(change.si_code == CLD_STOPPED, "the child has ended");
-}
-
-void Child::resume() const {
-    ::kill(pid_, SIGCONT);
-}
-
-void Child::kill() {
-    if (pid_ != 0) {
-        ::kill(pid_, SIGKILL);
-        waitpid(std::exchange(pid_, 0), nullptr, 0);
-    }
-}
-
-bool Child::succeeds() {
-    int status = -1;
-    waitpid(std::exchange(pid_, 0), &status, 0);
-    return status == 0;
 }
 
 void connect_over(const Line& line, const Side& side, ibv_qp* qp, const Tuning& tuning) {

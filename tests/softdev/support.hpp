@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 #include <softdev/control.h>
-#include <sys/types.h>
 
+#include "tests/support/child_process.hpp"
 #include "tools/conformance/side.hpp"
 
 namespace softdev::test {
@@ -58,25 +58,18 @@ private:
     void receive_bytes(void* bytes, size_t length) const;
 };
 
-// Runs `body` in a process that dies with this object, or with the test program.
-class Child : public Line {
+// A child process, and this end of a line to it. `body` is given the other end.
+class Child : public Line, public ::test::ChildProcess {
 public:
     explicit Child(const std::function<void(const Line&)>& body);
     ~Child();
-    Child(const Child&) = delete;
-    Child& operator=(const Child&) = delete;
-
-    // These return when it has happened.
-    void stop() const;
-    void await_stop() const;
-    void kill();
-    void resume() const;
 
     // True if the body returned without throwing.
-    [[nodiscard]] bool succeeds();
+    [[nodiscard]] bool succeeds() { return join() == EXIT_SUCCESS; }
 
 private:
-    pid_t pid_;
+    struct SocketPair;
+    Child(SocketPair&& sockets, const std::function<void(const Line&)>& body);
 };
 
 // Has this process stop itself between the adapter's last check and its next copy to another process.

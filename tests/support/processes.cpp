@@ -1,14 +1,14 @@
 #include "tests/support/processes.hpp"
 
 #include <softdev/control.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
-#include <thread>
+#include <deque>
+
+#include "tests/support/child_process.hpp"
 
 namespace test {
 
@@ -28,15 +28,8 @@ struct Noticeboard {
 
 namespace {
 
-template <typename Condition>
-void sleep_until(Condition condition) {
-    while (!condition()) {
-        std::this_thread::sleep_for(std::chrono::microseconds(500));
-    }
-}
-
-[[noreturn]] void run_rank(const Layout& layout, uint32_t rank, Noticeboard& board,
-                           const std::function<void(Process&)>& body) {
+int run_rank(const Layout& layout, uint32_t rank, Noticeboard& board,
+             const std::function<void(Process&)>& body) {
     try {
         if (layout.before_start) {
             layout.before_start();
@@ -55,20 +48,19 @@ void sleep_until(Condition condition) {
     } catch (const std::exception& error) {
         ADD_FAILURE() << "rank " << rank << " did not start: " << error.what();
     }
-    std::fflush(nullptr);
-    ::_exit(testing::Test::HasFailure() ? 1 : 0);
+    return testing::Test::HasFailure() ? 1 : 0;
 }
 
 // Returns false once the rank has ended, and fails the test if it ended badly.
-bool still_runs(uint32_t rank, Noticeboard::Entry& entry) {
-    int status = 0;
-    if (::waitpid(entry.pid, &status, WNOHANG | WUNTRACED) <= 0) {
-        return true;
-    }
-    if (WIFSTOPPED(status)) {
+bool still_runs(uint32_t rank, ChildProcess& child, Noticeboard::Entry& entry) {
+    const ChildProcess::Event event = child.poll();
+    if (event == ChildProcess::Event::stopped) {
         entry.stopped = true;
+    }
+    if (event != ChildProcess::Event::ended) {
         return true;
     }
+    const int status = child.wait_status();
     const bool was_killed = entry.doomed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     EXPECT_TRUE(status == 0 || was_killed) << "rank " << rank << " ended with wait status " << status;
     return false;
@@ -118,41 +110,21 @@ void Process::signal(uint32_t rank, int number) {
 void run_processes(const Layout& layout, const std::function<void(Process&)>& body,
                    std::chrono::seconds watchdog) {
     ASSERT_EQ(softdev_attach(), 0) << softdev_last_error();
-    void* shared =
-        ::mmap(nullptr, sizeof(Noticeboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ASSERT_NE(shared, MAP_FAILED);
-    Noticeboard& board = *new (shared) Noticeboard{};
-    ASSERT_LE(layout.ranks, board.ranks.size());
-    std::fflush(nullptr);
-    const pid_t parent = ::getpid();
+    const Shared<Noticeboard> board;
+    ASSERT_LE(layout.ranks, board->ranks.size());
+    std::deque<ChildProcess> children;
     std::vector<uint32_t> running;
     for (uint32_t rank = 0; rank < layout.ranks && !testing::Test::HasFailure(); ++rank) {
-        const pid_t child = ::fork();
-        if (child == 0) {
-            // The parent may have died before the signal was asked for.
-            if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) {
-                ::_exit(1);
-            }
-            run_rank(layout, rank, board, body);
-        }
-        EXPECT_GT(child, 0);
-        if (child > 0) {
-            board.ranks[rank].pid = child;
-            running.push_back(rank);
-        }
+        children.emplace_back([&] { return run_rank(layout, rank, *board, body); }, watchdog);
+        running.push_back(rank);
     }
-    const auto deadline = std::chrono::steady_clock::now() + watchdog;
     sleep_until([&] {
-        std::erase_if(running, [&](uint32_t rank) { return !still_runs(rank, board.ranks[rank]); });
-        return running.empty() || testing::Test::HasFailure() || std::chrono::steady_clock::now() > deadline;
+        std::erase_if(running,
+                      [&](uint32_t rank) { return !still_runs(rank, children[rank], board->ranks[rank]); });
+        return running.empty() || testing::Test::HasFailure() || children.back().is_overdue();
     });
     EXPECT_TRUE(running.empty() || testing::Test::HasFailure())
         << "the watchdog found these ranks still running: " << testing::PrintToString(running);
-    for (const uint32_t rank : running) {
-        ::kill(board.ranks[rank].pid, SIGKILL);
-        ::waitpid(board.ranks[rank].pid, nullptr, 0);
-    }
-    ::munmap(shared, sizeof(Noticeboard));
 }
 
 }  // namespace test
