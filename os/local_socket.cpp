@@ -15,7 +15,7 @@ namespace {
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 struct alignas(cmsghdr) Control {
-    std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
+    std::array<char, CMSG_SPACE(kMostAttached * sizeof(int))> bytes{};
 };
 
 // Makes a socket and binds or connects it to the abstract name.
@@ -69,38 +69,51 @@ pid_t process_behind(const Descriptor& socket) noexcept {
     return credentials(socket).pid;
 }
 
-bool send_local(const Descriptor& socket, std::span<const std::byte> packet, int attached) noexcept {
+bool send_local(const Descriptor& socket, std::span<const std::byte> packet,
+                std::initializer_list<int> attached) noexcept {
+    if (attached.size() > kMostAttached) {
+        errno = EINVAL;
+        return false;
+    }
     iovec data{.iov_base = const_cast<std::byte*>(packet.data()), .iov_len = packet.size()};
     Control control;
     msghdr message{};
     message.msg_iov = &data;
     message.msg_iovlen = 1;
-    if (attached >= 0) {
+    if (const size_t size = attached.size() * sizeof(int); size != 0) {
         message.msg_control = control.bytes.data();
-        message.msg_controllen = control.bytes.size();
+        message.msg_controllen = CMSG_SPACE(size);
         cmsghdr* rights = CMSG_FIRSTHDR(&message);
         rights->cmsg_level = SOL_SOCKET;
         rights->cmsg_type = SCM_RIGHTS;
-        rights->cmsg_len = CMSG_LEN(sizeof attached);
-        std::memcpy(CMSG_DATA(rights), &attached, sizeof attached);
+        rights->cmsg_len = CMSG_LEN(size);
+        std::memcpy(CMSG_DATA(rights), attached.begin(), size);
     }
     return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL) >= 0;
 }
 
-ssize_t receive_local(const Descriptor& socket, std::span<std::byte> packet, Descriptor& attached) noexcept {
+ssize_t receive_local(const Descriptor& socket, std::span<std::byte> packet,
+                      std::span<Descriptor> attached) noexcept {
+    for (Descriptor& each : attached) {
+        each = {};
+    }
     iovec data{.iov_base = packet.data(), .iov_len = packet.size()};
     Control control;
     msghdr message{};
     message.msg_iov = &data;
     message.msg_iovlen = 1;
     message.msg_control = control.bytes.data();
-    message.msg_controllen = CMSG_LEN(sizeof(int));
+    // Not CMSG_SPACE: the kernel would fill its padding with a descriptor that nobody owns.
+    message.msg_controllen = CMSG_LEN(std::min(attached.size(), kMostAttached) * sizeof(int));
     const ssize_t length = ::recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC);
     const cmsghdr* rights = length < 0 ? nullptr : CMSG_FIRSTHDR(&message);
     if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-        int number = -1;
-        std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-        attached = Descriptor(number);
+        const size_t count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        for (size_t index = 0; index < count; ++index) {
+            int number = -1;
+            std::memcpy(&number, CMSG_DATA(rights) + index * sizeof number, sizeof number);
+            attached[index] = Descriptor(number);
+        }
     }
     return length;
 }

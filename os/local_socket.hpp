@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -23,10 +24,16 @@ Descriptor accept_local(const Descriptor& listener) noexcept;
 // The other side's process id as this PID namespace sees it, or 0 if it cannot.
 pid_t process_behind(const Descriptor& socket) noexcept;
 
-// Sends one packet, and `attached` with it unless that is negative.
-bool send_local(const Descriptor& socket, std::span<const std::byte> packet, int attached = -1) noexcept;
+inline constexpr size_t kMostAttached = 4;
+
+// Sends one packet with all of `attached`, or nothing. More than kMostAttached is EINVAL.
+bool send_local(const Descriptor& socket, std::span<const std::byte> packet,
+                std::initializer_list<int> attached = {}) noexcept;
 
 // Returns the packet's length, 0 once the other side has closed, or -1 with errno (EAGAIN: nothing yet).
-ssize_t receive_local(const Descriptor& socket, std::span<std::byte> packet, Descriptor& attached) noexcept;
+// The packet's descriptors fill `attached` in order, and the rest of it is left empty. The kernel drops those
+// for which `attached`, or this process, has no room.
+ssize_t receive_local(const Descriptor& socket, std::span<std::byte> packet,
+                      std::span<Descriptor> attached) noexcept;
 
 }  // namespace tl::os

@@ -1,5 +1,7 @@
 #include "xrc/node_file.hpp"
 
+#include <array>
+
 #include "os/local_socket.hpp"
 
 namespace tl::xrc {
@@ -60,18 +62,19 @@ void NodeFile::found() {
 }
 
 bool NodeFile::receive(const os::Descriptor& socket, Instant deadline) noexcept {
-    for (os::Descriptor* wanted : {&file_, &listener_}) {
-        *wanted = {};
-        ssize_t length = 0;
-        const auto packet = std::as_writable_bytes(std::span(&node_, 1));
-        while ((length = os::receive_local(socket, packet, *wanted)) < 0 && errno == EAGAIN &&
-               os::now() < deadline) {
-            os::sleep_until(deadline, {socket.get()});
-        }
-        if (length != sizeof node_ || !*wanted) {
-            return false;
-        }
+    const auto packet = std::as_writable_bytes(std::span(&node_, 1));
+    std::array<os::Descriptor, 2> received;
+    ssize_t length = 0;
+    while ((length = os::receive_local(socket, packet, received)) < 0 && errno == EAGAIN &&
+           os::now() < deadline) {
+        os::sleep_until(deadline, {socket.get()});
     }
+    auto& [file, listener] = received;
+    if (length != sizeof node_ || !file || !listener) {
+        return false;
+    }
+    file_ = std::move(file);
+    listener_ = std::move(listener);
     return true;
 }
 
@@ -81,9 +84,7 @@ void NodeFile::on_event() noexcept {
     }
     const auto packet = std::as_bytes(std::span(&node_, 1));
     while (const os::Descriptor newcomer = os::accept_local(listener_)) {
-        if (os::send_local(newcomer, packet, file_.get())) {
-            os::send_local(newcomer, packet, listener_.get());
-        }
+        os::send_local(newcomer, packet, {file_.get(), listener_.get()});
     }
 }
 

@@ -198,20 +198,14 @@ bool Handshakes::greet(const Call& call, const Neighbour& neighbour) noexcept {
                             .from = host_.own_address(),
                             .sender_id = neighbour.sender_id};
     const Bytes packet = std::as_bytes(std::span(&greeting, 1));
-    return os::send_local(call.socket, packet, memory_) && os::send_local(call.socket, packet, doorbell_);
+    return os::send_local(call.socket, packet, {memory_, doorbell_});
 }
 
 Handshakes::Heard Handshakes::listen_to(Call& call) noexcept {
     const auto packet = std::as_writable_bytes(std::span(&call.greeting, 1));
-    while (call.packets < call.received.size()) {
-        const ssize_t length = os::receive_local(call.socket, packet, call.received[call.packets]);
-        if (length != sizeof(Greeting)) {
-            return length < 0 && errno == EAGAIN ? Heard::nothing_yet : Heard::hang_up;
-        }
-        ++call.packets;
-        if (call.greeting.verdict != Verdict::welcome) {
-            break;
-        }
+    const ssize_t length = os::receive_local(call.socket, packet, call.received);
+    if (length != sizeof(Greeting)) {
+        return length < 0 && errno == EAGAIN ? Heard::nothing_yet : Heard::hang_up;
     }
     return Heard::greeting;
 }
@@ -269,7 +263,6 @@ void Handshakes::hang_up(Call& call) noexcept {
     }
     call.socket = {};
     call.received = {};
-    call.packets = 0;
 }
 
 void Handshakes::sweep() noexcept {

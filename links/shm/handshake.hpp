@@ -27,7 +27,7 @@ public:
 private:
     enum class Verdict : uint16_t { welcome, stranger, exhausted };
 
-    // Sent twice: with the segment, then with the doorbell. A refusal is sent once, with neither.
+    // A welcome carries the segment and the doorbell, and a refusal neither.
     struct Greeting {
         uint64_t job_key = 0;
         uint64_t to_incarnation = 0;
@@ -43,7 +43,6 @@ private:
         os::Descriptor socket;
         Greeting greeting;
         std::array<os::Descriptor, 2> received;
-        size_t packets = 0;
         Instant redial_at = os::kNever;
         unsigned redials = 0;
         unsigned hang_ups = 0;
