@@ -14,7 +14,7 @@ constexpr std::string_view kPrefix = "TRUNKLINE_";
 
 using Text = std::string_view;
 
-struct Row {
+struct SettingRow {
     SettingInfo info;
     void (*store)(Settings&, Text);
 };
@@ -122,7 +122,7 @@ void store_links(Settings& settings, Text text) {
     }
 }
 
-constexpr auto kTable = std::to_array<Row>({
+constexpr auto kTable = std::to_array<SettingRow>({
     {{"links", "auto", "The links that may carry messages, from shm, xrc, rc and ud. auto is all that work."},
      store_links},
     {{"devices", "auto",
@@ -185,14 +185,15 @@ constexpr auto kTable = std::to_array<Row>({
 // Read by the software adapter, not by the library.
 constexpr Text kAdapterSetting = "softdev";
 
-const Row* find_row(const std::string& name) {
-    const auto* row = std::ranges::find_if(kTable, [&](const Row& each) { return name == each.info.name; });
+const SettingRow* find_row(const std::string& name) {
+    const auto* row =
+        std::ranges::find_if(kTable, [&](const SettingRow& each) { return name == each.info.name; });
     return row == kTable.end() ? nullptr : row;
 }
 
 std::string no_such_setting(Text written, const std::string& name) {
     Text nearest = kAdapterSetting;
-    for (const Row& row : kTable) {
+    for (const SettingRow& row : kTable) {
         if (edit_distance(name, row.info.name) < edit_distance(name, nearest)) {
             nearest = row.info.name;
         }
@@ -216,12 +217,12 @@ const SettingInfo* setting_at(size_t index) noexcept {
 
 Settings parse_settings(std::span<const SettingValue> values) {
     Settings settings;
-    for (const Row& row : kTable) {
+    for (const SettingRow& row : kTable) {
         row.store(settings, row.info.default_value);
     }
     for (const auto& [written, value] : values) {
         const std::string name = normalized(written);
-        const Row* row = find_row(name);
+        const SettingRow* row = find_row(name);
         if (row == nullptr) {
             throw Error(Status::bad_setting, no_such_setting(variable_name(name), name));
         }

@@ -8,10 +8,10 @@
 
 namespace tl::rc {
 
-class Pair final : public srq::Connection {
+class RcPair final : public srq::Connection {
 public:
-    Pair(srq::ConnectionParts& parts, srq::Member& partner, verbs::Qp made) noexcept;
-    ~Pair() override;
+    RcPair(srq::ConnectionParts& parts, srq::Member& partner, verbs::Qp made) noexcept;
+    ~RcPair() override;
 
     // The far side may send from now on.
     void accept() noexcept;

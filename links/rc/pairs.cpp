@@ -20,11 +20,11 @@ verbs::Qp Pairs::make_qp(const verbs::SendQueue& shape) noexcept {
 }
 
 std::unique_ptr<srq::Connection> Pairs::make_connection(Member& first, verbs::Qp qp) {
-    return std::make_unique<Pair>(parts_, first, std::move(qp));
+    return std::make_unique<RcPair>(parts_, first, std::move(qp));
 }
 
 void Pairs::on_request(Member& from, const ControlMessage& request) noexcept {
-    Pair* pair = pair_of(from);
+    RcPair* pair = pair_of(from);
     if (request.other && (pair == nullptr || pair->own != request.other)) {
         answer(from, {.kind = ControlKind::stale});
         return;
@@ -56,9 +56,9 @@ void Pairs::serve_claim(Member& member) noexcept {
     }
     const ControlMessage request = found->second;
     srq::ConnectionTable& table = parts_.table;
-    Pair* pair = pair_of(member);
+    RcPair* pair = pair_of(member);
     if (pair == nullptr && table.finds_room()) {
-        pair = static_cast<Pair*>(table.make(member));
+        pair = static_cast<RcPair*>(table.make(member));
         if (pair == nullptr && table.has_room()) {
             refuse(member);
             return;
@@ -97,7 +97,7 @@ void Pairs::on_release(Member& from, const ControlMessage& release, bool is_late
     if (is_latest) {
         requests_.erase(&from);
     }
-    if (Pair* pair = pair_of(from); pair != nullptr && pair->far == release.own) {
+    if (RcPair* pair = pair_of(from); pair != nullptr && pair->far == release.own) {
         parts_.upkeep.close(*pair, Ending::released);
     }
 }
@@ -105,7 +105,7 @@ void Pairs::on_release(Member& from, const ControlMessage& release, bool is_late
 // A peer that has been given up may still write, to memory that is about to go back to the caller.
 void Pairs::forget(Member& lost) noexcept {
     requests_.erase(&lost);
-    if (Pair* pair = pair_of(lost); pair != nullptr && lost.route->peer->failure != Status::peer_gone) {
+    if (RcPair* pair = pair_of(lost); pair != nullptr && lost.route->peer->failure != Status::peer_gone) {
         verbs::break_qp(pair->qp.get());
     }
 }

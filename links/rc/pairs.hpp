@@ -27,8 +27,8 @@ public:
     void serve_claim(srq::Member& member) noexcept override;
 
 private:
-    Pair* pair_of(const srq::Member& member) noexcept {
-        return static_cast<Pair*>(parts_.table.find(member));
+    RcPair* pair_of(const srq::Member& member) noexcept {
+        return static_cast<RcPair*>(parts_.table.find(member));
     }
     void answer(srq::Member& member, network::ControlMessage reply) noexcept;
     void refuse(srq::Member& member) noexcept;

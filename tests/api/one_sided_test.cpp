@@ -141,7 +141,7 @@ TEST_P(OneSided, BothFormsOfANotificationKeepContextAndTagApart) {
     for (const bool is_typed : {true, false}) {
         const Wrid notice = job[1].start([&](Wrid wrid) { return job[1]->recv(from, {}, wrid); });
         const Wrid sent = job[0].start([&](Wrid wrid) {
-            return is_typed ? job[0]->put_notify(region.key(), 0, data, ContextId{7}, TagId{11}, wrid)
+            return is_typed ? job[0]->put_and_notify(region.key(), 0, data, ContextId{7}, TagId{11}, wrid)
                             : job[0]->put_notify(region.key(), 0, data, 11, 7, wrid);
         });
         const Completion received = job.finish(1, notice);

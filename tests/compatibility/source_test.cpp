@@ -39,11 +39,13 @@ constexpr bool kMakesEnvelope = requires(First first, Second second) {
 
 template <typename First, typename Second>
 constexpr bool kNotifies = requires(Endpoint endpoint, First first, Second second) {
-    endpoint.put_notify(Key{}, 0, {}, first, second, Wrid{});
+    endpoint.put_and_notify(Key{}, 0, {}, first, second, Wrid{});
 };
 
 static_assert(!kMakesEnvelope<TagId, ContextId> && !kMakesEnvelope<uint32_t, uint32_t>);
-static_assert(kNotifies<ContextId, TagId> && kNotifies<uint32_t, uint32_t> && kNotifies<int, int>);
+static_assert(std::is_invocable_v<decltype(&Endpoint::put_notify), Endpoint, Key, int,
+                                  std::span<const std::byte>, int, int, Wrid>);
+static_assert(kNotifies<ContextId, TagId> && !kNotifies<uint32_t, uint32_t>);
 static_assert(!kNotifies<TagId, ContextId> && !kNotifies<ContextId, uint32_t>);
 
 struct OptionsOfAnotherHeader : testing::Test {

@@ -1,6 +1,7 @@
-"""Includes run one way, down the layers, and the manual's links lead somewhere."""
+"""Includes run one way, down the layers; names are distinct; and the manual's references lead somewhere."""
 import re
 import unittest
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,6 +66,23 @@ class TreeTest(unittest.TestCase):
         for path, text in sources_in("srq", "links", "xrc").items():
             self.assertNotIn("core/network/network.hpp", text, path)
             self.assertNotRegex(text, write, path)
+
+    def test_no_two_types_share_a_name(self):
+        """The public C++ header is left out: its names are released, and mirror those of core/."""
+        places = defaultdict(list)
+        for path, text in sources_in(*TOP_FOLDERS - {"softdev", "examples", "bench", "mpi-shim"}).items():
+            if not path.startswith("api/include/"):
+                for name in re.findall(r"(?m)^(?:class|struct|enum class) ([A-Z]\w*)(?: final)? [:{]", text):
+                    places[name].append(path)
+        self.assertIn("Rail", places)
+        self.assertEqual({name: paths for name, paths in places.items() if len(paths) > 1}, {})
+
+    def test_files_that_the_manual_names_exist(self):
+        folders = "|".join([*TOP_FOLDERS, "tests", "scripts"])
+        named = [(page.name, path) for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+                 for path in re.findall(rf"`((?:{folders})/[\w./-]*)`", page.read_text())]
+        self.assertIn(("architecture.md", "core/protocol/rendezvous.cpp"), named)
+        self.assertEqual([(page, path) for page, path in named if not (ROOT / path).exists()], [])
 
     def test_links_in_the_manual_lead_to_files(self):
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:

@@ -16,8 +16,8 @@ struct XrcReceiver : Side {
 };
 
 // One XRC connection from `origin` to a domain that two receivers share. The first makes the target.
-struct Trunk {
-    explicit Trunk(const Target& target, const Tuning& tuning = {})
+struct TestTrunk {
+    explicit TestTrunk(const Target& target, const Tuning& tuning = {})
         : origin(target), first(target, file), second(target, file), qp(origin.make_qp(IBV_QPT_XRC_SEND)) {
         first.handle = first.make_target(first.domain);
         first.connect(first.handle, origin.address_of(qp), tuning);
@@ -81,7 +81,7 @@ void domain_flags(const Target& target) {
 }
 
 void domain_in_use(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     require_equal(trunk.second.destroy(trunk.second.domain), EBUSY, "the result of closing under an SRQ");
     require_success(trunk.first.destroy(trunk.first.srq), "ibv_destroy_srq");
     require_equal(trunk.first.destroy(trunk.first.domain), EBUSY, "the result of closing under a target");
@@ -99,7 +99,7 @@ void sender_has_no_receive_side(const Target& target) {
 }
 
 void one_connection_two_receivers(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     trunk.open_second();
     for (const XrcReceiver* receiver : {&trunk.first, &trunk.second}) {
         require_equal(trunk.deliver_to(*receiver).qp_num, trunk.first.handle->qp_num, "qp_num");
@@ -108,12 +108,12 @@ void one_connection_two_receivers(const Target& target) {
 }
 
 void source_is_the_srq(const Target& target) {
-    const Trunk trunk(target);
+    const TestTrunk trunk(target);
     require_equal(trunk.deliver_to(trunk.first).src_qp, number_of(trunk.first.srq), "src_qp");
 }
 
 void write_read_and_add(const Target& target) {
-    const Trunk trunk(target);
+    const TestTrunk trunk(target);
     const auto apply = [&](ibv_wr_opcode opcode, uint64_t value) {
         trunk.origin.word(0) = value;
         Work work = trunk.rdma(opcode, trunk.first);
@@ -131,7 +131,7 @@ void write_read_and_add(const Target& target) {
 }
 
 void key_belongs_to_the_srq(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     Work write = trunk.rdma(IBV_WR_RDMA_WRITE, trunk.first);
     write.srq_number = number_of(trunk.first.make_xrc_srq(trunk.first.domain, trunk.first.make_pd()));
     post(trunk.qp, write);
@@ -139,7 +139,7 @@ void key_belongs_to_the_srq(const Target& target) {
 }
 
 void empty_srq_blocks_the_connection(const Target& target) {
-    Trunk trunk(target, {.rnr_timer = 12});
+    TestTrunk trunk(target, {.rnr_timer = 12});
     trunk.open_second();
     post_receive(trunk.second.srq, 1, trunk.second.sge(0, 1));
     post(trunk.qp, {.id = 2, .srq_number = number_of(trunk.first.srq)});
@@ -152,7 +152,7 @@ void empty_srq_blocks_the_connection(const Target& target) {
 }
 
 void target_outlives_its_maker(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     trunk.open_second();
     require_success(trunk.first.destroy(trunk.first.handle), "ibv_destroy_qp");
     trunk.deliver_to(trunk.second);
@@ -160,7 +160,7 @@ void target_outlives_its_maker(const Target& target) {
 
 // The second receiver has the domain open, and that is not enough.
 void target_goes_with_its_last_handle(const Target& target) {
-    Trunk trunk(target, kShortTimeout);
+    TestTrunk trunk(target, kShortTimeout);
     const uint32_t number = trunk.first.handle->qp_num;
     require_success(trunk.first.destroy(trunk.first.handle), "ibv_destroy_qp");
     post(trunk.qp, {.id = 1, .srq_number = number_of(trunk.second.srq)});
@@ -170,7 +170,7 @@ void target_goes_with_its_last_handle(const Target& target) {
 }
 
 void srq_destroyed(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     const uint32_t number = number_of(trunk.second.srq);
     require_success(trunk.second.destroy(trunk.second.srq), "ibv_destroy_srq");
     trunk.expect_invalid_srq(number);
@@ -178,7 +178,7 @@ void srq_destroyed(const Target& target) {
 }
 
 void events_reach_only_the_maker(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     trunk.open_second();
     const uint32_t number = number_of(trunk.second.srq);
     require_success(trunk.second.destroy(trunk.second.srq), "ibv_destroy_srq");
@@ -189,7 +189,7 @@ void events_reach_only_the_maker(const Target& target) {
 }
 
 void domains_are_separate(const Target& target) {
-    Trunk trunk(target);
+    TestTrunk trunk(target);
     const DomainFile other_file;
     XrcReceiver stranger(target, other_file);
     post_receive(stranger.srq, 1, stranger.sge(0, 1));
@@ -200,7 +200,7 @@ void domains_are_separate(const Target& target) {
 }
 
 void message_too_long(const Target& target) {
-    const Trunk trunk(target);
+    const TestTrunk trunk(target);
     post_receive(trunk.first.srq, 1, trunk.first.sge(0, 64));
     post(trunk.qp, {.id = 2, .sges = {trunk.origin.sge(0, 65)}, .srq_number = number_of(trunk.first.srq)});
     trunk.origin.expect(2, IBV_WC_REM_INV_REQ_ERR);

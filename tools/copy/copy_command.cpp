@@ -33,7 +33,7 @@ public:
         // Both become errors of the write, which the other side is then told of.
         std::signal(SIGPIPE, SIG_IGN);
         std::signal(SIGXFSZ, SIG_IGN);
-        meeting_.run(2, [&](Member& member) { take_part(member, request); });
+        meeting_.run(2, [&](Participant& member) { take_part(member, request); });
         return 0;
     }
 
@@ -62,7 +62,7 @@ private:
                 .shows_summary = !quiet_};
     }
 
-    void take_part(Member& member, Request request) const {
+    void take_part(Participant& member, Request request) const {
         if (member.job_size() != 2) {
             throw std::runtime_error(fmt::format("it needs 2 ranks, and this job has {}", member.job_size()));
         }

@@ -33,7 +33,7 @@ Meter::~Meter() {
     XXH3_freeState(hash_);
 }
 
-void Meter::add(Member::Bytes bytes) {
+void Meter::add(Participant::Bytes bytes) {
     XXH3_128bits_update(hash_, bytes.data(), bytes.size());
     length_ += bytes.size();
     if (!shows_progress_ || Clock::now() - last_shown_ < kProgressPeriod) {
@@ -56,7 +56,7 @@ Checksum Meter::checksum() const noexcept {
     return {digest.high64, digest.low64};
 }
 
-void Meter::print_summary(Member& member) {
+void Meter::print_summary(Participant& member) {
     erase_progress();
     const uint64_t datagrams = member.endpoint().counter("datagrams").value_or(0);
     const uint64_t resent = member.endpoint().counter("retransmits").value_or(0);

@@ -4,7 +4,7 @@
 #include <array>
 #include <chrono>
 
-#include "tools/job/member.hpp"
+#include "tools/job/participant.hpp"
 
 struct XXH3_state_s;
 
@@ -23,12 +23,12 @@ public:
     Meter& operator=(const Meter&) = delete;
     ~Meter();
 
-    void add(Member::Bytes bytes);
+    void add(Participant::Bytes bytes);
 
     uint64_t length() const noexcept { return length_; }
     Checksum checksum() const noexcept;
 
-    void print_summary(Member& member);
+    void print_summary(Participant& member);
 
 private:
     using Clock = std::chrono::steady_clock;

@@ -21,7 +21,7 @@ constexpr uint64_t kUnknownLength = UINT64_MAX;
 enum Tag : uint8_t { kBlockTag, kLastAnswerTag };
 
 // Why one side cannot go on, or nothing.
-class Failure {
+class CopyFailure {
 public:
     explicit operator bool() const noexcept { return text_.front() != '\0'; }
 
@@ -51,32 +51,32 @@ constexpr const char* kFromSender = "the sender failed: ";
 constexpr const char* kFromReceiver = "the receiver failed: ";
 
 struct Opening {
-    Failure failure;
+    CopyFailure failure;
     uint64_t length = kUnknownLength;
     uint64_t permissions = 0;
 };
 
 struct Closing {
-    Failure failure;
+    CopyFailure failure;
     uint64_t length = 0;
     Checksum checksum{};
 };
 
-using Answer = Failure;
+using Answer = CopyFailure;
 
-struct Block {
-    Member::Buffer buffer;
+struct CopyBlock {
+    Participant::Buffer buffer;
     std::optional<Ticket> ticket;
 
-    uint64_t finish(Member& member) {
+    uint64_t finish(Participant& member) {
         const std::optional<Ticket> pending = std::exchange(ticket, std::nullopt);
         return pending ? member.wait(*pending) : 0;
     }
 };
 
-std::array<Block, kBlocks> make_blocks(Member& member) {
-    std::array<Block, kBlocks> blocks;
-    for (Block& block : blocks) {
+std::array<CopyBlock, kBlocks> make_blocks(Participant& member) {
+    std::array<CopyBlock, kBlocks> blocks;
+    for (CopyBlock& block : blocks) {
         block.buffer = member.allocate(kBlockLength);
     }
     return blocks;
@@ -91,11 +91,11 @@ void verify(const Meter& meter, const Closing& closing) {
 }
 
 // Returns early if the source fails or the receiver gives its last answer.
-Failure send_blocks(Member& member, Source& source, Meter& meter, Ticket last_answer) {
-    Failure failure;
+CopyFailure send_blocks(Participant& member, Source& source, Meter& meter, Ticket last_answer) {
+    CopyFailure failure;
     std::array blocks = make_blocks(member);
     for (size_t index = 0;; ++index) {
-        Block& block = blocks[index % kBlocks];
+        CopyBlock& block = blocks[index % kBlocks];
         block.finish(member);
         size_t length = 0;
         if (!member.has_ended(last_answer)) {
@@ -107,29 +107,29 @@ Failure send_blocks(Member& member, Source& source, Meter& meter, Ticket last_an
             break;
         }
     }
-    for (Block& block : blocks) {
+    for (CopyBlock& block : blocks) {
         block.finish(member);
     }
     return failure;
 }
 
-void give_last_answer(Member& member, const Answer& answer) {
-    const Member::Buffer bytes = member.allocate(sizeof answer);
+void give_last_answer(Participant& member, const Answer& answer) {
+    const Participant::Buffer bytes = member.allocate(sizeof answer);
     std::memcpy(bytes.data(), &answer, sizeof answer);
     member.wait(member.send(kSender, kLastAnswerTag, bytes));
 }
 
 // A failure that it returns has been given as the last answer. Receives beyond the empty block never match,
 // and closing the endpoint abandons them.
-Failure receive_blocks(Member& member, Destination& destination, Meter& meter) {
-    Failure failure;
+CopyFailure receive_blocks(Participant& member, Destination& destination, Meter& meter) {
+    CopyFailure failure;
     std::array blocks = make_blocks(member);
-    for (Block& block : blocks) {
+    for (CopyBlock& block : blocks) {
         block.ticket = member.receive(kSender, kBlockTag, block.buffer);
     }
     for (size_t index = 0;; ++index) {
-        Block& block = blocks[index % kBlocks];
-        const Member::Bytes bytes = block.buffer.first(block.finish(member));
+        CopyBlock& block = blocks[index % kBlocks];
+        const Participant::Bytes bytes = block.buffer.first(block.finish(member));
         if (bytes.empty()) {
             return failure;
         }
@@ -146,7 +146,7 @@ Failure receive_blocks(Member& member, Destination& destination, Meter& meter) {
 
 }  // namespace
 
-void send_stream(Member& member, const Request& request) {
+void send_stream(Participant& member, const Request& request) {
     std::optional<Source> source;
     Opening opening;
     opening.failure.guard([&] {
@@ -159,10 +159,10 @@ void send_stream(Member& member, const Request& request) {
     opening.failure.raise();
     readiness.raise(kFromReceiver);
 
-    const Member::Buffer answer_bytes = member.allocate(sizeof(Answer));
+    const Participant::Buffer answer_bytes = member.allocate(sizeof(Answer));
     const Ticket last_answer = member.receive(kReceiver, kLastAnswerTag, answer_bytes);
     Meter meter("sent", source->length(), request.shows_progress);
-    const Failure failure = send_blocks(member, *source, meter, last_answer);
+    const CopyFailure failure = send_blocks(member, *source, meter, last_answer);
     member.tell(kReceiver, Closing{failure, meter.length(), meter.checksum()});
     member.wait(last_answer);
     failure.raise();
@@ -174,7 +174,7 @@ void send_stream(Member& member, const Request& request) {
     }
 }
 
-void receive_stream(Member& member, const Request& request) {
+void receive_stream(Participant& member, const Request& request) {
     const auto opening = member.hear<Opening>(kSender);
     std::optional<Destination> destination;
     Answer readiness;
@@ -187,7 +187,7 @@ void receive_stream(Member& member, const Request& request) {
 
     Meter meter("received", opening.length == kUnknownLength ? std::nullopt : std::optional(opening.length),
                 request.shows_progress);
-    Failure failure = receive_blocks(member, *destination, meter);
+    CopyFailure failure = receive_blocks(member, *destination, meter);
     const auto closing = member.hear<Closing>(kSender);
     failure.raise();
     if (!closing.failure) {

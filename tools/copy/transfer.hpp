@@ -7,7 +7,7 @@
 // A receiver that fails in mid-stream answers early, and discards blocks up to the empty one.
 #pragma once
 
-#include "tools/job/member.hpp"
+#include "tools/job/participant.hpp"
 
 namespace trunkline::tools::copy {
 
@@ -23,7 +23,7 @@ struct Request {
 };
 
 // Both throw SharedFailure for what the other side has been told of, or has told.
-void send_stream(Member& member, const Request& request);
-void receive_stream(Member& member, const Request& request);
+void send_stream(Participant& member, const Request& request);
+void receive_stream(Participant& member, const Request& request);
 
 }  // namespace trunkline::tools::copy

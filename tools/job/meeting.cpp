@@ -119,7 +119,7 @@ bool run_peer(const Meeting& meeting, const Channel& host, uint32_t rank, uint32
     std::optional<uint64_t> job_key;
     try {
         job_key = receive_job_key(host);
-        Member member(visit(host, rank, job_size, meeting.endpoint_options(*job_key)));
+        Participant member(visit(host, rank, job_size, meeting.endpoint_options(*job_key)));
         work(member);
         return true;
     } catch (const SharedFailure&) {
@@ -174,7 +174,7 @@ trunkline::Options Meeting::endpoint_options(uint64_t job_key) const {
 void Meeting::run(uint32_t own_ranks, const Work& work) const {
     if (is_server()) {
         const uint64_t job_key = tl::os::random_word();
-        Member member(Endpoint::create(Rank{kServer}, 2, endpoint_options(job_key)));
+        Participant member(Endpoint::create(Rank{kServer}, 2, endpoint_options(job_key)));
         const Channel client = Channel::accept_at(listen_);
         greet(client, command_);
         welcome(member.endpoint(), job_key, {&client, 1});
@@ -182,10 +182,10 @@ void Meeting::run(uint32_t own_ranks, const Work& work) const {
     } else if (is_client()) {
         const Channel server = Channel::connect_to(connect_);
         greet(server, command_);
-        Member member(visit(server, kClient, 2, endpoint_options(receive_job_key(server))));
+        Participant member(visit(server, kClient, 2, endpoint_options(receive_job_key(server))));
         work(member);
     } else if (has_launcher()) {
-        Member member(Endpoint::join(endpoint_options()));
+        Participant member(Endpoint::join(endpoint_options()));
         work(member);
     } else {
         run_with_own_peers(own_ranks, work);
@@ -207,7 +207,7 @@ void Meeting::run_with_own_peers(uint32_t ranks, const Work& work) const {
             });
         }
         const uint64_t job_key = tl::os::random_word();
-        Member member(Endpoint::create(Rank{0}, ranks, endpoint_options(job_key)));
+        Participant member(Endpoint::create(Rank{0}, ranks, endpoint_options(job_key)));
         welcome(member.endpoint(), job_key, guests);
         work(member);
     }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tools/command.hpp"
-#include "tools/job/member.hpp"
+#include "tools/job/participant.hpp"
 
 namespace trunkline::tools {
 
@@ -15,7 +15,7 @@ public:
 
 class Meeting {
 public:
-    using Work = std::function<void(Member&)>;
+    using Work = std::function<void(Participant&)>;
 
     // A server refuses a client of another command.
     explicit Meeting(std::string command) : command_(std::move(command)) {}

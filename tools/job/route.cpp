@@ -5,7 +5,7 @@
 
 namespace trunkline::tools {
 
-std::string Route::text() const {
+std::string RouteTaken::text() const {
     return port.empty() ? links
                         : fmt::format("{} on {}{}", links, port, software ? " (a software device)" : "");
 }
@@ -23,9 +23,9 @@ std::vector<uint64_t> operations_by_link(const Endpoint& endpoint) {
     return counts;
 }
 
-Route route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earlier,
-                    const std::vector<uint64_t>& later) {
-    Route route;
+RouteTaken route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earlier,
+                         const std::vector<uint64_t>& later) {
+    RouteTaken route;
     for (size_t link = 0; link < kLinks.size(); ++link) {
         if (later[link] > earlier[link]) {
             route.links += fmt::format("{}{}", route.links.empty() ? "" : "+", kLinks[link]);

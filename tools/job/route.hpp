@@ -6,7 +6,7 @@
 
 namespace trunkline::tools {
 
-struct Route {
+struct RouteTaken {
     std::string links;  // "xrc", or "xrc+ud"
     std::string port;   // empty if only shm was used
     bool software = false;
@@ -21,10 +21,10 @@ std::string port_of(const Endpoint& endpoint);
 // The operations that the endpoint has started on each of kLinks.
 std::vector<uint64_t> operations_by_link(const Endpoint& endpoint);
 
-Route route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earlier,
-                    const std::vector<uint64_t>& later);
+RouteTaken route_between(const Endpoint& endpoint, const std::vector<uint64_t>& earlier,
+                         const std::vector<uint64_t>& later);
 
-inline Route route_of(const Endpoint& endpoint) {
+inline RouteTaken route_of(const Endpoint& endpoint) {
     return route_between(endpoint, std::vector<uint64_t>(kLinks.size()), operations_by_link(endpoint));
 }
 

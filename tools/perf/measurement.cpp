@@ -55,7 +55,7 @@ bool makes_sense(const Plan& plan) {
 }
 
 // Down a binary tree, so that rank 0 does not contact everyone before the measurement.
-Plan share(Member& member, Plan plan) {
+Plan share(Participant& member, Plan plan) {
     const uint32_t rank = member.rank();
     if (rank != 0) {
         plan = member.hear<Plan>((rank - 1) / 2);
@@ -103,7 +103,7 @@ std::vector<Clock::duration> iterate(Bench& bench, const Mode& mode, uint64_t co
 }
 
 std::optional<Row> measure_size(Bench& bench, const Mode& mode, const Load& load) {
-    Member& member = bench.member;
+    Participant& member = bench.member;
     bench.size = load.size;
     bench.window = load.window;
     iterate(bench, mode, load.iterations / kIterationsPerWarmUp + 1);
@@ -139,7 +139,7 @@ std::optional<Row> measure_size(Bench& bench, const Mode& mode, const Load& load
 
 }  // namespace
 
-void measure(Member& member, const Meeting& meeting, Plan plan,
+void measure(Participant& member, const Meeting& meeting, Plan plan,
              const std::function<void(const Row&)>& report) {
     plan = share(member, plan);
     const Mode& mode = all_modes()[plan.mode];

@@ -35,14 +35,14 @@ struct Row {
     uint64_t size = 0;
     uint64_t window = 0;
     uint64_t iterations = 0;
-    Route route;  // of rank 0's operations
+    RouteTaken route;  // of rank 0's operations
     Times times;
     double operations_a_second = 0;  // of the whole job
     double megabytes_a_second = 0;
 };
 
 // All ranks call it, and rank 0 gives its plan and gets each row as it is measured.
-void measure(Member& member, const Meeting& meeting, Plan plan,
+void measure(Participant& member, const Meeting& meeting, Plan plan,
              const std::function<void(const Row&)>& report);
 
 }  // namespace trunkline::tools::perf

@@ -21,13 +21,14 @@ size_t offset_of(const Bench& bench, size_t slot) noexcept {
     return bench.check ? slot * bench.size : 0;
 }
 
-Member::Buffer slot_in(const Bench& bench, Member::Buffer buffer, size_t slot) noexcept {
+Participant::Buffer slot_in(const Bench& bench, Participant::Buffer buffer, size_t slot) noexcept {
     return buffer.subspan(offset_of(bench, slot), bench.size);
 }
 
 // A rank's buffers have a window of slots for each peer that it serves at once: a lane.
-Member::Buffer prepare(const Bench& bench, Member::Buffer buffer, uint32_t peer, size_t lane, size_t index) {
-    const Member::Buffer data = slot_in(bench, buffer, lane * bench.window + index);
+Participant::Buffer prepare(const Bench& bench, Participant::Buffer buffer, uint32_t peer, size_t lane,
+                            size_t index) {
+    const Participant::Buffer data = slot_in(bench, buffer, lane * bench.window + index);
     if (bench.check) {
         fill_test_data(data, seed_of({bench.iteration, bench.rank(), peer, index}));
     }
@@ -126,7 +127,7 @@ void put(Bench& bench) {
     if (bench.rank() == 0) {
         Endpoint& endpoint = bench.member.endpoint();
         for (size_t index = 0; index < bench.window; ++index) {
-            const Member::Bytes data = prepare(bench, bench.outgoing, peer, 0, index);
+            const Participant::Bytes data = prepare(bench, bench.outgoing, peer, 0, index);
             bench.tickets.push_back(bench.member.start(
                 [&](Wrid id) { return endpoint.put(bench.key, offset_of(bench, index), data, id); }));
         }
@@ -237,13 +238,13 @@ void first_contact(Bench& bench) {
         std::array<std::byte, TL_ADDRESS_MAX> address;
         size_t length;
     };
-    Member& member = bench.member;
+    Participant& member = bench.member;
     const uint32_t peer = far_side(bench);
     const uint64_t own_half = tl::os::random_word();
     member.tell(peer, own_half);
     trunkline::Options options = bench.meeting.endpoint_options(own_half ^ member.hear<uint64_t>(peer));
     options.settings["stats"] = "";
-    Member fresh(Endpoint::create(Rank{bench.rank() == 0 ? 0U : 1U}, 2, options));
+    Participant fresh(Endpoint::create(Rank{bench.rank() == 0 ? 0U : 1U}, 2, options));
 
     Card card{};
     card.length = tl_own_address(fresh.endpoint().handle(), card.address.data());
@@ -343,7 +344,7 @@ std::span<const Mode> all_modes() noexcept {
     return kModes;
 }
 
-std::optional<uint32_t> partner_of(const Member& member) noexcept {
+std::optional<uint32_t> partner_of(const Participant& member) noexcept {
     const uint32_t last = member.job_size() - 1;
     return member.rank() == 0 || member.rank() == last ? std::optional(last - member.rank()) : std::nullopt;
 }

@@ -12,20 +12,20 @@ using Clock = std::chrono::steady_clock;
 
 // One rank's state while one size is measured.
 struct Bench {
-    Member& member;
+    Participant& member;
     const Meeting& meeting;
     bool check = false;
     size_t size = 0;
     size_t window = 1;
     uint64_t iteration = 0;  // never repeats in a run, so that stale data shows
-    Member::Buffer outgoing;
-    Member::Buffer incoming;
+    Participant::Buffer outgoing;
+    Participant::Buffer incoming;
     Key key{};  // of the partner's `incoming`
     std::vector<Ticket> tickets;
 
     // For a mode that times only a part of its iteration, and on endpoints of its own.
     std::optional<Clock::duration> timed_part;
-    std::optional<Route> route;
+    std::optional<RouteTaken> route;
 
     uint32_t rank() const noexcept { return member.rank(); }
 };
@@ -63,6 +63,6 @@ struct Mode {
 std::span<const Mode> all_modes() noexcept;
 
 // In a pair. The ranks between the two have none.
-std::optional<uint32_t> partner_of(const Member& member) noexcept;
+std::optional<uint32_t> partner_of(const Participant& member) noexcept;
 
 }  // namespace trunkline::tools::perf

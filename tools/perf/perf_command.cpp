@@ -81,7 +81,7 @@ public:
         const Shape shape = all_modes()[plan.mode].shape;
         const uint32_t usual_ranks = shape == Shape::pair || shape == Shape::halves ? 2 : kOwnRanksOfGroup;
         meeting_.run(ranks_ != 0 ? static_cast<uint32_t>(ranks_) : usual_ranks,
-                     [&](Member& member) { take_part(member, plan); });
+                     [&](Participant& member) { take_part(member, plan); });
         return 0;
     }
 
@@ -107,7 +107,7 @@ private:
         return plan;
     }
 
-    void take_part(Member& member, const Plan& plan) const {
+    void take_part(Participant& member, const Plan& plan) const {
         if (member.job_size() < 2) {
             throw std::runtime_error("it needs at least 2 ranks, and this job has 1");
         }

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "tools/job/member.hpp"
+#include "tools/job/participant.hpp"
 #include "tools/job/route.hpp"
 #include "tools/job/test_data.hpp"
 #include "tools/selftest/roll_call.hpp"
@@ -75,15 +75,15 @@ std::map<uint32_t, uint32_t> partners_in(size_t round, const std::vector<Ring>& 
     return partners;
 }
 
-void exchange_messages(Member& member, uint32_t peer) {
+void exchange_messages(Participant& member, uint32_t peer) {
     std::vector<Ticket> sends;
     for (const size_t length : kLengths) {
-        const Member::Buffer data = member.allocate(length);
+        const Participant::Buffer data = member.allocate(length);
         fill_test_data(data, seed_of({kMessage, member.rank(), length}));
         sends.push_back(member.send(peer, 0, data));
     }
     // They share a tag, so their order is checked too.
-    const Member::Buffer buffer = member.allocate(kLengths.back());
+    const Participant::Buffer buffer = member.allocate(kLengths.back());
     for (const size_t length : kLengths) {
         if (const uint64_t received = member.wait(member.receive(peer, 0, buffer)); received != length) {
             throw std::runtime_error(fmt::format("a message has {} bytes, not {}", received, length));
@@ -93,10 +93,10 @@ void exchange_messages(Member& member, uint32_t peer) {
     member.wait_all(sends);
 }
 
-void access_memory(Member& member, uint32_t peer) {
+void access_memory(Participant& member, uint32_t peer) {
     Endpoint& endpoint = member.endpoint();
-    const Member::Buffer exposed = member.allocate(kRegionLength + sizeof(uint64_t));
-    const Member::Buffer buffer = member.allocate(kRegionLength);
+    const Participant::Buffer exposed = member.allocate(kRegionLength + sizeof(uint64_t));
+    const Participant::Buffer buffer = member.allocate(kRegionLength);
     auto* previous = reinterpret_cast<uint64_t*>(member.allocate(sizeof(uint64_t)).data());
     fill_test_data(exposed.first(kRegionLength), seed_of({kExposed, member.rank()}));
     const Region region = endpoint.expose(exposed);
@@ -121,7 +121,7 @@ void access_memory(Member& member, uint32_t peer) {
     check_test_data(exposed.first(kRegionLength), seed_of({kPut, peer}), "a put");
 }
 
-void converse(Member& member, const std::string& link, const std::string& peer_address) {
+void converse(Participant& member, const std::string& link, const std::string& peer_address) {
     member.endpoint().add_peer(std::as_bytes(std::span(peer_address)));
     const uint32_t peer = 1 - member.rank();
     exchange_messages(member, peer);
@@ -146,7 +146,7 @@ Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chr
     const trunkline::Options options{
         .settings = {{"links", link}, {"stats", ""}, {"peer_timeout", std::to_string(time_limit.count())}},
         .job_key = seed_of({std::min(rank, partner), std::max(rank, partner)})};
-    std::optional<Member> member;
+    std::optional<Participant> member;
     Address address;
     std::string failure = failure_of([&] {
         member.emplace(Endpoint::create(Rank{rank < partner ? 0U : 1U}, 2, options));

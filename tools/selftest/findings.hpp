@@ -37,13 +37,13 @@ struct Findings {
 std::string encode(const Findings& findings);
 Findings decode(const std::string& text);
 
-struct Verdict {
+struct JobVerdict {
     bool passed = false;
     std::string summary;
     std::string details;  // everything that each rank found
 };
 
 // `ranks` are in order, and `links` are those that the settings allow.
-Verdict judge(const std::vector<Findings>& ranks, const std::vector<std::string>& links);
+JobVerdict judge(const std::vector<Findings>& ranks, const std::vector<std::string>& links);
 
 }  // namespace trunkline::tools::selftest

@@ -180,7 +180,7 @@ private:
         return written;
     }
 
-    bool conclude(const Verdict& verdict) const {
+    bool conclude(const JobVerdict& verdict) const {
         fmt::print("{}", verdict.summary);
         write_report(verdict.summary + verdict.details);
         fmt::print("The report is in {}\n", report_);

@@ -111,7 +111,7 @@ std::string details_of(const Ranks& ranks, uint32_t rank) {
 
 }  // namespace
 
-Verdict judge(const Ranks& ranks, const std::vector<std::string>& links) {
+JobVerdict judge(const Ranks& ranks, const std::vector<std::string>& links) {
     std::set<std::string> hosts;
     for (const Findings& findings : ranks) {
         hosts.insert(findings.host);

@@ -101,7 +101,7 @@ void add_file(JobCounters& job, const fs::path& path) {
     for (const json& peer : field(file, "busiest_peers", json::value_t::array)) {
         job.busiest.push_back({rank, count_at(peer, "rank"), count_at(peer, "bytes")});
     }
-    std::ranges::stable_sort(job.busiest, std::greater(), &Pair::bytes);
+    std::ranges::stable_sort(job.busiest, std::greater(), &RankPair::bytes);
     job.busiest.resize(std::min(job.busiest.size(), kBusiestPairs));
 }
 

@@ -24,7 +24,7 @@ struct BudgetUse {
     uint64_t ranks_hit = 0;
 };
 
-struct Pair {
+struct RankPair {
     uint64_t from = 0;
     uint64_t to = 0;
     uint64_t bytes = 0;
@@ -40,7 +40,7 @@ struct JobCounters {
     std::array<Traffic, kLinks.size()> traffic;
     std::array<BudgetUse, kBudgets.size()> budgets;
     std::map<std::string, uint64_t> events;  // by each of kEvents
-    std::vector<Pair> busiest;               // the busiest first
+    std::vector<RankPair> busiest;           // the busiest first
 };
 
 // Throws if there is no counter file, or one is damaged, of a newer format or of another job.

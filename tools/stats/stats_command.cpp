@@ -43,7 +43,7 @@ void print_pairs_and_events(const JobCounters& job) {
     if (!job.busiest.empty()) {
         fmt::print("\n{:24}{:>14}\n", "Busiest peers", "Bytes");
     }
-    for (const Pair& pair : job.busiest) {
+    for (const RankPair& pair : job.busiest) {
         fmt::print("{:24}{:>14}\n", fmt::format("rank {} to {}", pair.from, pair.to),
                    rounded_size(pair.bytes));
     }

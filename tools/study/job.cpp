@@ -40,7 +40,7 @@ Pattern Job::make_pattern() const {
 }
 
 std::map<std::string, std::string> Job::settings() const {
-    return {{"links", link == LinkChoice::mix ? "auto" : fmt::format("shm,{}", name_of(link))},
+    return {{"links", link == StudiedLinks::mix ? "auto" : fmt::format("shm,{}", name_of(link))},
             {"qp_budget", std::to_string(qp_budget)},
             {"incoming_budget", std::to_string(incoming_budget)},
             {"pinned_budget", std::to_string(pinned_budget)},
@@ -64,7 +64,7 @@ std::string_view name_of(PatternKind pattern) {
     return kPatternNames[static_cast<size_t>(pattern)];
 }
 
-std::string_view name_of(LinkChoice link) {
+std::string_view name_of(StudiedLinks link) {
     return kLinkNames[static_cast<size_t>(link)];
 }
 
@@ -72,12 +72,12 @@ PatternKind pattern_named(std::string_view name) {
     return static_cast<PatternKind>(position_of(name, kPatternNames, "pattern"));
 }
 
-LinkChoice link_named(std::string_view name) {
-    return static_cast<LinkChoice>(position_of(name, kLinkNames, "link"));
+StudiedLinks link_named(std::string_view name) {
+    return static_cast<StudiedLinks>(position_of(name, kLinkNames, "link"));
 }
 
 std::string link_text(const Job& job) {
-    if (job.qp_budget == kNoBudget || job.link == LinkChoice::ud) {
+    if (job.qp_budget == kNoBudget || job.link == StudiedLinks::ud) {
         return std::string(name_of(job.link));
     }
     return fmt::format("{}, budget {}", name_of(job.link), job.qp_budget);

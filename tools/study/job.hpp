@@ -9,7 +9,7 @@
 namespace trunkline::tools::study {
 
 // What carries messages between nodes. `mix` is the library's default: every link.
-enum class LinkChoice : uint8_t { rc, xrc, ud, mix };
+enum class StudiedLinks : uint8_t { rc, xrc, ud, mix };
 
 inline constexpr std::array<std::string_view, 4> kLinkNames{"rc", "xrc", "ud", "mix"};
 
@@ -30,7 +30,7 @@ struct Job {
     PatternKind pattern = PatternKind::all_to_all;
     uint64_t messages = 1;  // to each peer
     uint64_t message_bytes = 0;
-    LinkChoice link = LinkChoice::mix;
+    StudiedLinks link = StudiedLinks::mix;
     uint64_t qp_budget = 0;
     uint64_t incoming_budget = 0;
     uint64_t pinned_budget = 0;
@@ -54,11 +54,11 @@ struct Job {
 };
 
 std::string_view name_of(PatternKind pattern);
-std::string_view name_of(LinkChoice link);
+std::string_view name_of(StudiedLinks link);
 
 // These throw for a name that is none.
 PatternKind pattern_named(std::string_view name);
-LinkChoice link_named(std::string_view name);
+StudiedLinks link_named(std::string_view name);
 
 // "xrc", or "mix, budget 256".
 std::string link_text(const Job& job);

@@ -28,12 +28,12 @@ constexpr uint64_t kRequestBookkeeping = kRequestBytes / 4;
 constexpr uint64_t kReceiveEntryBytes = 32;
 constexpr uint64_t kCompletionBytes = 64;
 
-tl::LinkSet links_of(LinkChoice link) {
+tl::LinkSet links_of(StudiedLinks link) {
     tl::LinkSet links;
-    for (const auto& [choice, kind] : {std::pair(LinkChoice::rc, LinkKind::rc),
-                                       {LinkChoice::xrc, LinkKind::xrc},
-                                       {LinkChoice::ud, LinkKind::ud}}) {
-        if (link == choice || link == LinkChoice::mix) {
+    for (const auto& [choice, kind] : {std::pair(StudiedLinks::rc, LinkKind::rc),
+                                       {StudiedLinks::xrc, LinkKind::xrc},
+                                       {StudiedLinks::ud, LinkKind::ud}}) {
+        if (link == choice || link == StudiedLinks::mix) {
             links.add(kind);
         }
     }
@@ -56,7 +56,7 @@ void keep_those_that_earn(const Job& job, uint64_t answers, EndpointLoad& load) 
     while (frames_for(job, steps * job.messages, answers) < kFramesToEarn) {
         ++steps;
     }
-    if (job.link != LinkChoice::mix || load.has_transfers || steps == 1) {
+    if (job.link != StudiedLinks::mix || load.has_transfers || steps == 1) {
         return;
     }
     if (const PatternReach busy = job.make_pattern().reach(steps); busy.remote_peers != 0) {
@@ -120,7 +120,7 @@ JobPlan plan_for(const Job& job) {
 }
 
 JobPlan plan_with_private_queues(const Job& job) {
-    Job shared = without_connection_budgets(job, LinkChoice::rc);
+    Job shared = without_connection_budgets(job, StudiedLinks::rc);
     const JobPlan connected = plan_for(shared);
     // Alone on its node, a rank makes no pool for connections.
     shared.nodes = 1;
@@ -140,7 +140,7 @@ JobPlan plan_with_private_queues(const Job& job) {
             .most_host_bytes = host + job.unexpected_budget};
 }
 
-Job without_connection_budgets(Job job, LinkChoice link) {
+Job without_connection_budgets(Job job, StudiedLinks link) {
     job.link = link;
     job.qp_budget = kNoBudget;
     job.incoming_budget = kNoBudget;

@@ -37,7 +37,7 @@ inline constexpr uint64_t kPrivateBuffers = 16;
 JobPlan plan_with_private_queues(const Job& job);
 
 // The job over `link`, with as many connections as its traffic asks for.
-Job without_connection_budgets(Job job, LinkChoice link);
+Job without_connection_budgets(Job job, StudiedLinks link);
 
 // The job with its budgets halved until most_host_bytes fits, the costliest first. Empty if
 // even the smallest budgets do not fit.

@@ -20,8 +20,8 @@ struct Scheme {
 
 std::vector<Scheme> schemes_for(const Job& job) {
     return {{"rc_private", "RC, private queues", plan_with_private_queues(job), true},
-            {"rc_srq", "RC with an SRQ", plan_for(without_connection_budgets(job, LinkChoice::rc))},
-            {"xrc", "XRC", plan_for(without_connection_budgets(job, LinkChoice::xrc))},
+            {"rc_srq", "RC with an SRQ", plan_for(without_connection_budgets(job, StudiedLinks::rc))},
+            {"xrc", "XRC", plan_for(without_connection_budgets(job, StudiedLinks::xrc))},
             {"mix", "Trunkline's mix", plan_for(job)}};
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/network/network.hpp"
+#include "core/network/carrier.hpp"
 #include "links/ud/pace.hpp"
 
 namespace trunkline::tools::study {

@@ -65,12 +65,12 @@ public:
     }
 
 private:
-    std::vector<Job> budgeted(Job job, LinkChoice link) const {
+    std::vector<Job> budgeted(Job job, StudiedLinks link) const {
         job.link = link;
-        if (link == LinkChoice::ud) {
+        if (link == StudiedLinks::ud) {
             return {job};
         }
-        if (qp_budgets_.empty() && link != LinkChoice::mix) {
+        if (qp_budgets_.empty() && link != StudiedLinks::mix) {
             return {without_connection_budgets(job, link)};
         }
         std::vector<uint64_t> budgets;

@@ -235,13 +235,14 @@ public:
         return Status{tl_put(handle(), &key, offset, data.data(), data.size(), number(wrid))};
     }
 
-    Status put_notify(const Key& key, uint64_t offset, Bytes data, ContextId context, TagId tag,
-                      Wrid wrid) noexcept {
+    // put_notify in C's order. It is no overload, which would make calls with `{}` ambiguous.
+    Status put_and_notify(const Key& key, uint64_t offset, Bytes data, ContextId context, TagId tag,
+                          Wrid wrid) noexcept {
         return put_notify(key, offset, data, static_cast<uint32_t>(tag), static_cast<uint32_t>(context),
                           wrid);
     }
 
-    // The tag precedes the context here, unlike in C. Prefer the form above.
+    // The tag precedes the context here, unlike in C. Prefer put_and_notify.
     Status put_notify(const Key& key, uint64_t offset, Bytes data, uint32_t tag, uint32_t context,
                       Wrid wrid) noexcept {
         return Status{

@@ -5,7 +5,7 @@
 
 #include "core/base/text.hpp"
 #include "os/process.hpp"
-#include "tools/job/member.hpp"
+#include "tools/job/participant.hpp"
 #include "tools/job/route.hpp"
 #include "tools/study/worker/exchange.hpp"
 #include "tools/study/worker/gauges.hpp"
@@ -15,7 +15,7 @@ namespace trunkline::tools::study {
 namespace {
 
 // Merges everyone's measurement up a binary tree and gives all the result, so it is a barrier too.
-Measurement merge_all(Member& member, Measurement own) {
+Measurement merge_all(Participant& member, Measurement own) {
     const uint32_t rank = member.rank();
     const uint32_t first_child = 2 * rank + 1;
     const uint32_t end_child = std::min(first_child + 2, member.job_size());
@@ -33,7 +33,7 @@ Measurement merge_all(Member& member, Measurement own) {
 }
 
 // A point under the wrong name would be worse than none.
-void check_placement(const Job& job, Member& member) {
+void check_placement(const Job& job, Participant& member) {
     if (member.job_size() != job.ranks()) {
         throw std::runtime_error(fmt::format("the launcher started a job of {}, but the point has {} ranks",
                                              member.job_size(), job.ranks()));
@@ -55,7 +55,7 @@ void check_placement(const Job& job, Member& member) {
 }  // namespace
 
 std::optional<RunOutcome> run_as_launched(const Job& job) {
-    Member member(Endpoint::join({.settings = {{"links", "auto"}, {"stats", ""}}}));
+    Participant member(Endpoint::join({.settings = {{"links", "auto"}, {"stats", ""}}}));
     check_placement(job, member);
     const Pattern pattern = job.make_pattern();
     RoundExchange exchange(job, pattern, member.rank());

@@ -14,12 +14,12 @@ namespace trunkline::tools {
 // An operation that has been started and not yet waited for.
 enum class Ticket : uint32_t {};
 
-class Member {
+class Participant {
 public:
     using Bytes = Endpoint::Bytes;
     using Buffer = Endpoint::Buffer;
 
-    explicit Member(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
+    explicit Participant(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
     Endpoint& endpoint() noexcept { return endpoint_; }
     uint32_t rank() const noexcept { return number(endpoint_.rank()); }

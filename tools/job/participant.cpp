@@ -1,4 +1,4 @@
-#include "tools/job/member.hpp"
+#include "tools/job/participant.hpp"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ constexpr uint32_t kBarrierTag = kAnyTag - 2;
 
 }  // namespace
 
-Member::Buffer Member::allocate(size_t length) {
+Participant::Buffer Participant::allocate(size_t length) {
     const size_t whole_pages = (length / kPageSize + 1) * kPageSize;
     std::byte* memory =
         memory_.emplace_back(static_cast<std::byte*>(std::aligned_alloc(kPageSize, whole_pages))).get();
@@ -26,7 +26,7 @@ Member::Buffer Member::allocate(size_t length) {
     return {memory, length};
 }
 
-Ticket Member::take_ticket() {
+Ticket Participant::take_ticket() {
     if (unused_.empty()) {
         slots_.emplace_back();
         return Ticket{static_cast<uint32_t>(slots_.size() - 1)};
@@ -36,14 +36,14 @@ Ticket Member::take_ticket() {
     return ticket;
 }
 
-void Member::note_start(Ticket ticket, Status status) {
+void Participant::note_start(Ticket ticket, Status status) {
     if (failed(status)) {
         throw Error(status, endpoint_.last_error());
     }
     slots_[static_cast<size_t>(ticket)] = {.pending = status != Status::done};
 }
 
-void Member::collect() {
+void Participant::collect() {
     const size_t count =
         time_limit_ ? endpoint_.wait(completions_, *time_limit_) : endpoint_.wait(completions_);
     if (count == 0 && time_limit_) {
@@ -59,7 +59,7 @@ void Member::collect() {
     }
 }
 
-uint64_t Member::wait(Ticket ticket) {
+uint64_t Participant::wait(Ticket ticket) {
     while (!has_ended(ticket)) {
         collect();
     }
@@ -71,19 +71,19 @@ uint64_t Member::wait(Ticket ticket) {
     return slot.length;
 }
 
-void Member::wait_all(std::vector<Ticket>& tickets) {
+void Participant::wait_all(std::vector<Ticket>& tickets) {
     for (const Ticket ticket : tickets) {
         wait(ticket);
     }
     tickets.clear();
 }
 
-void Member::tell_bytes(uint32_t peer, Bytes value) {
+void Participant::tell_bytes(uint32_t peer, Bytes value) {
     std::ranges::copy(value, value_.begin());
     wait(send(peer, kValueTag, value_.first(value.size())));
 }
 
-void Member::hear_bytes(uint32_t peer, Buffer value) {
+void Participant::hear_bytes(uint32_t peer, Buffer value) {
     if (wait(receive(peer, kValueTag, value_)) != value.size()) {
         throw std::runtime_error(fmt::format("rank {} runs another command, or another version", peer));
     }
@@ -91,7 +91,7 @@ void Member::hear_bytes(uint32_t peer, Buffer value) {
 }
 
 // By dissemination: each rank meets log2(size) others in each direction.
-void Member::barrier() {
+void Participant::barrier() {
     const uint32_t size = job_size();
     for (uint32_t distance = 1; distance < size; distance *= 2) {
         const Ticket arrival = receive((rank() + size - distance) % size, kBarrierTag, {});
