@@ -8,10 +8,15 @@ Route& route_of(const Peer& peer) noexcept {
     return *static_cast<Route*>(peer.network_state);
 }
 
+// Field by field, so that each is one load.
 FrameHeader header_of(Bytes frame) noexcept {
-    FrameHeader header;
-    std::memcpy(static_cast<void*>(&header), frame.data(), sizeof header);
-    return header;
+    const auto word_at = [&](size_t offset) {
+        uint32_t word = 0;
+        std::memcpy(&word, frame.data() + offset, sizeof word);
+        return word;
+    };
+    return {Rank{word_at(offsetof(FrameHeader, sender))}, word_at(offsetof(FrameHeader, token)),
+            Sequence{word_at(offsetof(FrameHeader, sequence))}};
 }
 
 }  // namespace

@@ -78,6 +78,8 @@ public:
     std::string describe() const override;
 
 private:
+    static constexpr size_t kRails = 1;
+
     // The carrier that took the route's frames has no more use for them: they are unsent again.
     void rewind(Route& route) noexcept;
 
@@ -99,7 +101,7 @@ private:
     LinkHost& host_;
     std::span<Peer* const> peers_;
     Roster<Route> routes_;
-    std::vector<std::unique_ptr<Rail>> rails_;  // destroyed before the routes
+    std::array<std::unique_ptr<Rail>, kRails> rails_;  // destroyed before the routes
     bool closing_ = false;
     Rank own_rank_{};
     RetransmitBuffers buffers_;

@@ -4,22 +4,13 @@
 #include "core/network/network.hpp"
 
 namespace tl::network {
-namespace {
-
-std::vector<std::unique_ptr<Rail>> list_of(std::unique_ptr<Rail> rail) {
-    std::vector<std::unique_ptr<Rail>> rails;
-    rails.push_back(std::move(rail));
-    return rails;
-}
-
-}  // namespace
 
 Network::Network(LinkHost& host, std::unique_ptr<Rail> rail, const RetransmitSizes& retransmit,
                  uint32_t eager_buffers, const LinkTraits& traits)
     : Link(traits),
       host_(host),
       peers_(host.peers_by_rank()),
-      rails_(list_of(std::move(rail))),
+      rails_{std::move(rail)},
       buffers_(first_device(), retransmit),
       borrowed_(host, first_device(), eager_buffers),
       lent_(host.counters(), first_device(), eager_buffers),
