@@ -175,7 +175,7 @@ void DatagramPort::use_room() noexcept {
     }
 }
 
-void DatagramPort::Pool::complete(const ibv_wc& completion) noexcept {
+void DatagramPort::DatagramPool::complete(const ibv_wc& completion) noexcept {
     if (completion.status == IBV_WC_SUCCESS && completion.byte_len >= kRoutingHeaderSize) [[likely]] {
         port_.arrived(completion, contents(completion).subspan(kRoutingHeaderSize));
     }

@@ -58,9 +58,9 @@ public:
     void on_event() noexcept override;
 
 private:
-    class Pool final : public ReceivePool {
+    class DatagramPool final : public ReceivePool {
     public:
-        Pool(Adapter& adapter, DatagramPort& port)
+        DatagramPool(Adapter& adapter, DatagramPort& port)
             : ReceivePool(adapter, adapter.sizes().datagram_pool), port_(port) {}
         void complete(const ibv_wc& completion) noexcept override;
 
@@ -98,7 +98,7 @@ private:
     std::deque<WaitingControl> waiting_;
 
     AddressHandles handles_;
-    Pool pool_;
+    DatagramPool pool_;
     Flushed flushed_;
     verbs::Qp qp_;
 };

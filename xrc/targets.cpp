@@ -27,10 +27,10 @@ Targets::~Targets() {
 }
 
 void Targets::on_request(Route& from, const network::ControlMessage& request) noexcept {
-    const auto waiting = std::ranges::find(requests_, &from, &Request::sender);
+    const auto waiting = std::ranges::find(requests_, &from, &TargetRequest::sender);
     if (waiting != requests_.end()) {
         waiting->control = request;
-    } else if (!try_append(requests_, Request{&from, request})) {
+    } else if (!try_append(requests_, TargetRequest{&from, request})) {
         return;  // it will be repeated
     }
     const auto held = open_.find(from.peer->rank);
@@ -41,7 +41,7 @@ void Targets::on_request(Route& from, const network::ControlMessage& request) no
 }
 
 void Targets::on_release(Route& from, bool cut_off) noexcept {
-    std::erase_if(requests_, [&](const Request& each) { return each.sender == &from; });
+    std::erase_if(requests_, [&](const TargetRequest& each) { return each.sender == &from; });
     close(from.peer->rank, cut_off);
 }
 
@@ -72,7 +72,7 @@ void Targets::destroy_closed() noexcept {
 bool Targets::work() noexcept {
     destroy_closed();
     bool has_only_target = true;
-    std::erase_if(requests_, [&](const Request& request) {
+    std::erase_if(requests_, [&](const TargetRequest& request) {
         const Served served = serve(request);
         has_only_target = has_only_target && served != Served::refused;
         return served != Served::waits;
@@ -80,7 +80,7 @@ bool Targets::work() noexcept {
     return has_only_target;
 }
 
-Targets::Served Targets::serve(const Request& request) noexcept {
+Targets::Served Targets::serve(const TargetRequest& request) noexcept {
     const Rank sender = request.sender->peer->rank;
     if (!open_.contains(sender)) {
         if (!finds_room()) {
@@ -94,7 +94,7 @@ Targets::Served Targets::serve(const Request& request) noexcept {
     return Served::answered;
 }
 
-Targets::Served Targets::serve_after_refusal(const Request& request, int error) noexcept {
+Targets::Served Targets::serve_after_refusal(const TargetRequest& request, int error) noexcept {
     if (error == EINVAL && request.control.other) {
         answer(request, ControlKind::stale);
         return Served::answered;
@@ -110,7 +110,7 @@ Targets::Served Targets::serve_after_refusal(const Request& request, int error) 
     return srq::is_exhaustion(error) ? Served::refused : Served::answered;
 }
 
-Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
+Targets::Served Targets::serve_at_budget(const TargetRequest& request) noexcept {
     if (request.control.weight == 0 || !closed_.empty()) {
         if (!awaits_leaver_ && closed_.empty()) {
             ++counters_.incoming_budget_hits;
@@ -137,7 +137,7 @@ Targets::Served Targets::serve_at_budget(const Request& request) noexcept {
 }
 
 // Opens the trunk's target, or makes it if the sender knows of none.
-verbs::XrcTarget Targets::hold_target(const Request& request) noexcept {
+verbs::XrcTarget Targets::hold_target(const TargetRequest& request) noexcept {
     const auto failure = [](int error) { return verbs::XrcTarget(verbs::Qp::failure(error)); };
     const verbs::Port& port = adapter_.port();
     const network::QueuePairEnd& trunk = request.control.own;
@@ -155,7 +155,7 @@ verbs::XrcTarget Targets::hold_target(const Request& request) noexcept {
 }
 
 // Returns 0 or errno.
-int Targets::open(const Request& request) noexcept {
+int Targets::open(const TargetRequest& request) noexcept {
     for (srq::FramePool& pool : pools_) {
         if (const int error = pool.open(domain_.get()); error != 0) {
             return error == EINVAL ? EOPNOTSUPP : error;
@@ -169,7 +169,7 @@ int Targets::open(const Request& request) noexcept {
     const auto unswept = static_cast<uint32_t>(request.sender->next_in) - 1;
     try {
         open_.emplace(request.sender->peer->rank,
-                      Target{request.sender, std::move(handle), own, request.control.own, unswept});
+                      HeldTarget{request.sender, std::move(handle), own, request.control.own, unswept});
     } catch (const std::bad_alloc&) {
         return ENOMEM;
     }
@@ -177,7 +177,8 @@ int Targets::open(const Request& request) noexcept {
     return 0;
 }
 
-void Targets::answer(const Request& request, ControlKind kind, const network::QueuePairEnd& own) noexcept {
+void Targets::answer(const TargetRequest& request, ControlKind kind,
+                     const network::QueuePairEnd& own) noexcept {
     network::ControlMessage control{.kind = kind, .epoch = request.control.epoch, .own = own};
     std::ranges::transform(pools_, control.pools.begin(), &srq::FramePool::number);
     adapter_.send_control(*request.sender, control);
@@ -194,7 +195,7 @@ void Targets::ask_next_to_leave() noexcept {
     }
 }
 
-void Targets::ask_to_leave(const Target& target) noexcept {
+void Targets::ask_to_leave(const HeldTarget& target) noexcept {
     adapter_.send_control(*target.sender, {.kind = ControlKind::leave, .other = target.trunk});
 }
 

@@ -41,7 +41,7 @@ public:
     void shrink() noexcept;
 
 private:
-    struct Target {
+    struct HeldTarget {
         network::Route* sender = nullptr;
         verbs::XrcTarget handle;
         network::QueuePairEnd own;
@@ -49,24 +49,24 @@ private:
         uint32_t swept_uses = 0;
         uint32_t ticks_left = 0;  // once closed, before it may be destroyed
     };
-    struct Request {
+    struct TargetRequest {
         network::Route* sender = nullptr;
         network::ControlMessage control;
     };
     enum class Served : uint8_t { answered, waits, refused };
 
     bool finds_room() noexcept { return budget_.admits_after_recovery(open_.size() + closed_.size()); }
-    Served serve(const Request& request) noexcept;
-    Served serve_after_refusal(const Request& request, int error) noexcept;
-    Served serve_at_budget(const Request& request) noexcept;
-    verbs::XrcTarget hold_target(const Request& request) noexcept;
-    int open(const Request& request) noexcept;
-    void answer(const Request& request, network::ControlKind kind,
+    Served serve(const TargetRequest& request) noexcept;
+    Served serve_after_refusal(const TargetRequest& request, int error) noexcept;
+    Served serve_at_budget(const TargetRequest& request) noexcept;
+    verbs::XrcTarget hold_target(const TargetRequest& request) noexcept;
+    int open(const TargetRequest& request) noexcept;
+    void answer(const TargetRequest& request, network::ControlKind kind,
                 const network::QueuePairEnd& own = {}) noexcept;
     void close(Rank sender, bool cut_off) noexcept;
     void destroy_closed() noexcept;
     void ask_next_to_leave() noexcept;
-    void ask_to_leave(const Target& target) noexcept;
+    void ask_to_leave(const HeldTarget& target) noexcept;
 
     srq::Adapter& adapter_;
     Counters& counters_;
@@ -75,9 +75,9 @@ private:
     int domain_file_;
     verbs::XrcDomain domain_;
     std::deque<srq::FramePool> pools_;
-    std::map<Rank, Target> open_;
-    std::multimap<Rank, Target> closed_;
-    std::vector<Request> requests_;  // at most one for each sender, the oldest first
+    std::map<Rank, HeldTarget> open_;
+    std::multimap<Rank, HeldTarget> closed_;
+    std::vector<TargetRequest> requests_;  // at most one for each sender, the oldest first
     network::Hysteresis hysteresis_;
     Rank last_asked_ = kAnyRank;
     Rank last_evicted_ = kAnyRank;

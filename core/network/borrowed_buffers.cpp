@@ -18,17 +18,17 @@ BorrowedBuffers::BorrowedBuffers(LinkHost& host, RailDevice& device, uint32_t mo
       counters_(host.counters()) {}
 
 // By age, since an idle buffer's frames may be more than half the numbers behind.
-bool BorrowedBuffers::Loan::precedes(uint32_t index, Sequence end) const noexcept {
+bool BorrowedBuffers::Borrowing::precedes(uint32_t index, Sequence end) const noexcept {
     const auto age = [&](Sequence each) { return static_cast<uint32_t>(distance(each, route->next_out)); };
     return age(frames[index % kEagerBufferFrames].sequence) > age(end);
 }
 
-bool BorrowedBuffers::Loan::retains_frames() const noexcept {
+bool BorrowedBuffers::Borrowing::retains_frames() const noexcept {
     return head != tail && !precedes(tail - 1, route->first_retained());
 }
 
 // Frees what it can, and leaves `next_offset` at the place.
-bool BorrowedBuffers::Loan::find_place(size_t length) noexcept {
+bool BorrowedBuffers::Borrowing::find_place(size_t length) noexcept {
     while (head != taken && precedes(head, route->first_retained())) {
         ++head;
     }
@@ -50,14 +50,15 @@ bool BorrowedBuffers::Loan::find_place(size_t length) noexcept {
     return true;
 }
 
-BorrowedBuffers::Loan* BorrowedBuffers::loan_of(const Route& route) noexcept {
-    const auto loan = std::ranges::find(loans_, &route, &Loan::route);
+BorrowedBuffers::Borrowing* BorrowedBuffers::loan_of(const Route& route) noexcept {
+    const auto loan = std::ranges::find(loans_, &route, &Borrowing::route);
     return loan == loans_.end() ? nullptr : &*loan;
 }
 
 std::byte* BorrowedBuffers::reserve(Route& route, size_t length) noexcept {
-    Loan* loan = loan_of(route);
-    if (loan == nullptr || loan->stage != Loan::Stage::open || !loan->find_place(length + sizeof(Notice))) {
+    Borrowing* loan = loan_of(route);
+    if (loan == nullptr || loan->stage != Borrowing::Stage::open ||
+        !loan->find_place(length + sizeof(Notice))) {
         wish(route, loan);
         return nullptr;
     }
@@ -66,7 +67,7 @@ std::byte* BorrowedBuffers::reserve(Route& route, size_t length) noexcept {
 }
 
 Frame& BorrowedBuffers::take(size_t length) noexcept {
-    Loan& loan = *std::exchange(reserved_, nullptr);
+    Borrowing& loan = *std::exchange(reserved_, nullptr);
     BufferedFrame& frame = loan.at(loan.tail++);
     frame.data = loan.copy.data + loan.next_offset;
     frame.local_key = loan.copy.local_key;
@@ -80,16 +81,16 @@ Frame& BorrowedBuffers::take(size_t length) noexcept {
 }
 
 bool BorrowedBuffers::retains_frames() const noexcept {
-    return std::ranges::any_of(loans_, &Loan::retains_frames);
+    return std::ranges::any_of(loans_, &Borrowing::retains_frames);
 }
 
-void BorrowedBuffers::wish(Route& route, Loan* loan) noexcept {
+void BorrowedBuffers::wish(Route& route, Borrowing* loan) noexcept {
     const auto at = static_cast<uint8_t>(route.next_out);
     if (std::exchange(route.wished_at, at) == at) {
         return;
     }
     ++route.wishes;
-    if (loan != nullptr && loan->stage == Loan::Stage::open) {
+    if (loan != nullptr && loan->stage == Borrowing::Stage::open) {
         // The word that it has room may have been lost.
         if (route.wishes % kWishesToAsk == 0) {
             tell(route, ControlKind::borrow, loan->number);
@@ -97,15 +98,15 @@ void BorrowedBuffers::wish(Route& route, Loan* loan) noexcept {
         return;
     }
     if (route.wishes != kWishesToAsk ||
-        (loan != nullptr && loan->stage == Loan::Stage::returning && !end(*loan))) {
+        (loan != nullptr && loan->stage == Borrowing::Stage::returning && !end(*loan))) {
         return;
     }
-    if (loan == nullptr || loan->stage == Loan::Stage::unused) {
+    if (loan == nullptr || loan->stage == Borrowing::Stage::unused) {
         loan = vacancy();
         if (loan == nullptr) {
             return;
         }
-        loan->stage = Loan::Stage::asking;
+        loan->stage = Borrowing::Stage::asking;
         loan->route = &route;
         loan->number = ++last_number_;
     }
@@ -114,14 +115,14 @@ void BorrowedBuffers::wish(Route& route, Loan* loan) noexcept {
 
 // A request that has had no answer keeps its place only while there are others, and a loan only while it is
 // used.
-BorrowedBuffers::Loan* BorrowedBuffers::vacancy() noexcept {
-    Loan* unanswered = nullptr;
-    for (Loan& loan : loans_) {
-        if (loan.stage == Loan::Stage::unused ||
-            ((loan.stage == Loan::Stage::returning || loan.route->lost) && end(loan))) {
+BorrowedBuffers::Borrowing* BorrowedBuffers::vacancy() noexcept {
+    Borrowing* unanswered = nullptr;
+    for (Borrowing& loan : loans_) {
+        if (loan.stage == Borrowing::Stage::unused ||
+            ((loan.stage == Borrowing::Stage::returning || loan.route->lost) && end(loan))) {
             return &loan;
         }
-        if (loan.stage == Loan::Stage::asking &&
+        if (loan.stage == Borrowing::Stage::asking &&
             (unanswered == nullptr || loan.number < unanswered->number)) {
             unanswered = &loan;
         }
@@ -137,26 +138,26 @@ BorrowedBuffers::Loan* BorrowedBuffers::vacancy() noexcept {
         return unanswered;
     }
     const auto idle = Hysteresis::sweep(
-        loans_, [](Loan& loan) -> uint32_t& { return loan.swept_tail; },
-        [](const Loan& loan) { return loan.tail; });
+        loans_, [](Borrowing& loan) -> uint32_t& { return loan.swept_tail; },
+        [](const Borrowing& loan) { return loan.tail; });
     return idle != loans_.end() && end(*idle) ? &*idle : nullptr;
 }
 
 // Returns false if it must be called again, once the route has let go of the loan's frames.
-bool BorrowedBuffers::end(Loan& loan) noexcept {
-    loan.stage = Loan::Stage::returning;
+bool BorrowedBuffers::end(Borrowing& loan) noexcept {
+    loan.stage = Borrowing::Stage::returning;
     if (loan.retains_frames()) {
         return false;
     }
     tell(*loan.route, ControlKind::give_back, loan.number);
-    loan.stage = Loan::Stage::unused;
+    loan.stage = Borrowing::Stage::unused;
     loan.route = nullptr;
     loan.head = loan.tail;
     loan.taken = loan.tail;
     return true;
 }
 
-void BorrowedBuffers::open(Loan& loan, const ControlMessage& control) noexcept {
+void BorrowedBuffers::open(Borrowing& loan, const ControlMessage& control) noexcept {
     if (loan.copy.data == nullptr) {
         loan.copy = device_.pin_block(kEagerBufferSize, BlockUse::own).value_or(PinnedBlock{});
     }
@@ -164,19 +165,19 @@ void BorrowedBuffers::open(Loan& loan, const ControlMessage& control) noexcept {
         end(loan);
         return;
     }
-    loan.stage = Loan::Stage::open;
+    loan.stage = Borrowing::Stage::open;
     loan.remote_buffer = control.address;
     loan.remote_key = control.remote_key;
     loan.swept_tail = loan.tail - 1;
 }
 
 void BorrowedBuffers::on_control(Route& from, const ControlMessage& control) noexcept {
-    Loan* loan = loan_of(from);
+    Borrowing* loan = loan_of(from);
     if (loan == nullptr || loan->number != control.epoch) {
         tell(from, ControlKind::give_back, control.epoch);
-    } else if (control.kind == ControlKind::recall || loan->stage == Loan::Stage::returning) {
+    } else if (control.kind == ControlKind::recall || loan->stage == Borrowing::Stage::returning) {
         end(*loan);
-    } else if (loan->stage == Loan::Stage::asking) {
+    } else if (loan->stage == Borrowing::Stage::asking) {
         open(*loan, control);
     } else {
         while (loan->taken != loan->tail && loan->precedes(loan->taken, control.end)) {

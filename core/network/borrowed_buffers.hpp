@@ -35,7 +35,7 @@ public:
     void on_control(Route& from, const ControlMessage& control) noexcept;
 
 private:
-    struct Loan {
+    struct Borrowing {
         enum class Stage : uint8_t { unused, asking, open, returning };
 
         Stage stage = Stage::unused;
@@ -59,19 +59,19 @@ private:
         bool find_place(size_t length) noexcept;
     };
 
-    Loan* loan_of(const Route& route) noexcept;
-    void wish(Route& route, Loan* loan) noexcept;
-    Loan* vacancy() noexcept;
-    bool end(Loan& loan) noexcept;
-    void open(Loan& loan, const ControlMessage& control) noexcept;
+    Borrowing* loan_of(const Route& route) noexcept;
+    void wish(Route& route, Borrowing* loan) noexcept;
+    Borrowing* vacancy() noexcept;
+    bool end(Borrowing& loan) noexcept;
+    void open(Borrowing& loan, const ControlMessage& control) noexcept;
     void tell(Route& route, ControlKind kind, uint32_t number) noexcept;
 
     size_t shortest_;
     size_t longest_;
-    Loan* reserved_ = nullptr;
+    Borrowing* reserved_ = nullptr;
     uint32_t most_;
     uint32_t last_number_ = 0;
-    std::list<Loan> loans_;
+    std::list<Borrowing> loans_;
     Hysteresis hysteresis_;
     RailDevice& device_;
     Counters& counters_;

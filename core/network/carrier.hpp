@@ -55,7 +55,7 @@ public:
 
     virtual Started start(Route& route, const Transfer& transfer) noexcept = 0;
 
-    virtual void on_handshake(Route& /*route*/, const ControlMessage& /*control message*/) noexcept {}
+    virtual void on_handshake(Route& /*route*/, const ControlMessage& /*control*/) noexcept {}
 
     // After the device's.
     virtual void on_event() noexcept {}

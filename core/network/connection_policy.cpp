@@ -90,7 +90,8 @@ Tenure* ConnectionPolicy::next_to_go(size_t needed, bool yield) noexcept {
         const bool had_turn = age_of(*each) >= turn_of(standing);
         const bool may_go =
             !standing.is_leaving && standing.can_leave && (had_turn || (yield && standing.in_handshake));
-        const std::tuple claim(had_turn, standing.is_idle, last_stamp_ - each->stamp_);
+        const std::tuple claim(had_turn, rules_.idle_go_first && standing.is_idle,
+                               last_stamp_ - each->stamp_);
         if (may_go && (best == nullptr || claim > best_claim)) {
             best = each.get();
             best_claim = claim;

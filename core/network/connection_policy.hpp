@@ -68,6 +68,9 @@ struct ConnectionRules {
     uint32_t idle_turn = 0;
     uint32_t busy_turn = 0;
 
+    // Of those that have had their turn, an idle one goes before any that is busy.
+    bool idle_go_first = false;
+
     uint16_t most_rest_doublings = 0;  // at most 7
 
     // Rests are of a random length, so that two who have turned each other away do not meet again.
@@ -98,13 +101,16 @@ public:
     // Gives each a turn. `still_waits` may enqueue others, who get theirs in the next call.
     template <typename StillWaits>
     void serve(StillWaits still_waits) noexcept {
+        Line<&Applicant::next_queued> staying;
         queued_.consume([&](Applicant& each) {
-            const bool stays = still_waits(each);
-            each.queued = false;
-            if (stays) {
-                enqueue(each);
+            if (still_waits(each)) {
+                staying.push(each);
+            } else {
+                each.queued = false;
             }
         });
+        queued_.consume([&](Applicant& newcomer) { staying.push(newcomer); });
+        queued_ = staying;
     }
 
     // ---- Back-off.

@@ -1,8 +1,8 @@
 // One port with all that belongs to it: its device, which holds its registrations and knows of its failure,
 // and up to two carriers.
 //
-// A rail knows nothing of the network above it but RailListener. It reads routes and takes their frames, and
-// every other change to a route is the listener's to make.
+// A rail knows nothing of the network above it but RailListener. It reads routes, takes their frames and
+// attaches its own state to them. Every other change to a route is the listener's to make.
 #pragma once
 
 #include <memory>

@@ -13,9 +13,9 @@ constexpr size_t kMostControls = 8;
 
 }  // namespace
 
-class IwarpCarrier::Channel final : public srq::ControlChannel {
+class IwarpCarrier::NoteChannel final : public srq::ControlChannel {
 public:
-    explicit Channel(IwarpCarrier& carrier) : carrier_(carrier) {}
+    explicit NoteChannel(IwarpCarrier& carrier) : carrier_(carrier) {}
 
     void send_control(Route& route, const network::ControlMessage& control) noexcept override {
         carrier_.send_control(route, control);
@@ -60,7 +60,7 @@ IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Rail& rail)
         throw Error(Status::device, concat("iWARP needs ", kFirstCredits, " receive buffers, but ",
                                            adapter.port().name(), " gives ", pool_.buffers()));
     }
-    adapter.set_control_channel(std::make_unique<Channel>(*this));
+    adapter.set_control_channel(std::make_unique<NoteChannel>(*this));
     host_.wakers().add(channel_.descriptor());
 }
 
@@ -171,7 +171,7 @@ void IwarpCarrier::send_control(Route& route, const network::ControlMessage& con
     }
 }
 
-void IwarpCarrier::Pool::complete(const ibv_wc& completion) noexcept {
+void IwarpCarrier::CreditedPool::complete(const ibv_wc& completion) noexcept {
     if (completion.status == IBV_WC_SUCCESS) [[likely]] {
         carrier_.arrived(completion.qp_num, contents(completion));
     }

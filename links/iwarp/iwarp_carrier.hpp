@@ -50,11 +50,11 @@ private:
                                                      .most_rest_doublings = 6,
                                                      .rests_vary = true};
 
-    class Channel;
+    class NoteChannel;
 
-    class Pool final : public srq::ReceivePool {
+    class CreditedPool final : public srq::ReceivePool {
     public:
-        Pool(srq::Adapter& adapter, IwarpCarrier& carrier)
+        CreditedPool(srq::Adapter& adapter, IwarpCarrier& carrier)
             : ReceivePool(adapter, adapter.sizes().rc_pool), carrier_(carrier) {}
         void complete(const ibv_wc& completion) noexcept override;
 
@@ -110,7 +110,7 @@ private:
     Counters& counters_;
     srq::DeviceBudget budget_;
     srq::SharedSendQueue queue_;
-    Pool pool_;
+    CreditedPool pool_;
     std::optional<NoteSlots> note_slots_;  // unless notes go inline
     Promises promises_;
     verbs::CmChannel channel_;

@@ -12,24 +12,24 @@ constexpr Duration kRestPerChannel = std::chrono::nanoseconds(250);
 
 }  // namespace
 
-Protocol::Channel* Protocol::channel_of(Route& route) noexcept {
-    if (route.states.find<Channel>() == nullptr) [[unlikely]] {
+Protocol::PeerWindows* Protocol::channel_of(Route& route) noexcept {
+    if (route.states.find<PeerWindows>() == nullptr) [[unlikely]] {
         try {
             channels_.make_room_in(ready_);
             channels_.make_room_in(timed_);
-            Channel& channel = channels_.add();
+            PeerWindows& channel = channels_.add();
             channel.route = &route;
             route.states.attach(channel);
         } catch (const std::bad_alloc&) {
             return nullptr;
         }
     }
-    return route.states.find<Channel>();
+    return route.states.find<PeerWindows>();
 }
 
 void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {
     const std::optional<Packet> packet = decode_packet(immediate, bytes);
-    Channel* channel = packet && !from.lost ? channel_of(from) : nullptr;
+    PeerWindows* channel = packet && !from.lost ? channel_of(from) : nullptr;
     if (channel == nullptr) {
         counters_.strays_dropped += packet ? 0 : 1;
         return;
@@ -60,7 +60,7 @@ void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {
 }
 
 // The debt is noted first, so that a reply from inside the delivery pays it.
-void Protocol::take_piece(Channel& channel, const Packet& packet, Instant now) noexcept {
+void Protocol::take_piece(PeerWindows& channel, const Packet& packet, Instant now) noexcept {
     shares_.count(channel.seen_in, now);
     if (shares_.have_become_too_small(surroundings_.receive_buffers())) {
         surroundings_.add_receive_buffers();
@@ -75,7 +75,7 @@ void Protocol::take_piece(Channel& channel, const Packet& packet, Instant now) n
 }
 
 void Protocol::send(Route& route) noexcept {
-    Channel* channel = channel_of(route);
+    PeerWindows* channel = channel_of(route);
     if (channel == nullptr || channel->forgotten) {
         return;
     }
@@ -85,7 +85,7 @@ void Protocol::send(Route& route) noexcept {
 }
 
 void Protocol::hurry(Route& route) noexcept {
-    auto* channel = route.states.find<Channel>();
+    auto* channel = route.states.find<PeerWindows>();
     if (channel == nullptr) {
         if (route.has_frame_for(this)) {
             send(route);
@@ -101,7 +101,7 @@ void Protocol::hurry(Route& route) noexcept {
 // This may come from inside a delivery out of the channel's own reassembly buffer, so the receiver is cleared
 // later.
 void Protocol::forget(Route& route) noexcept {
-    if (auto* channel = route.states.find<Channel>()) {
+    if (auto* channel = route.states.find<PeerWindows>()) {
         channel->forgotten = true;
         channel->sender.clear(pieces_);
         make_ready(*channel);
@@ -121,7 +121,7 @@ void Protocol::after_poll() noexcept {
     }
 }
 
-bool Protocol::serve(Channel& channel, Instant now) noexcept {
+bool Protocol::serve(PeerWindows& channel, Instant now) noexcept {
     if (channel.forgotten) {
         channel.receiver.clear(stock_);
         channel.owed = Answer::none;
@@ -133,7 +133,7 @@ bool Protocol::serve(Channel& channel, Instant now) noexcept {
     return (channel.owed != Answer::now && !channel.sender.wants_probe()) || send_answer(channel);
 }
 
-bool Protocol::send_pieces(Channel& channel, Instant now) noexcept {
+bool Protocol::send_pieces(PeerWindows& channel, Instant now) noexcept {
     SendWindow& sender = channel.sender;
     Route& route = *channel.route;
     bool had_room = true;
@@ -165,7 +165,7 @@ bool Protocol::send_pieces(Channel& channel, Instant now) noexcept {
     return had_room;
 }
 
-bool Protocol::send_answer(Channel& channel) noexcept {
+bool Protocol::send_answer(PeerWindows& channel) noexcept {
     Header header = header_for(channel);
     channel.sender.describe_answer(header);
     if (!surroundings_.transmit(*channel.route, header, nullptr)) {
@@ -176,20 +176,20 @@ bool Protocol::send_answer(Channel& channel) noexcept {
     return true;
 }
 
-Header Protocol::header_for(const Channel& channel) const noexcept {
+Header Protocol::header_for(const PeerWindows& channel) const noexcept {
     Header header{.window = shares_.window(surroundings_.receive_buffers())};
     channel.receiver.describe(header);
     return header;
 }
 
-void Protocol::make_ready(Channel& channel) noexcept {
+void Protocol::make_ready(PeerWindows& channel) noexcept {
     if (!std::exchange(channel.ready, true)) {
         ready_.push_back(&channel);
         surroundings_.defer();
     }
 }
 
-void Protocol::set_timer(Channel& channel, Instant when) noexcept {
+void Protocol::set_timer(PeerWindows& channel, Instant when) noexcept {
     if (!std::exchange(channel.timed, true)) {
         timed_.push_back(&channel);
     }
@@ -206,7 +206,7 @@ void Protocol::on_timer(Instant now) noexcept {
         // Every answer goes with the first that is due: an early one does no harm.
         const bool answer = now >= answers_due_;
         answers_due_ = answer ? os::kNever : answers_due_;
-        std::erase_if(timed_, [&](Channel* channel) {
+        std::erase_if(timed_, [&](PeerWindows* channel) {
             SendWindow& sender = channel->sender;
             if (answer && channel->owed == Answer::soon) {
                 channel->owed = Answer::now;
@@ -231,7 +231,7 @@ void Protocol::on_timer(Instant now) noexcept {
 }
 
 std::string Protocol::waits_for(const Route& route) const {
-    const auto* channel = route.states.find<Channel>();
+    const auto* channel = route.states.find<PeerWindows>();
     return channel != nullptr && !channel->sender.idle() ? "an acknowledgement" : "";
 }
 

@@ -56,7 +56,7 @@ public:
 private:
     enum class Answer : uint8_t { none, soon, now };
 
-    struct Channel : LinkState {
+    struct PeerWindows : LinkState {
         static constexpr auto kRole = network::CarrierRole::datagrams;
 
         network::Route* route = nullptr;
@@ -68,30 +68,30 @@ private:
         bool timed = false;
         bool forgotten = false;
     };
-    static_assert(sizeof(Channel) <= 72);
+    static_assert(sizeof(PeerWindows) <= 72);
 
-    Channel* channel_of(network::Route& route) noexcept;
-    void take_piece(Channel& channel, const Packet& packet, Instant now) noexcept;
+    PeerWindows* channel_of(network::Route& route) noexcept;
+    void take_piece(PeerWindows& channel, const Packet& packet, Instant now) noexcept;
 
     // Each returns false if it must be tried again.
-    bool serve(Channel& channel, Instant now) noexcept;
-    bool send_pieces(Channel& channel, Instant now) noexcept;
-    bool send_answer(Channel& channel) noexcept;
+    bool serve(PeerWindows& channel, Instant now) noexcept;
+    bool send_pieces(PeerWindows& channel, Instant now) noexcept;
+    bool send_answer(PeerWindows& channel) noexcept;
 
-    Header header_for(const Channel& channel) const noexcept;
-    void make_ready(Channel& channel) noexcept;
-    void set_timer(Channel& channel, Instant when) noexcept;
+    Header header_for(const PeerWindows& channel) const noexcept;
+    void make_ready(PeerWindows& channel) noexcept;
+    void set_timer(PeerWindows& channel, Instant when) noexcept;
 
     Surroundings& surroundings_;
     Counters& counters_;
     Stock stock_;
     Pieces pieces_;
     BufferShares shares_;
-    Roster<Channel> channels_;
+    Roster<PeerWindows> channels_;
 
     // Both have room for every channel, so that adding one cannot fail.
-    std::vector<Channel*> ready_;  // to be served after the poll
-    std::vector<Channel*> timed_;  // with pieces in flight or an answer owed, or lately so
+    std::vector<PeerWindows*> ready_;  // to be served after the poll
+    std::vector<PeerWindows*> timed_;  // with pieces in flight or an answer owed, or lately so
 
     Instant answers_due_ = os::kNever;
     Instant next_scan_ = os::kNever;

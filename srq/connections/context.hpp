@@ -8,8 +8,8 @@
 namespace tl::srq {
 
 struct ConnectionContext {
-    static constexpr network::ConnectionRules kRules{.tick = std::chrono::milliseconds(10),
-                                                     .most_rest_doublings = 7};
+    static constexpr network::ConnectionRules kRules{
+        .tick = std::chrono::milliseconds(10), .idle_go_first = true, .most_rest_doublings = 7};
 
     ConnectionContext(Adapter& device, network::Rail& its_rail, const network::Carrier& whole) noexcept
         : adapter(device),

@@ -69,6 +69,30 @@ TEST_F(Policy, ApplicantsAreServedOnceEachAndKeepTheirPlaces) {
     EXPECT_FALSE(policy.anyone_waits());
 }
 
+TEST_F(Policy, OneWhoComesDuringAPassGoesLast) {
+    std::array<Applicant, 3> all;
+    policy.enqueue(all[0]);
+    policy.enqueue(all[1]);
+    std::vector<ptrdiff_t> served;
+    for (int round = 0; round < 2; ++round) {
+        policy.serve([&](Applicant& each) {
+            policy.enqueue(all[2]);
+            served.push_back(&each - all.data());
+            return true;
+        });
+    }
+    EXPECT_EQ(served, (std::vector<ptrdiff_t>{0, 1, 0, 1, 2}));
+}
+
+TEST_F(Policy, AnIdleOneGoesBeforeAnOlderBusyOneOnlyIfTheRulesSaySo) {
+    for (const bool idle_go_first : {false, true}) {
+        policy = ConnectionPolicy({.idle_go_first = idle_go_first});
+        PretendConnection* busy = open(kBusy);
+        PretendConnection* idle = open(kIdle);
+        EXPECT_EQ(policy.next_to_go(1), idle_go_first ? idle : busy);
+    }
+}
+
 TEST_F(Policy, FailuresRestEverLongerUntilThePeerIsGivenUp) {
     Applicant peer;
     std::vector<uint32_t> rests;
@@ -106,7 +130,7 @@ TEST_F(Policy, RestsThatVaryAreNeverEmpty) {
     EXPECT_EQ(rests, (std::set<uint32_t>{1, 2, 3, 4, 5}));
 }
 
-TEST_F(Policy, AfterItsTurnTheIdleAndLeastLatelyUsedGoesFirst) {
+TEST_F(Policy, AfterItsTurnTheLeastLatelyUsedGoesFirst) {
     PretendConnection* busy = open(kBusy);
     PretendConnection* touched = open(kIdle);
     PretendConnection* untouched = open(kIdle);
