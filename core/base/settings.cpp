@@ -169,6 +169,9 @@ constexpr auto kTable = std::to_array<SettingRow>({
      store<&Settings::eager_buffer_to, parse_buffered_size>},
     {{"peer_timeout", "10m", "How long a host may stay silent before its ranks count as unreachable."},
      store<&Settings::peer_timeout, parse_timeout>},
+    {{"close_timeout", "0",
+      "How long closing waits for silent peers to take the last messages. 0 is until they are lost."},
+     store<&Settings::close_timeout, parse_duration>},
     {{"service_delay", "3ms",
       "How long the caller may be away before the service thread takes over. 0 is never."},
      store<&Settings::service_delay, parse_duration>},
@@ -228,6 +231,9 @@ Settings parse_settings(std::span<const SettingValue> values) {
         }
         try {
             row->store(settings, value.empty() ? row->info.default_value : value);
+            if (name == "unexpected_budget") {
+                settings.unexpected_budget_chosen = !value.empty();
+            }
         } catch (const std::invalid_argument& expected) {
             throw Error(Status::bad_setting,
                         concat(variable_name(name), " is '", value, "', but must be ", expected.what()));

@@ -30,12 +30,14 @@ struct Settings {
     uint64_t qp_budget = 0;
     uint64_t incoming_budget = 0;
     uint64_t unexpected_budget = 0;
+    bool unexpected_budget_chosen = false;  // the user set it, so it never grows
     std::optional<uint64_t> pinned_budget;
     std::optional<uint64_t> registration_budget;
     uint64_t eager_buffer_from = 0;
     uint64_t eager_buffer_to = 0;
 
     Duration peer_timeout{};
+    Duration close_timeout{};
     Duration service_delay{};
     Duration stall_report{};
 
