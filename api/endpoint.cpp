@@ -13,6 +13,9 @@ namespace {
 
 constexpr const char* kNotChosen = "TRUNKLINE_LINKS leaves it out";
 
+// After closing's time limit, the peers that are left have this long to hear their goodbyes.
+constexpr Duration kTimeForGoodbyes = std::chrono::milliseconds(500);
+
 OpenedLink open_local(Engine& engine) {
     const Settings& settings = engine.settings();
     if (!settings.links.has(LinkKind::shm)) {
@@ -25,6 +28,52 @@ OpenedLink open_local(Engine& engine) {
             throw;
         }
         return {nullptr, error.what()};
+    }
+}
+
+// False if it is not closed by then.
+bool close_by(Engine& engine, Instant limit) noexcept {
+    while (!engine.is_closed()) {
+        if (engine.now() >= limit) {
+            return false;
+        }
+        if (engine.progress()) {
+            continue;
+        }
+        // Arming can itself finish the closing, after which nothing would wake this thread.
+        if (engine.arm() && !engine.is_closed()) {
+            os::sleep_until(std::min(engine.deadline(), limit), {engine.wakers().descriptor()});
+            engine.wake_up();
+        } else {
+            ::sched_yield();
+        }
+    }
+    return true;
+}
+
+bool holds_closing_up(const Peer& peer) noexcept {
+    try {
+        return peer.failure == Status::ok && peer.link != nullptr &&
+               (!peer.controls.empty() || !peer.link->waits_for(peer).empty());
+    } catch (const std::bad_alloc&) {
+        return true;
+    }
+}
+
+void give_up_on_the_late(Engine& engine) noexcept {
+    const Peer* first = nullptr;
+    size_t others = 0;
+    for (Peer& peer : engine.peers().contacted()) {
+        if (holds_closing_up(peer)) {
+            others += first != nullptr ? 1 : 0;
+            first = first != nullptr ? first : &peer;
+            engine.peers().lose(peer, Status::unreachable, "did not answer within TRUNKLINE_CLOSE_TIMEOUT");
+        }
+    }
+    if (first != nullptr) {
+        engine.log().warn("closing has reached TRUNKLINE_CLOSE_TIMEOUT, so the last messages to ",
+                          first->address, others == 0 ? "" : try_concat(" and ", others, " more"),
+                          " may not have arrived");
     }
 }
 
@@ -60,17 +109,10 @@ void tl_endpoint::close() noexcept {
     // What has already arrived may be owed a reply.
     engine.wake_up();
     engine.progress();
-    while (!engine.is_closed()) {
-        if (engine.progress()) {
-            continue;
-        }
-        // Arming can itself finish the closing, after which nothing would wake this thread.
-        if (engine.arm() && !engine.is_closed()) {
-            tl::os::sleep_until(engine.deadline(), {engine.wakers().descriptor()});
-            engine.wake_up();
-        } else {
-            ::sched_yield();
-        }
+    const tl::Duration timeout = engine.settings().close_timeout;
+    if (!tl::close_by(engine, timeout == tl::Duration::zero() ? tl::os::kNever : engine.now() + timeout)) {
+        tl::give_up_on_the_late(engine);
+        tl::close_by(engine, engine.now() + tl::kTimeForGoodbyes);
     }
     engine.counter_file().write();
 }

@@ -17,7 +17,8 @@ struct tl_endpoint {
     tl_endpoint& operator=(const tl_endpoint&) = delete;
     ~tl_endpoint() = default;
 
-    // Returns when all that completed sends promised has arrived, and writes the counter file.
+    // Returns when all that completed sends promised has arrived, or at the time limit, and writes the
+    // counter file.
     void close() noexcept;
 
     tl::Ownership ownership;

@@ -50,6 +50,7 @@ public:
     virtual ~ControlChannel() = default;
     virtual void send_control(Route& route, const network::ControlMessage& control) noexcept = 0;
     virtual bool controls_sent() const noexcept = 0;
+    virtual bool is_sending_to(const Route& /*route*/) const noexcept { return false; }
     virtual void on_event() noexcept {}
 };
 
@@ -104,6 +105,7 @@ public:
         controls_->send_control(route, control);
     }
     bool controls_sent() const noexcept override { return controls_->controls_sent(); }
+    bool is_sending_to(const Route& route) const noexcept override { return controls_->is_sending_to(route); }
     std::optional<Pin> pin(std::span<std::byte> memory, PinUse use) noexcept override;
     void unpin(Pin pin) noexcept override;
     bool poll() noexcept override;

@@ -36,6 +36,7 @@ DatagramPort::DatagramPort(Adapter& adapter, network::Rail& rail)
       tag_(adapter.add_handler(*this)),
       depth_(adapter.sizes().datagram_depth),
       inline_size_(std::min(adapter.port().capabilities().max_inline, kLongestInlineDatagram)),
+      bodies_(depth_),
       handles_(adapter.port(), [&adapter] { return adapter.host().now(); }),
       pool_(adapter, *this) {
     const auto slots = adapter.pin_block(size_t{depth_} * kDatagramSlotSize, network::BlockUse::own);
@@ -82,6 +83,15 @@ bool DatagramPort::controls_sent() const noexcept {
     return waiting_.empty() && completed_ >= last_signalled_;
 }
 
+bool DatagramPort::is_sending_to(const Route& route) const noexcept {
+    for (uint64_t before = completed_; before < posted_; ++before) {
+        if (bodies_[before % depth_] == &route) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void DatagramPort::post_control(Route& route, const network::ControlMessage& control) noexcept {
     post(route, std::nullopt, bytes_in(control), {}, 0);
 }
@@ -125,6 +135,7 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
         adapter_.host().log().info("the adapter refuses a datagram: ", verbs::error_text(error));
         return;
     }
+    bodies_[posted_ % depth_] = body.empty() ? nullptr : &route;
     posted_ = number;
     last_signalled_ = signalled ? number : last_signalled_;
     ++counters_.datagrams;
@@ -182,6 +193,17 @@ void DatagramPort::DatagramPool::complete(const ibv_wc& completion) noexcept {
     give_back(completion);
 }
 
+// Nothing is kept for it, so the word goes at once or not at all. Its next datagram brings another.
+void DatagramPort::tell_if_restarted(const DatagramHeader& header, Bytes address) noexcept {
+    const auto restarted =
+        address.empty() ? std::nullopt : rail_.listener().find_restarted(header.token, address);
+    if (restarted && has_room()) {
+        Peer peer{.address = *restarted};
+        Route route{.peer = &peer, .token = header.token};
+        post_control(route, {.kind = network::ControlKind::forsaken, .weight = 1});
+    }
+}
+
 void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
     DatagramHeader header;
     if (datagram.size() >= sizeof header) {
@@ -191,9 +213,10 @@ void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
         ++counters_.strays_dropped;
         return;
     }
-    Route* from = rail_.listener().identify(header.sender, header.token,
-                                            datagram.subspan(sizeof header, header.address_length));
+    const Bytes address = datagram.subspan(sizeof header, header.address_length);
+    Route* from = rail_.listener().identify(header.sender, header.token, address);
     if (from == nullptr) {
+        tell_if_restarted(header, address);
         return;
     }
     const Bytes payload = datagram.subspan(sizeof header + header.address_length);

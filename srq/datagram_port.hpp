@@ -55,6 +55,7 @@ public:
 
     void send_control(Route& route, const network::ControlMessage& control) noexcept override;
     bool controls_sent() const noexcept override;
+    bool is_sending_to(const Route& route) const noexcept override;
     void on_event() noexcept override;
 
 private:
@@ -78,6 +79,7 @@ private:
               uint32_t local_key) noexcept;
     void post_control(Route& route, const network::ControlMessage& control) noexcept;
     void use_room() noexcept;
+    void tell_if_restarted(const DatagramHeader& header, Bytes address) noexcept;
     void arrived(const ibv_wc& completion, Bytes datagram) noexcept;
     void complete(const ibv_wc& completion) noexcept override;
 
@@ -94,6 +96,7 @@ private:
     uint64_t posted_ = 0;
     uint64_t completed_ = 0;
     uint64_t last_signalled_ = 0;
+    std::vector<const Route*> bodies_;  // by request, like the slots: whose frame it reads, if any
     bool owes_room_ = false;
     std::deque<WaitingControl> waiting_;
 

@@ -2,8 +2,8 @@
 //
 // On RoCE, making an address handle or connecting a queue pair blocks for a second if the neighbour does not
 // answer. The port is then refused at once for as long again, and for twice as long after each further
-// failure. So one lost packet costs little, and a host that is down takes a small share of the endpoint's
-// time.
+// failure. Several ports rest longer by their number. So one lost packet costs little, and hosts that are
+// down take a small share of the endpoint's time together.
 #pragma once
 
 #include <algorithm>
@@ -64,7 +64,8 @@ private:
             refusal.error = error;
             refusal.rest_per_time_spent =
                 std::clamp(2 * refusal.rest_per_time_spent, 1, kMostRestPerTimeSpent);
-            refusal.until = end + refusal.rest_per_time_spent * (end - start);
+            const auto ports = static_cast<int64_t>(refusals_.size());
+            refusal.until = end + ports * refusal.rest_per_time_spent * (end - start);
         } catch (const std::bad_alloc&) {
             return;  // it is tried again sooner
         }

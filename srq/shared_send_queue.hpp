@@ -110,6 +110,7 @@ public:
 
     bool empty() const noexcept { return in_flight_ == 0; }
     bool full() const noexcept { return in_flight_ + kRequestsPerFrame > capacity_; }
+    bool half_full() const noexcept { return in_flight_ >= capacity_ / 2; }
     uint64_t transfers_done() const noexcept { return transfers_done_; }
 
     // Frames leave a few slots, so that a stream of them cannot shut transfers out.
@@ -161,7 +162,7 @@ private:
         request.sequence = frame.sequence;
         request.kind = Lane::Request::Kind::frame;
         lane.unsignalled += 1 + frame.length / kBytesPerWeight;
-        if (lane.unsignalled < signal_at_ && in_flight_ < capacity_ / 2) [[likely]] {
+        if (lane.unsignalled < signal_at_ && !half_full()) [[likely]] {
             return 0;
         }
         lane.unsignalled = 0;

@@ -6,11 +6,19 @@
 
 namespace tl::xrc {
 
+namespace {
+
+// A sender that polls rarely is silent too. It keeps its target this long, unless it has used it.
+constexpr Duration kTimeToUseTarget = std::chrono::seconds(3);
+
+}  // namespace
+
 using network::ControlKind;
 using network::Route;
 
 Targets::Targets(srq::Adapter& adapter, network::Rail& rail, int domain_file)
     : adapter_(adapter),
+      rail_(rail),
       counters_(adapter.host().counters()),
       budget_(adapter.host(), adapter.host().budgets().incoming, adapter.host().settings().incoming_budget),
       neighbours_([&adapter] { return adapter.host().now(); }),
@@ -114,7 +122,9 @@ Targets::Served Targets::serve_at_budget(const TargetRequest& request) noexcept 
     if (request.control.weight == 0 || !closed_.empty()) {
         if (!awaits_leaver_ && closed_.empty()) {
             ++counters_.incoming_budget_hits;
-            ask_next_to_leave();
+            if (!cut_off_a_silent_sender()) {
+                ask_next_to_leave();
+            }
         }
         return Served::waits;
     }
@@ -123,7 +133,7 @@ Targets::Served Targets::serve_at_budget(const TargetRequest& request) noexcept 
         last_evicted_ = kAnyRank;
         hysteresis_.regret();
     }
-    if (hysteresis_.deny(request.control.weight)) {
+    if (hysteresis_.deny(request.control.weight) && !cut_off_a_silent_sender()) {
         const auto idle = network::Hysteresis::sweep(
             open_, [](auto& entry) -> uint32_t& { return entry.second.swept_uses; },
             [](const auto& entry) { return static_cast<uint32_t>(entry.second.sender->next_in); });
@@ -169,7 +179,8 @@ int Targets::open(const TargetRequest& request) noexcept {
     const auto unswept = static_cast<uint32_t>(request.sender->next_in) - 1;
     try {
         open_.emplace(request.sender->peer->rank,
-                      HeldTarget{request.sender, std::move(handle), own, request.control.own, unswept});
+                      HeldTarget{request.sender, std::move(handle), own, request.control.own,
+                                 adapter_.host().now(), request.sender->next_in, unswept});
     } catch (const std::bad_alloc&) {
         return ENOMEM;
     }
@@ -182,6 +193,22 @@ void Targets::answer(const TargetRequest& request, ControlKind kind,
     network::ControlMessage control{.kind = kind, .epoch = request.control.epoch, .own = own};
     std::ranges::transform(pools_, control.pools.begin(), &srq::FramePool::number);
     adapter_.send_control(*request.sender, control);
+}
+
+// Its trunk breaks, and is replayed when it runs again.
+bool Targets::cut_off_a_silent_sender() noexcept {
+    const Instant now = adapter_.host().now();
+    const auto silent = std::ranges::find_if(open_, [&](const auto& entry) {
+        const HeldTarget& target = entry.second;
+        return target.sender->is_silent() &&
+               (target.sender->next_in != target.first_frame || now - target.opened >= kTimeToUseTarget);
+    });
+    if (silent == open_.end()) {
+        return false;
+    }
+    ask_to_leave(silent->second);
+    close(silent->first, true);
+    return true;
 }
 
 // In turn, since one that is stopped never answers.
@@ -197,6 +224,7 @@ void Targets::ask_next_to_leave() noexcept {
 
 void Targets::ask_to_leave(const HeldTarget& target) noexcept {
     adapter_.send_control(*target.sender, {.kind = ControlKind::leave, .other = target.trunk});
+    rail_.listener().doubt(*target.sender);
 }
 
 bool Targets::on_tick() noexcept {

@@ -1,8 +1,9 @@
 // The receiving side of trunks: this endpoint's pools in the node's domain, and its handles on the targets.
 //
 // A trunk's first receiver makes its target, and each further one opens it before anything is sent to it, so
-// the target outlives whichever of them goes first. A handle is closed only after its sender has released it
-// or is lost, and after the completion queue has been emptied. Handles count against the incoming budget.
+// the target outlives whichever of them goes first. A handle is closed only after its sender has released it,
+// is lost, or is silent while another needs its place, and after the completion queue has been emptied.
+// Handles count against the incoming budget.
 #pragma once
 
 #include <deque>
@@ -46,6 +47,8 @@ private:
         verbs::XrcTarget handle;
         network::QueuePairEnd own;
         network::QueuePairEnd trunk;
+        Instant opened{};
+        network::Sequence first_frame{};
         uint32_t swept_uses = 0;
         uint32_t ticks_left = 0;  // once closed, before it may be destroyed
     };
@@ -65,10 +68,12 @@ private:
                 const network::QueuePairEnd& own = {}) noexcept;
     void close(Rank sender, bool cut_off) noexcept;
     void destroy_closed() noexcept;
+    bool cut_off_a_silent_sender() noexcept;
     void ask_next_to_leave() noexcept;
     void ask_to_leave(const HeldTarget& target) noexcept;
 
     srq::Adapter& adapter_;
+    network::Rail& rail_;
     Counters& counters_;
     srq::DeviceBudget budget_;
     srq::NeighbourBackOff neighbours_;

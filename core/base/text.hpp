@@ -30,6 +30,16 @@ template <typename... Parts>
     return text;
 }
 
+// For a message that is built where nothing may throw. Without memory it says only that.
+template <typename... Parts>
+[[gnu::cold]] std::string try_concat(const Parts&... parts) noexcept {
+    try {
+        return concat(parts...);
+    } catch (const std::bad_alloc&) {
+        return "(out of memory)";  // short enough to need none
+    }
+}
+
 // "64 KiB" where that is exact, else "1000 bytes".
 std::string size_text(uint64_t bytes);
 

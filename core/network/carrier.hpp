@@ -2,8 +2,8 @@
 //
 // It takes a route's frames in order and tells the rail's listener when they have arrived. At the far side it
 // hands each whole frame to RailListener::receive at least once, in any order. It calls receive, lose and the
-// host's transfer_ended only from the device's poll, after_poll and on_timer; send, hurry, want, start and
-// forget can be called from inside those three calls, and so must leave the carrier's loops valid.
+// host's transfer_ended only from the device's poll, after_poll and on_timer; send, hurry, want, start,
+// resume and forget can be called from inside those three calls, and so must leave the carrier's loops valid.
 #pragma once
 
 #include "core/network/route.hpp"
@@ -59,6 +59,13 @@ public:
 
     // After the device's.
     virtual void on_event() noexcept {}
+
+    // Others lack retransmit buffers, and the frames that it has taken from this route do not move. Unless
+    // they soon do, it gives them back by ending the connection.
+    virtual void relinquish(Route& /*route*/) noexcept {}
+
+    // A process that was doubted has answered.
+    virtual void resume(Route& /*route*/) noexcept {}
 
     // The peer is silent. RailListener::heard_from follows if its adapter shows that it is there.
     virtual void probe(Route& /*route*/) noexcept {}

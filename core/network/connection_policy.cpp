@@ -10,6 +10,9 @@ constexpr uint32_t kLongestTurn = 320;
 constexpr uint32_t kLongestRestAfterFailure = 25;
 constexpr uint32_t kLeastSpread = 4;
 
+constexpr Duration kShortestBan = std::chrono::seconds(1);
+constexpr Duration kLongestBan = std::chrono::seconds(64);
+
 }  // namespace
 
 void ConnectionPolicy::enqueue(Applicant& applicant) noexcept {
@@ -21,6 +24,32 @@ void ConnectionPolicy::enqueue(Applicant& applicant) noexcept {
 
 bool ConnectionPolicy::count_failure(Applicant& applicant) noexcept {
     return !is_given_up(applicant) && ++applicant.failures == kMostFailures;
+}
+
+bool ConnectionPolicy::pardon(Applicant& applicant, Instant now) noexcept {
+    auto ban = bans_.find(&applicant);
+    if (ban == bans_.end()) {
+        std::erase_if(bans_, [&](const auto& each) {
+            return each.second.is_served && each.second.until + kLongestBan < now;
+        });
+        try {
+            ban = bans_.emplace(&applicant, Ban{now + kShortestBan, kShortestBan}).first;
+        } catch (const std::bad_alloc&) {
+            return false;
+        }
+    }
+    auto& [until, length, is_served] = ban->second;
+    if (std::exchange(is_served, false)) {
+        length = until + kLongestBan < now ? kShortestBan : std::min(2 * length, kLongestBan);
+        until = now + length;
+    }
+    if (now >= until) {
+        is_served = true;
+        until = now;
+        applicant.failures = kMostFailures - 1;
+        applicant.setbacks = 0;
+    }
+    return is_served;
 }
 
 void ConnectionPolicy::count_setback(Applicant& applicant) noexcept {
@@ -83,14 +112,14 @@ bool ConnectionPolicy::has_had_its_turn(const Tenure& tenure) const noexcept {
 Tenure* ConnectionPolicy::next_to_go(size_t needed, bool yield) noexcept {
     size_t leaving = closed_.size();
     Tenure* best = nullptr;
-    std::tuple<bool, bool, uint64_t> best_claim;
+    std::tuple<bool, bool, bool, uint64_t> best_claim;
     for (const auto& each : open_) {
         const Tenure::Standing standing = each->standing();
         leaving += standing.is_leaving ? 1 : 0;
         const bool had_turn = age_of(*each) >= turn_of(standing);
         const bool may_go =
             !standing.is_leaving && standing.can_leave && (had_turn || (yield && standing.in_handshake));
-        const std::tuple claim(had_turn, rules_.idle_go_first && standing.is_idle,
+        const std::tuple claim(had_turn, standing.is_silent, rules_.idle_go_first && standing.is_idle,
                                last_stamp_ - each->stamp_);
         if (may_go && (best == nullptr || claim > best_claim)) {
             best = each.get();

@@ -7,6 +7,7 @@
 
 #include <list>
 #include <memory>
+#include <unordered_map>
 
 #include "core/network/hysteresis.hpp"
 #include "core/network/route.hpp"
@@ -37,6 +38,7 @@ public:
         bool has_carried = false;
         bool is_wanted_here = false;  // so that, until it has carried something, it has been of no use
         bool is_idle = false;
+        bool is_silent = false;  // so is every peer that it serves
     };
 
     Tenure() = default;
@@ -120,6 +122,11 @@ public:
     static bool is_given_up(const Applicant& applicant) noexcept {
         return applicant.failures >= kMostFailures;
     }
+
+    // For a peer that is given up but has another link: whether it may have one more try. It must wait a
+    // second for that, and twice as long each time that it is soon given up again.
+    bool pardon(Applicant& applicant, Instant now) noexcept;
+
     static void count_setback(Applicant& applicant) noexcept;
 
     // Gives the peer up if its longest rests add up to `limit`.
@@ -225,6 +232,12 @@ private:
         Applicant* tail_ = nullptr;
     };
 
+    struct Ban {
+        Instant until{};
+        Duration length{};
+        bool is_served = false;
+    };
+
     uint32_t turn_of(const Tenure::Standing& standing) const noexcept;
     bool is_settled(const Tenure& tenure) const noexcept;
 
@@ -235,6 +248,7 @@ private:
     uint32_t handshake_turn_ = kShortestTurn;
     uint64_t last_stamp_ = 0;
     Hysteresis hysteresis_;
+    std::unordered_map<const Applicant*, Ban> bans_;
     Tenures open_;
     Tenures closed_;
 };

@@ -7,85 +7,173 @@ namespace {
 
 // Silent rounds before each further step.
 constexpr uint32_t kRoundsToAsk = 2;
-constexpr uint32_t kRoundsToSearch = 3;
+constexpr uint32_t kRoundsToProbe = 3;
+constexpr uint32_t kRoundsToWarn = 60;
 
-// Rounds before a first contact draws a warning. A peer without a service thread may just be computing.
-constexpr uint32_t kRoundsToWarn = 10;
-constexpr uint32_t kRoundsToWarnOfLatePeer = 120;
+constexpr unsigned kSilentPeersPerStep = 8;
+constexpr Duration kPauseBetweenSteps = std::chrono::milliseconds(1);
 
-// A route that has missed more checks than this is no longer waited for.
-constexpr uint16_t kMostMissedRounds = 2;
+// The ticks of a doubt at which its keepalive is repeated, and at which it ends.
+constexpr std::array<uint32_t, 2> kRepeatTicks{2, 10};
+constexpr uint32_t kTicksToSilence = 32;
 
-// More room than this is given back when nobody is watched, since idle peers may not cost it.
-constexpr size_t kSpareWatches = 64;
-
-constexpr unsigned kWitnessesPerRound = 4;
-constexpr uint32_t kDistancesPerRound = 32;
+// More room than this is given back when a list is empty, since idle peers may not cost it.
+constexpr size_t kSpareEntries = 64;
 
 // Enough to empty any completion queue that the library makes.
 constexpr unsigned kPollsToDrain = 1024;
 
+template <typename Entry>
+void trim(std::vector<Entry>& list) noexcept {
+    if (list.empty() && list.capacity() > kSpareEntries) {
+        list = std::vector<Entry>();
+    }
+}
+
+int64_t seconds_in(Duration time) noexcept {
+    return std::chrono::duration_cast<std::chrono::seconds>(time).count();
+}
+
 }  // namespace
 
 void Liveness::watch(Route& route) noexcept {
-    try {
-        watched_.push_back(&route);
-    } catch (const std::bad_alloc&) {
-        return;  // the next frame tries again
+    route.watched = try_append(watched_, &route);
+    has_missed_routes_ = has_missed_routes_ || !route.watched;
+    if (next_step_ == os::kNever) {
+        next_step_ = network_.host().now() + kRound;
+        network_.host().wake_at(next_step_);
     }
-    route.watched = true;
-    if (next_round_ == os::kNever) {
-        next_round_ = network_.host().now() + kRound;
-        network_.host().wake_at(next_round_);
+}
+
+void Liveness::await(Route& route) noexcept {
+    route.awaited = true;
+    if (!route.watched && !route.lost) {
+        watch(route);
     }
+}
+
+void Liveness::doubt(Route& route) noexcept {
+    if (route.trust == Trust::answers && !route.lost) {
+        route.trust = try_append(doubts_, Doubt{&route}) ? Trust::doubted : Trust::silent;
+        network_.send_control(route, {.kind = ControlKind::keepalive});
+        ticker_.start();
+    }
+    await(route);
+}
+
+// A route that has answered and is doubted anew within a tick is listed twice, and only silent sooner.
+bool Liveness::repeat_doubts() noexcept {
+    for (Doubt& each : doubts_) {
+        Route& route = *each.route;
+        if (route.trust != Trust::doubted || route.lost) {
+            continue;
+        }
+        if (++each.ticks == kTicksToSilence) {
+            route.trust = Trust::silent;
+        } else if (std::ranges::count(kRepeatTicks, each.ticks) != 0) {
+            network_.send_control(route, {.kind = ControlKind::keepalive});
+        }
+    }
+    std::erase_if(doubts_,
+                  [](const Doubt& each) { return each.route->trust != Trust::doubted || each.route->lost; });
+    trim(doubts_);
+    return !doubts_.empty();
 }
 
 void Liveness::on_timer(Instant now) noexcept {
-    if (now >= next_round_) {
-        std::erase_if(watched_, [](Route* route) {
-            route->watched = route->oldest != nullptr && !route->lost;
-            return !route->watched;
-        });
-        if (watched_.empty() && watched_.capacity() > kSpareWatches) {
-            watched_ = std::vector<Route*>();
-        }
-        // A loss calls the host, whose sends may lengthen the list.
-        for (size_t index = 0, count = watched_.size(); index < count; ++index) {
-            check(*watched_[index], now);
-        }
-        next_round_ = watched_.empty() ? os::kNever : now + kRound;
+    ticker_.on_timer(now, [this] { return repeat_doubts(); });
+    if (now >= next_step_) {
+        step(now);
     }
-    if (next_round_ != os::kNever) {
-        network_.host().wake_at(next_round_);
+    if (next_step_ != os::kNever) {
+        network_.host().wake_at(next_step_);
     }
 }
 
-void Liveness::check(Route& route, Instant now) noexcept {
-    const auto round = static_cast<uint16_t>(now.time_since_epoch() / kRound);
-    if (route.lost || std::exchange(route.checked_round, round) == round) {
-        return;
+void Liveness::begin_round(Instant now) noexcept {
+    round_start_ = now;
+    rounds_per_check_ = 1 + static_cast<uint32_t>(std::exchange(steps_, 0) * kPauseBetweenSteps / kRound);
+    witnesses_.begin_round();
+    if (std::exchange(has_missed_routes_, false)) {
+        for (Route& route : network_.routes()) {
+            if (!route.watched && (route.awaited || route.oldest != nullptr)) {
+                watch(route);
+            }
+        }
     }
-    if (std::exchange(route.heard, false)) {
+}
+
+// A loss calls the host, whose sends may lengthen the list.
+void Liveness::step(Instant now) noexcept {
+    if (next_to_check_ == 0) {
+        begin_round(now);
+    }
+    ++steps_;
+    for (unsigned silent = 0; next_to_check_ < watched_.size() && silent < kSilentPeersPerStep;) {
+        Route& route = *watched_[next_to_check_];
+        // A lost route stays while a connection has its frames, so that a shortage finds them.
+        route.watched = route.oldest != nullptr || (route.awaited && !route.lost);
+        route.awaited = false;
+        if (route.watched) {
+            ++next_to_check_;
+            silent += check(route, now) ? 1 : 0;
+        } else {
+            watched_[next_to_check_] = watched_.back();
+            watched_.pop_back();
+        }
+    }
+    next_step_ = now + kPauseBetweenSteps;
+    if (next_to_check_ == watched_.size()) {
+        next_to_check_ = 0;
+        trim(watched_);
+        const bool goes_on = !watched_.empty() || has_missed_routes_ || witnesses_.has_silent_hosts();
+        next_step_ = goes_on ? std::max(next_step_, round_start_ + kRound) : os::kNever;
+    }
+}
+
+// Returns whether it has sent anything.
+bool Liveness::check(Route& route, Instant now) noexcept {
+    if (route.lost) {
+        return false;
+    }
+    route.checked_round = static_cast<uint16_t>(now.time_since_epoch() / kRound);
+    network_.nudge(route);
+    const bool was_heard = std::exchange(route.heard, false);
+    if (route.trust == Trust::silent) {
+        network_.send_control(route, {.kind = ControlKind::keepalive});
+    }
+    if (was_heard) {
         route.silent_rounds = 0;
-        return;
-    }
-    if (!route.knows_us && !has_warned_) {
-        time_first_contact(route);
+        return route.trust == Trust::silent;
     }
     const Duration timeout = network_.host().settings().peer_timeout;
     if (route.silent_rounds * kRound >= timeout) {
-        const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout).count();
-        network_.lose(
-            route, Status::unreachable,
-            concat("has been silent for ", seconds, " s, and so has its host (TRUNKLINE_PEER_TIMEOUT)"));
+        network_.lose(route, Status::unreachable,
+                      try_concat("has been silent for ", seconds_in(timeout),
+                                 " s, and so has its host (TRUNKLINE_PEER_TIMEOUT)"));
+    } else {
+        count_silence(route);
+    }
+    return true;
+}
+
+void Liveness::count_silence(Route& route) noexcept {
+    if (route.trust == Trust::answers) {
+        doubt(route);
+    }
+    if (!route.knows_us) {
+        first_contacts_.count_round(route);
+    }
+    if (route.silent_rounds >= kRoundsToWarn) {
+        warn_of_silence(route);
+    }
+    route.silent_rounds += rounds_per_check_;
+    witnesses_.note_silence(route);
+    if (route.silent_rounds < kRoundsToAsk) {
         return;
     }
-    network_.send_control(route, {.kind = ControlKind::keepalive});
-    if (++route.silent_rounds < kRoundsToAsk) {
-        return;
-    }
-    ask_neighbours(route);
-    if (route.silent_rounds >= kRoundsToSearch && network_.rail_of(route).connections() != nullptr) {
+    witnesses_.ask_about(route);
+    if (route.silent_rounds >= kRoundsToProbe && network_.rail_of(route).connections() != nullptr) {
         network_.rail_of(route).connections()->probe(route);
     }
     if (route.address().host == network_.host().own_address().host) {
@@ -93,49 +181,14 @@ void Liveness::check(Route& route, Instant now) noexcept {
     }
 }
 
-// Silent rounds would not do: a neighbour's word that the peer lives resets them, though no packet gets
-// there.
-void Liveness::time_first_contact(const Route& route) noexcept {
-    const bool answers_late = route.address().answers_late != 0;
-    FirstContact& contact = first_contacts_[answers_late ? 1 : 0];
-    const Route* timed = contact.route;
-    if (timed == nullptr || timed->knows_us || timed->lost ||
-        static_cast<uint16_t>(route.checked_round - timed->checked_round) > kMostMissedRounds) {
-        contact = {.route = &route};
-    }
-    const uint32_t rounds = answers_late ? kRoundsToWarnOfLatePeer : kRoundsToWarn;
-    if (contact.route != &route || contact.rounds++ < rounds) {
-        return;
-    }
-    contact = {};
-    try {
-        if (has_heard_from_port_of(route)) {
-            return;
-        }
-        const RailDevice& device = network_.rail_of(route).device();
+// One that answers late and has never done so may only be computing. FirstContacts warns of it later.
+void Liveness::warn_of_silence(const Route& route) noexcept {
+    if ((route.knows_us || route.address().answers_late == 0) && witnesses_.is_worth_a_warning(route)) {
         LinkHost& host = network_.host();
-        host.log().warn(
-            route.address(), " has not answered in the first ", rounds * kRound / std::chrono::seconds(1),
-            " s; it is at ", device.port_of(route.address()), ", and this rank at ",
-            device.port_of(host.own_address()),
-            ". Unless it is stopped or has ended, no packet passes between the two: choose ports of one "
-            "fabric with TRUNKLINE_DEVICES, or of one IP subnet with TRUNKLINE_GID");
-        has_warned_ = true;
-    } catch (const std::bad_alloc&) {
-        return;  // it is timed again
+        host.log().warn(route.address(), " has been silent for ", seconds_in(route.silent_rounds * kRound),
+                        " s, and so has its host. It may be stopped, dead or cut off, and is given up after ",
+                        seconds_in(host.settings().peer_timeout), " s (TRUNKLINE_PEER_TIMEOUT)");
     }
-}
-
-bool Liveness::has_heard_from_port_of(const Route& route) const {
-    const RailDevice& device = network_.rail_of(route).device();
-    const std::string port = device.port_of(route.address());
-    for (const Route& other : network_.routes()) {
-        if (other.knows_us && other.address().host == route.address().host &&
-            device.port_of(other.address()) == port) {
-            return true;
-        }
-    }
-    return false;
 }
 
 void Liveness::look_for_myself(Route& route) noexcept {
@@ -148,63 +201,6 @@ void Liveness::look_for_myself(Route& route) noexcept {
         }
     }
     believe(route, life);
-}
-
-// Takes the known ones in turn, since some of them may be dead or stopped as well.
-void Liveness::ask_neighbours(Route& route) noexcept {
-    auto& routes = network_.routes();
-    unsigned asked = 0;
-    for (size_t step = 0; step < routes.size() && asked < kWitnessesPerRound; ++step) {
-        next_witness_ = (next_witness_ + 1) % routes.size();
-        Route& witness = routes[next_witness_];
-        if (&witness != &route && !witness.lost && witness.address().host == route.address().host) {
-            ask(witness, route);
-            ++asked;
-        }
-    }
-    if (asked == 0 || route.silent_rounds >= kRoundsToSearch) {
-        try {
-            meet_a_neighbour(route);
-        } catch (const std::bad_alloc&) {
-            return;  // the next round tries again
-        }
-    }
-}
-
-// Launchers deal ranks to hosts in blocks or in turn, so the search goes outwards, further in each round.
-void Liveness::meet_a_neighbour(Route& route) {
-    LinkHost& host = network_.host();
-    const int64_t centre = number(route.peer->rank);
-    const int64_t rounds_to_cover = host.job_size() / kDistancesPerRound + 1;
-    const int64_t first = (route.silent_rounds - kRoundsToAsk) / 2 % rounds_to_cover * kDistancesPerRound + 1;
-    for (int64_t apart = first; apart < first + kDistancesPerRound; ++apart) {
-        for (const int64_t candidate : {centre - apart, centre + apart}) {
-            const auto rank = static_cast<Rank>(candidate);
-            if (candidate < 0 || candidate >= host.job_size() || rank == host.own_address().rank) {
-                continue;
-            }
-            const auto address = host.look_up(rank);
-            std::string why_not;
-            if (!address || address->host != route.address().host || !address->links.has_network() ||
-                !network_.rail_to(*address).device().reaches(*address, why_not)) {
-                continue;
-            }
-            Peer* peer = host.introduce(bytes_of(*address));
-            if (peer == nullptr || peer->network_state != nullptr || peer->failure != Status::ok) {
-                continue;
-            }
-            if (Route* witness = network_.route_to(*peer)) {
-                ask(*witness, route);
-            }
-            return;
-        }
-    }
-}
-
-void Liveness::ask(Route& witness, const Route& subject) noexcept {
-    network_.send_control(
-        witness,
-        {.kind = ControlKind::inquiry, .subject = subject.peer->rank, .process = subject.address().process});
 }
 
 void Liveness::believe(Route& subject, os::Life life) noexcept {
@@ -224,6 +220,7 @@ void Liveness::on_control(Route& from, const ControlMessage& control) noexcept {
         verdict.life = os::life_of(control.process);
         network_.send_control(from, verdict);
     } else if (control.kind == ControlKind::verdict) {
+        witnesses_.on_verdict(from);
         const Peer* peer = network_.host().find_peer(control.subject);
         if (peer != nullptr && peer->network_state != nullptr && peer->address.process == control.process &&
             peer->address.host == from.address().host) {

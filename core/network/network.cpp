@@ -38,11 +38,20 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
 }
 
 [[gnu::noinline]] std::byte* Network::reserve_slowly(Route& route, size_t size_class) noexcept {
+    if (RetransmitBuffers::is_barred(route)) {
+        if (!route.restoring) {
+            doubt(route);
+        }
+        return nullptr;
+    }
     if (buffers_.grow_for(route, size_class)) {
         return buffers_.peek(route, size_class)->data + sizeof(FrameHeader);
     }
     if (route.held[size_class] == 0) {
         ++host_.counters().pinned_budget_hits;
+    }
+    if (buffers_.is_scarce(size_class)) {
+        spill_.on_shortage();
     }
     hurry(route);
     return nullptr;
@@ -108,8 +117,10 @@ bool Network::send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload
 
 // An eager buffer finds out by itself which of its frames the route still retains.
 inline void Network::let_go(Route& route, Frame& frame) noexcept {
-    if (frame.size_class != BufferedFrame::kClass) [[likely]] {
+    if (frame.has_slot()) [[likely]] {
         buffers_.give_back(route, frame);
+    } else if (frame.is_spilled()) {
+        buffers_.discard_spilled(frame);
     }
 }
 
@@ -123,12 +134,17 @@ void Network::acknowledge(Route& route, Sequence last) noexcept {
     if (route.switching && !route.in_flight()) [[unlikely]] {
         carry_by(route, *rail_of(route).connections());
     }
+    if (spill_.has_frames_to_restore()) [[unlikely]] {
+        spill_.restore();
+    }
 }
 
 void Network::rewind(Route& route) noexcept {
     route.unsent = route.oldest;
     if (route.lost) {
         drop_unsent(route);
+    } else if (route.switching) {
+        carry_by(route, *rail_of(route).connections());
     }
 }
 

@@ -17,7 +17,7 @@
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
 #include "core/network/rail.hpp"
-#include "core/network/retransmit_buffers.hpp"
+#include "core/network/spill.hpp"
 
 namespace tl::network {
 
@@ -28,10 +28,12 @@ public:
             uint32_t eager_buffers, const LinkTraits& traits);
     ~Network() override;
 
-    // ---- For liveness and parting.
+    // ---- For its parts.
 
     LinkHost& host() const noexcept { return host_; }
     Roster<Route>& routes() noexcept { return routes_; }
+
+    Liveness& liveness() noexcept { return liveness_; }
 
     // The rail that leads to a peer. An endpoint has one.
     Rail& rail_to(const Address& /*address*/) const noexcept { return *rails_.front(); }
@@ -45,13 +47,23 @@ public:
     }
     bool controls_sent() const noexcept;
 
+    // Tells the route's carriers of frames that they may have passed over.
+    void offer_frames(Route& route) const noexcept;
+
+    // Once in each round for a route that is waited for: retries what may have failed for want of memory.
+    void nudge(Route& route) noexcept;
+
     // ---- RailListener.
 
     Route* identify(Rank sender, uint32_t token, Bytes address) noexcept override;
+    std::optional<Address> find_restarted(uint32_t token, Bytes address) noexcept override;
     void receive(Bytes frame) noexcept override;
     void on_control(Route& from, const ControlMessage& control) noexcept override;
     void acknowledge(Route& route, Sequence last) noexcept override;
     void heard_from(Route& route) noexcept override { route.heard = true; }
+    void answered(Route& route) noexcept override;
+    void doubt(Route& route) noexcept override { liveness_.doubt(route); }
+    void rewind(Route& route) noexcept override;
     void connected(Route& route) noexcept override;
     void disconnected(Route& route) noexcept override;
     void want_after(Route& route, uint16_t frames) noexcept override { route.cold_frames = frames; }
@@ -80,13 +92,11 @@ public:
 private:
     static constexpr size_t kRails = 1;
 
-    // The carrier that took the route's frames has no more use for them: they are unsent again.
-    void rewind(Route& route) noexcept;
-
     // Retransmit buffers, eager buffers and regions are registered with it.
     RailDevice& first_device() const noexcept { return rails_.front()->device(); }
 
     void hurry(Route& route) noexcept;
+    void resume(Route& route) noexcept;
     std::byte* reserve_slowly(Route& route, size_t size_class) noexcept;
     void retain_and_send(Route& route, Frame& frame, size_t length) noexcept;
     void let_go(Route& route, Frame& frame) noexcept;
@@ -105,6 +115,7 @@ private:
     bool closing_ = false;
     Rank own_rank_{};
     RetransmitBuffers buffers_;
+    Spill spill_;
     EarlyFrames early_;
     BorrowedBuffers borrowed_;
     LentBuffers lent_;

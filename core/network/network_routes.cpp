@@ -4,6 +4,17 @@
 #include "core/network/network.hpp"
 
 namespace tl::network {
+namespace {
+
+std::string both_ports(const RailDevice& device, const Address& far, const Address& own) noexcept {
+    try {
+        return concat("; it is at ", device.port_of(far), ", and this is ", own, " at ", device.port_of(own));
+    } catch (const std::bad_alloc&) {
+        return {};
+    }
+}
+
+}  // namespace
 
 Network::Network(LinkHost& host, std::unique_ptr<Rail> rail, const RetransmitSizes& retransmit,
                  uint32_t eager_buffers, const LinkTraits& traits)
@@ -12,9 +23,10 @@ Network::Network(LinkHost& host, std::unique_ptr<Rail> rail, const RetransmitSiz
       peers_(host.peers_by_rank()),
       rails_{std::move(rail)},
       buffers_(first_device(), retransmit),
+      spill_(*this, host, buffers_),
       borrowed_(host, first_device(), eager_buffers),
       lent_(host.counters(), first_device(), eager_buffers),
-      liveness_(*this),
+      liveness_(*this, host),
       parting_(*this) {
     for (const auto& each : rails_) {
         each->report_to(*this);
@@ -36,6 +48,9 @@ Route* Network::route_to(Peer& peer) noexcept {
         route.peer = &peer;
         route.token = token_between(host_.job_key(), host_.own_address(), peer.address);
         route.lost = peer.failure != Status::ok;
+        if (buffers_.is_overdrawn()) {
+            RetransmitBuffers::bar(route);
+        }
         if (!route.lost && rail.has_datagrams_to(route.address())) {
             route.carrier = rail.datagrams();
             route.cold_frames = rail.can_connect_to(peer.address) ? kFramesToEarn : 0;
@@ -57,13 +72,62 @@ Route* Network::identify(Rank sender, uint32_t token, Bytes address) noexcept {
             route = route_to(*peer);
         }
         if (route != nullptr && route->token == token) {
-            route->heard = true;
             route->knows_us = true;
+            answered(*route);
             return route;
         }
     }
     ++host_.counters().strays_dropped;
     return nullptr;
+}
+
+std::optional<Address> Network::find_restarted(uint32_t token, Bytes address) noexcept {
+    try {
+        const Address sender = decode_address(address, host_.own_address(), host_.job_size());
+        const Peer* known = host_.find_peer(sender.rank);
+        const bool is_restarted = known != nullptr && known->address.incarnation != sender.incarnation &&
+                                  token == token_between(host_.job_key(), host_.own_address(), sender);
+        return is_restarted ? std::optional(sender) : std::nullopt;
+    } catch (const std::exception&) {
+        return std::nullopt;
+    }
+}
+
+void Network::answered(Route& route) noexcept {
+    route.heard = true;
+    if ((route.trust != Trust::answers || RetransmitBuffers::is_barred(route)) && !route.lost) [[unlikely]] {
+        resume(route);
+    }
+}
+
+[[gnu::noinline]] void Network::resume(Route& route) noexcept {
+    const Trust before = route.trust;
+    route.trust = Trust::answers;
+    if (RetransmitBuffers::is_barred(route) && !spill_.on_answer(route)) {
+        route.trust = Trust::silent;  // so that it is asked again
+        return;
+    }
+    if (before == Trust::silent) {
+        offer_frames(route);
+    }
+    if (ConnectedCarrier* connections = rail_of(route).connections(); connections != nullptr) {
+        connections->resume(route);
+    }
+}
+
+void Network::offer_frames(Route& route) const noexcept {
+    const Rail& rail = rail_of(route);
+    if (route.carrier != rail.connections() && route.oldest != nullptr && rail.datagrams() != nullptr) {
+        rail.datagrams()->send(route);
+    } else if (route.carrier != nullptr && route.has_frame_for(route.carrier)) {
+        route.carrier->send(route);
+    }
+}
+
+void Network::nudge(Route& route) noexcept {
+    if (!route.in_flight()) {
+        offer_frames(route);
+    }
 }
 
 bool Network::reach(Peer& peer, std::string& why_not) {
@@ -98,7 +162,7 @@ void Network::carry_by(Route& route, Carrier& carrier) noexcept {
     if (route.peer->link == this) {
         route.peer->link_kind = carrier.kind_for(route.address()).value_or(route.peer->link_kind);
     }
-    if (route.unsent != nullptr) {
+    if (route.has_frame_for(&carrier)) {
         carrier.send(route);
     }
 }
@@ -146,8 +210,12 @@ Started Network::start(Peer& peer, const Transfer& transfer) noexcept {
     if (!rail.can_connect_to(peer.address)) {
         return Started::unavailable;
     }
-    if (std::string why_not; route == nullptr && rail.device().reaches(peer.address, why_not)) {
-        route = route_to(peer);
+    try {
+        if (std::string why_not; route == nullptr && rail.device().reaches(peer.address, why_not)) {
+            route = route_to(peer);
+        }
+    } catch (const std::bad_alloc&) {
+        return Started::unavailable;  // only a refusal needs memory
     }
     return route == nullptr || route->lost ? Started::unavailable
                                            : rail.connections()->start(*route, transfer);
@@ -190,6 +258,7 @@ void Network::on_timer(Instant now) noexcept {
     for (const auto& each : rails_) {
         each->on_timer(now);
     }
+    spill_.on_timer(now);
     liveness_.on_timer(now);
     parting_.on_timer(now);
     // Burying a connection reads the device's events too.
@@ -218,28 +287,23 @@ bool Network::arm() noexcept {
     return std::ranges::all_of(rails_, &Rail::arm);
 }
 
-void Network::check(Peer& peer, Instant now) noexcept {
+void Network::check(Peer& peer, Instant /*now*/) noexcept {
     const Rail& rail = rail_to(peer.address);
     if (Route* route = route_to(peer); route != nullptr && rail.has_failed()) {
         lose(*route, Status::unreachable, rail.failure_text());
     } else if (route != nullptr) {
-        liveness_.check(*route, now);
+        liveness_.await(*route);
     }
 }
 
 void Network::lose(Route& route, Status status, std::string_view why) noexcept {
-    const Rail& rail = rail_of(route);
     if (route.lost) {
         return;
     }
-    if (status == Status::unreachable) {
-        const Address& own = host_.own_address();
-        host_.peer_lost(*route.peer, status,
-                        concat(why, "; it is at ", rail.device().port_of(route.address()), ", and this is ",
-                               own, " at ", rail.device().port_of(own)));
-    } else {
-        host_.peer_lost(*route.peer, status, why);
-    }
+    const std::string ports = status == Status::unreachable
+                                  ? both_ports(rail_of(route).device(), route.address(), host_.own_address())
+                                  : "";
+    host_.peer_lost(*route.peer, status, ports.empty() ? why : try_concat(why, ports));
     forget(*route.peer);
 }
 
@@ -294,6 +358,9 @@ std::string Network::waits_for(const Peer& peer) const {
     }
     if (route->switching) {
         return "an acknowledgement, before it changes to its connection";
+    }
+    if (RetransmitBuffers::is_barred(*route) && route->trust != Trust::answers) {
+        return "an answer, before it gets a retransmit buffer";
     }
     std::string reason = route->carrier == nullptr ? std::string() : route->carrier->waits_for(*route);
     if (reason.empty() && rail.connections() != nullptr) {

@@ -84,8 +84,11 @@ void Parting::on_control(Route& from, const ControlMessage& control) noexcept {
     }
     if (control.kind == ControlKind::forsaken) {
         bid_farewell(from);
-        network_.lose(from, Status::unreachable,
-                      "has given this rank up: it was silent, or sent nonsense, or its connection breaks");
+        network_.lose(
+            from, Status::unreachable,
+            control.weight != 0
+                ? "knows an earlier process as this rank; a restarted process needs a new job"
+                : "has given this rank up: it was silent, or sent nonsense, or its connection breaks");
         return;
     }
     if (!from.lost && from.next_in != control.end) {

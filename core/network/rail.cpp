@@ -21,8 +21,8 @@ bool Rail::can_connect_to(const Address& address) const noexcept {
     return connections_ != nullptr && connections_->kind_for(address).has_value();
 }
 
-std::string Rail::failure_text() const {
-    return concat("is cut off, because this rank's adapter has failed (", device_->failure(), ")");
+std::string Rail::failure_text() const noexcept {
+    return try_concat("is cut off, because this rank's adapter has failed (", device_->failure(), ")");
 }
 
 [[gnu::noinline]] bool Rail::run_deferred() noexcept {

@@ -19,6 +19,10 @@ public:
     // counted as a stray, if the sender is unknown or the token wrong. The route may be a lost one.
     virtual Route* identify(Rank sender, uint32_t token, Bytes address) noexcept = 0;
 
+    // The sender of a packet that was not identified, if that is a second process under a rank that is known.
+    // It should be told so.
+    virtual std::optional<Address> find_restarted(uint32_t token, Bytes address) noexcept = 0;
+
     // A whole frame, header first, or a notice. It is not used after the call.
     virtual void receive(Bytes frame) noexcept = 0;
     virtual void on_control(Route& from, const ControlMessage& control) noexcept = 0;
@@ -28,6 +32,15 @@ public:
 
     // Any other sign that the peer, or its adapter, is there.
     virtual void heard_from(Route& route) noexcept = 0;
+
+    // A sign from its process that did not pass through `identify`.
+    virtual void answered(Route& route) noexcept = 0;
+
+    // Asks for such a sign. ConnectedCarrier::resume follows it, and until then the route may become silent.
+    virtual void doubt(Route& route) noexcept = 0;
+
+    // The datagram carrier has let go of the frames that it had taken, and will take them again.
+    virtual void rewind(Route& route) noexcept = 0;
 
     virtual void connected(Route& route) noexcept = 0;
 
@@ -79,7 +92,7 @@ public:
     bool has_failed() const noexcept { return !device_->failure().empty(); }
 
     // It follows a peer's name in messages.
-    std::string failure_text() const;
+    std::string failure_text() const noexcept;
 
     // As in Link.
     bool poll() noexcept {

@@ -37,6 +37,9 @@ public:
     // Whether every control message has left the device.
     virtual bool controls_sent() const noexcept = 0;
 
+    // Whether it may still read one of the route's frames for a datagram.
+    virtual bool is_sending_to(const Route& /*route*/) const noexcept { return false; }
+
     // As in Link.
     virtual std::optional<Pin> pin(std::span<std::byte> memory, PinUse use) noexcept = 0;
     virtual void unpin(Pin pin) noexcept = 0;

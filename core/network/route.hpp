@@ -10,15 +10,20 @@ namespace tl::network {
 
 class Carrier;
 
-// A retained frame, in pinned memory.
+// A retained frame. No carrier may send it while it is spilled, since its bytes are then not pinned.
 struct Frame {
+    static constexpr uint8_t kSpilled = kSizeClasses + 1;
+
     Frame* next = nullptr;
     std::byte* data = nullptr;  // the header, then the protocol's bytes
     uint32_t length = 0;
     uint32_t local_key = 0;
     Sequence sequence{};
     uint8_t size_class = 0;
+    uint16_t swept_as = 0;  // the low bits of its number, once a sweep has seen it as its route's oldest
 
+    bool has_slot() const noexcept { return size_class < kSizeClasses; }
+    bool is_spilled() const noexcept { return size_class == kSpilled; }
     Bytes bytes() const noexcept { return {data, length}; }
 };
 
@@ -33,6 +38,13 @@ struct BufferedFrame : Frame {
 };
 
 enum class CarrierRole : uint8_t { datagrams, connections };
+
+// What is known of a peer's process. An adapter's acknowledgement says nothing of that.
+enum class Trust : uint32_t {
+    answers,
+    doubted,  // it has been asked for an answer
+    silent,   // and has given none, so nothing is repeated for it but a keepalive in each round
+};
 
 struct Route : LinkState {
     // Each carrier's own state for the peer, which it makes when it needs to and frees.
@@ -66,7 +78,8 @@ struct Route : LinkState {
     std::array<uint16_t, kSizeClasses> held{};
 
     uint16_t cold_frames = 0;  // still to go by datagram before a connection is asked for; 0 is never
-    uint32_t silent_rounds = 0;
+    uint32_t silent_rounds : 30 = 0;
+    Trust trust : 2 = Trust::answers;
     uint16_t checked_round = 0;
 
     uint8_t wishes = 0;     // frames that an eager buffer would have taken
@@ -79,13 +92,18 @@ struct Route : LinkState {
     bool relied_on : 1 = false;  // the protocols send to it or wait for it over the network
     bool parted : 1 = false;     // it has answered this endpoint's goodbye
     bool switching : 1 = false;  // to a connection, as soon as nothing is in flight
+    bool awaited : 1 = false;    // since the last check
+    bool restoring : 1 = false;  // it waits for buffers for its spilled frames
     bool lost : 1 = false;
 
     const Address& address() const noexcept { return peer->address; }
+    bool is_silent() const noexcept { return trust == Trust::silent; }
     bool in_flight() const noexcept { return oldest != unsent; }
     Sequence first_retained() const noexcept { return oldest == nullptr ? next_out : oldest->sequence; }
 
-    bool has_frame_for(const Carrier* link) const noexcept { return unsent != nullptr && carrier == link; }
+    bool has_frame_for(const Carrier* link) const noexcept {
+        return unsent != nullptr && carrier == link && !unsent->is_spilled();
+    }
 
     // The frame stays valid, and its `next` leads to the later ones, until it is acknowledged or rewound.
     Frame& take() noexcept {

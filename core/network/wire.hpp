@@ -109,7 +109,7 @@ struct ControlMessage {
     os::Life life = os::Life::alive;
 
     // request: how much traffic waits for it, or 0 if the sender has no other way. release: 1 if it was cut
-    // off. unable: 1 if the cause may pass.
+    // off. unable: 1 if the cause may pass. forsaken: 1 if another process has its rank.
     uint8_t weight = 0;
 
     uint32_t epoch = 0;

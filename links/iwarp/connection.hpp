@@ -52,7 +52,8 @@ struct CmConnection final : network::Tenure {
         return {.is_leaving = leaving || ended,
                 .can_leave = takes_work(),
                 .in_handshake = stage <= Stage::requesting,
-                .is_idle = !is_busy()};
+                .is_idle = !is_busy(),
+                .is_silent = route().is_silent()};
     }
     uint32_t uses() const noexcept override { return lane->tail; }
     bool is_flushed() const noexcept override { return false; }

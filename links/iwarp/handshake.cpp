@@ -30,6 +30,14 @@ void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
         hello ? rail_.listener().identify(hello->sender, hello->token, bytes_of(hello->address)) : nullptr;
     Partner* partner = route == nullptr || route->lost ? nullptr : partner_of(*route);
     if (partner == nullptr) {
+        using Cause = Rejection::Cause;
+        if (route != nullptr) {
+            const Rejection rejection{hello->token, route->lost ? Cause::forsaken : Cause::busy};
+            verbs::CmChannel::reject(std::move(event.incoming), wire_bytes(rejection));
+        } else if (hello && rail_.listener().find_restarted(hello->token, bytes_of(hello->address))) {
+            verbs::CmChannel::reject(std::move(event.incoming),
+                                     wire_bytes(Rejection{hello->token, Cause::restarted}));
+        }
         return;
     }
     partner->request = std::move(event.incoming);
@@ -66,9 +74,15 @@ void IwarpCarrier::on_step(CmConnection& connection, const verbs::CmEvent& event
             }
             break;
         case RDMA_CM_EVENT_REJECTED: {
-            const auto busy = read_prefix<Busy>(event.attached());
-            const bool is_busy = busy && busy->token == connection.route().token;
-            on_failed_request(connection, is_busy ? EBUSY : std::abs(event.status));
+            const auto rejection = read_prefix<Rejection>(event.attached());
+            const bool is_the_peers = rejection && rejection->token == connection.route().token;
+            on_failed_request(connection, is_the_peers ? EBUSY : std::abs(event.status));
+            if (is_the_peers && rejection->cause != Rejection::Cause::busy) {
+                const auto is_restarted =
+                    static_cast<uint8_t>(rejection->cause == Rejection::Cause::restarted);
+                rail_.listener().on_control(connection.route(),
+                                            {.kind = network::ControlKind::forsaken, .weight = is_restarted});
+            }
             break;
         }
         case RDMA_CM_EVENT_ADDR_ERROR:
@@ -92,7 +106,7 @@ void IwarpCarrier::connect(CmConnection& connection) noexcept {
     if (!connection.id) {
         on_failed_request(connection, connection.id.error());
         count_failure(connection.partner,
-                      concat("rdma_cm fails (", verbs::error_text(connection.id.error()), ")"));
+                      try_concat("rdma_cm fails (", verbs::error_text(connection.id.error()), ")"));
     }
 }
 
@@ -120,7 +134,7 @@ void IwarpCarrier::accept(CmConnection& connection) noexcept {
 
 void IwarpCarrier::turn_away(Partner& partner) noexcept {
     if (partner.request) {
-        verbs::CmChannel::reject(std::move(partner.request), wire_bytes(Busy{partner.route->token}));
+        verbs::CmChannel::reject(std::move(partner.request), wire_bytes(Rejection{partner.route->token}));
     }
 }
 
@@ -128,11 +142,11 @@ void IwarpCarrier::turn_away(Partner& partner) noexcept {
 void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
-    end(connection, error == EBUSY ? "the far side is busy" : verbs::error_text(error));
+    end(connection, error == EBUSY ? try_concat("the far side is busy") : verbs::error_text(error));
     rest(partner);
     partner.owed_a_call = false;
     if (error == EBUSY) {
-        rail_.listener().heard_from(route);
+        rail_.listener().answered(route);
         partner.refusals = 0;
     } else if (error == ECONNREFUSED && ++partner.refusals >= kRefusalsToBelieve) {
         partner.refusals = 0;
@@ -161,7 +175,6 @@ void IwarpCarrier::open(CmConnection& connection) noexcept {
     partner.refusals = 0;
     partner.wants_transfer = false;
     partner.owed_a_call = false;
-    rail_.listener().heard_from(route);
     ++counters_.connections;
     counters_.reconnects += std::exchange(partner.was_broken, false) ? 1 : 0;
     host_.log().debug(connection.accepted ? "accepted " : "connected to ", route.address());
@@ -169,6 +182,7 @@ void IwarpCarrier::open(CmConnection& connection) noexcept {
     if (!connection.accepted) {
         post_notes(connection);
     }
+    rail_.listener().answered(route);
 }
 
 }  // namespace tl::iwarp

@@ -129,11 +129,19 @@ void IwarpCarrier::hurry(Route& route) noexcept {
     }
 }
 
+void IwarpCarrier::relinquish(Route& route) noexcept {
+    rail_.listener().doubt(route);
+    const Partner* partner = Partner::of(route);
+    if (partner != nullptr && partner->connection != nullptr && route.is_silent()) {
+        end(*partner->connection, "the far side is silent, and others lack retransmit buffers");
+    }
+}
+
 void IwarpCarrier::forget(Route& route) noexcept {
     if (Partner* partner = Partner::of(route)) {
         const os::PipeSignalGuard guard;
         partner->request = {};
-        partner->controls = {};
+        partner->controls = std::vector<ShortControl>();
         if (partner->connection != nullptr) {
             give_work(*partner->connection);
         }
@@ -212,7 +220,8 @@ void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
 // arrived long ago, and yet its slot must stay until the device has read it again.
 void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept {
     Route& route = connection.route();
-    rail_.listener().heard_from(route);
+    give_work(connection);
+    rail_.listener().answered(route);
     if (std::exchange(connection.frames_acknowledged, note.frames) != note.frames) {
         connection.partner.failures = 0;
         rail_.listener().acknowledge(
@@ -221,7 +230,6 @@ void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept 
     connection.owes_note = connection.owes_note || (note.flags & Note::kAnswerNow) != 0;
     connection.far_side_leaves = connection.far_side_leaves || (note.flags & Note::kLeaving) != 0;
     connection.far_side_has_backlog = (note.flags & Note::kBacklog) != 0;
-    give_work(connection);
     if (const auto control = note.control.in_full(); control && (note.flags & Note::kHasControl) != 0) {
         rail_.listener().on_control(route, *control);
     }

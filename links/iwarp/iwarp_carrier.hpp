@@ -34,6 +34,7 @@ public:
     std::optional<LinkKind> kind_for(const Address& address) const noexcept override;
     void send(Route& route) noexcept override;
     void hurry(Route& route) noexcept override;
+    void relinquish(Route& route) noexcept override;
     void forget(Route& route) noexcept override;
     void after_poll() noexcept override;
     void on_timer(Instant now) noexcept override;
@@ -92,6 +93,7 @@ private:
     // upkeep.cpp: doing what the connection policy decides, and the tick.
     void enqueue(Partner& partner) noexcept;
     bool needs_connection(const Partner& partner) const noexcept;
+    size_t calls_left_for_the_silent() noexcept;
     void serve_queue() noexcept;
     bool has_room() noexcept;
     void make_connection(Partner& partner) noexcept;

@@ -18,6 +18,9 @@ constexpr uint32_t kGoodShare = 16;
 // A keepalive takes another peer's connection only after this many rounds of silence.
 constexpr uint32_t kRoundsToInsist = 3;
 
+// Requests to silent peers may take one place of the budget in this many.
+constexpr size_t kPlacesPerSilentCall = 4;
+
 bool has_traffic(const Partner& partner) noexcept {
     return partner.route->unsent != nullptr || partner.wants_transfer || partner.owed_a_call;
 }
@@ -38,15 +41,29 @@ void IwarpCarrier::enqueue(Partner& partner) noexcept {
     }
 }
 
+// A request cannot be abandoned, and only a request can show that a silent peer answers again.
+size_t IwarpCarrier::calls_left_for_the_silent() noexcept {
+    size_t left = std::max<size_t>(host_.budgets().qp / kPlacesPerSilentCall, 1);
+    policy_.for_each_open<CmConnection>([&](const CmConnection& each) {
+        left -= left != 0 && each.stage <= Stage::requesting && each.route().is_silent() ? 1 : 0;
+    });
+    return left;
+}
+
 void IwarpCarrier::serve_queue() noexcept {
     size_t needed = 0;
+    size_t calls_left = calls_left_for_the_silent();
     policy_.serve([&](network::Applicant& applicant) {
         auto& partner = static_cast<Partner&>(applicant);
         if (partner.request && policy_.tick() - partner.requested_at >= kLongestHold) {
             turn_away(partner);
             partner.owed_a_call = true;
         }
-        const bool is_due = needs_connection(partner) && (partner.wait_ticks == 0 || partner.request);
+        bool is_due = needs_connection(partner) && (partner.wait_ticks == 0 || partner.request);
+        if (is_due && partner.route->is_silent()) {
+            is_due = calls_left != 0;
+            calls_left -= is_due ? 1 : 0;
+        }
         if (is_due && has_room()) {
             make_connection(partner);
         } else if (is_due && (partner.request || has_traffic(partner) ||
@@ -87,8 +104,8 @@ void IwarpCarrier::make_connection(Partner& partner) noexcept {
         turn_away(partner);
         rest(partner);
         if (!srq::is_transient(error)) {
-            count_failure(
-                partner, concat("this rank's adapter refuses a queue pair (", verbs::error_text(error), ")"));
+            count_failure(partner, try_concat("this rank's adapter refuses a queue pair (",
+                                              verbs::error_text(error), ")"));
         }
     }
 }
@@ -96,18 +113,23 @@ void IwarpCarrier::make_connection(Partner& partner) noexcept {
 // False if memory is exhausted.
 bool IwarpCarrier::add_connection(Partner& partner, verbs::Qp qp) noexcept {
     const uint32_t number = qp->qp_num;
+    srq::Lane* lane = nullptr;
     try {
         work_.reserve(std::bit_ceil(connections_.size() + 1));
         auto made = std::make_unique<CmConnection>(partner, promises_);
         CmConnection* connection = made.get();
         connections_.emplace(number, connection);
-        made->lane = &queue_.open(qp.get(), connection);
+        lane = &queue_.open(qp.get(), connection);
+        made->lane = lane;
         made->qp = std::move(qp);
         policy_.open(std::move(made));
         partner.connection = connection;
         return true;
     } catch (const std::bad_alloc&) {
         connections_.erase(number);
+        if (lane != nullptr) {
+            queue_.close(*lane);
+        }
         return false;
     }
 }
@@ -180,9 +202,9 @@ void IwarpCarrier::rest(Partner& partner) noexcept {
 
 void IwarpCarrier::count_failure(Partner& partner, std::string_view what) noexcept {
     if (ConnectionPolicy::count_failure(partner)) {
-        rail_.listener().lose(
-            *partner.route, Status::unreachable,
-            concat("cannot be connected to: ", ConnectionPolicy::kMostFailures, " times in a row, ", what));
+        rail_.listener().lose(*partner.route, Status::unreachable,
+                              try_concat("cannot be connected to: ", ConnectionPolicy::kMostFailures,
+                                         " times in a row, ", what));
     }
 }
 

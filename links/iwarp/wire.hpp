@@ -15,8 +15,11 @@ struct Hello {
 static_assert(sizeof(Hello) == 136);
 
 // With a rejection. One without it does not come from the peer: nobody of the job listens there any more.
-struct Busy {
+struct Rejection {
+    enum class Cause : uint32_t { busy, forsaken, restarted };
+
     uint32_t token = 0;
+    Cause cause = Cause::busy;
 };
 
 // The fields of a control message of liveness or parting.

@@ -10,6 +10,10 @@ using network::Route;
 // The pause after a scan of the timers, for each channel in it. It bounds their share of the processor.
 constexpr Duration kRestPerChannel = std::chrono::nanoseconds(250);
 
+// While the stock is used up, a few senders at a time lose what they have not added to for this long.
+constexpr Duration kReclaimPeriod = std::chrono::milliseconds(100);
+constexpr unsigned kReclaimsPerPeriod = 16;
+
 }  // namespace
 
 Protocol::PeerWindows* Protocol::channel_of(Route& route) noexcept {
@@ -37,7 +41,9 @@ void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {
     const Instant now = surroundings_.now();
     SendWindow& sender = channel->sender;
     const bool was_sending = !sender.idle();
-    if (const auto last_frame = sender.on_answer(pieces_, packet->header, now)) {
+    if (sender.starts_over(pieces_, packet->header)) {
+        surroundings_.rewind(from);
+    } else if (const auto last_frame = sender.on_answer(pieces_, packet->header, now)) {
         surroundings_.acknowledge(from, *last_frame);
     }
     if (was_sending && (!sender.idle() || from.has_frame_for(this))) {
@@ -71,6 +77,21 @@ void Protocol::take_piece(PeerWindows& channel, const Packet& packet, Instant no
         channel.owed = Answer::now;
         counters_.duplicates_dropped += arrival == ReceiveWindow::Arrival::duplicate ? 1 : 0;
         counters_.strays_dropped += arrival == ReceiveWindow::Arrival::malformed ? 1 : 0;
+    }
+    if (arrival == ReceiveWindow::Arrival::dropped && now >= next_reclaim_) {
+        reclaim_stock(now);
+    }
+}
+
+void Protocol::reclaim_stock(Instant now) noexcept {
+    next_reclaim_ = now + kReclaimPeriod;
+    unsigned reclaimed = 0;
+    for (size_t left = channels_.size(); left != 0 && reclaimed < kReclaimsPerPeriod; --left) {
+        ReceiveWindow& receiver = channels_[next_to_reclaim_++ % channels_.size()].receiver;
+        if (receiver.has_stood_still()) {
+            receiver.start_over(stock_);
+            ++reclaimed;
+        }
     }
 }
 
@@ -150,6 +171,9 @@ bool Protocol::send_pieces(PeerWindows& channel, Instant now) noexcept {
             }
             sender.cut(pieces_, *piece, route, surroundings_.room(route) - Header::kSize, now);
         }
+        if (piece->frame->is_spilled()) {
+            break;
+        }
         Header header = header_for(channel);
         sender.describe(pieces_, *piece, header);
         had_room = surroundings_.transmit(route, header, piece);
@@ -211,14 +235,17 @@ void Protocol::on_timer(Instant now) noexcept {
             if (answer && channel->owed == Answer::soon) {
                 channel->owed = Answer::now;
             }
-            if (!sender.idle() && now >= sender.deadline()) {
+            const bool is_overdue = !sender.idle() && now >= sender.deadline();
+            // A silent peer's keepalives do for probes. When it answers, `send` sets the timer again.
+            const bool waits = !sender.idle() && !(is_overdue && channel->route->is_silent());
+            if (is_overdue && waits) {
                 sender.on_silence(now, channel->route->token + ++jitter_);
             }
             if (channel->owed == Answer::now || sender.wants_probe()) {
                 make_ready(*channel);
             }
-            earliest = sender.idle() ? earliest : std::min(earliest, sender.deadline());
-            channel->timed = !sender.idle() || channel->owed == Answer::soon;
+            earliest = waits ? std::min(earliest, sender.deadline()) : earliest;
+            channel->timed = waits || channel->owed == Answer::soon;
             return !channel->timed;
         });
         rested_at_ = now + kRestPerChannel * static_cast<int64_t>(timed_.size());

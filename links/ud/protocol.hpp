@@ -29,6 +29,7 @@ public:
 
     // As in RailListener, Rail and LinkHost.
     virtual void acknowledge(network::Route& route, network::Sequence last) noexcept = 0;
+    virtual void rewind(network::Route& route) noexcept = 0;
     virtual void defer() noexcept = 0;
     virtual Instant now() noexcept = 0;
     virtual void wake_at(Instant when) noexcept = 0;
@@ -73,6 +74,8 @@ private:
     PeerWindows* channel_of(network::Route& route) noexcept;
     void take_piece(PeerWindows& channel, const Packet& packet, Instant now) noexcept;
 
+    void reclaim_stock(Instant now) noexcept;
+
     // Each returns false if it must be tried again.
     bool serve(PeerWindows& channel, Instant now) noexcept;
     bool send_pieces(PeerWindows& channel, Instant now) noexcept;
@@ -96,6 +99,8 @@ private:
     Instant answers_due_ = os::kNever;
     Instant next_scan_ = os::kNever;
     Instant rested_at_{};
+    Instant next_reclaim_{};
+    size_t next_to_reclaim_ = 0;
     uint32_t jitter_ = 0;
 };
 

@@ -79,6 +79,7 @@ ReceiveWindow::Arrival ReceiveWindow::accept(const Packet& packet, Stock& stock,
             return Arrival::dropped;
         }
     }
+    reassembly_->is_untouched = false;
     Arrival arrival = Arrival::in_turn;
     if (place > 0) {
         arrival = hold(packet, place, stock);
@@ -131,6 +132,11 @@ void ReceiveWindow::describe(Header& header) const noexcept {
     header.held = reassembly_ ? reassembly_->held : 0;
     header.expected = expected_;
     header.echo = echo_;
+}
+
+void ReceiveWindow::start_over(Stock& stock) noexcept {
+    clear(stock);
+    expected_ = expected_ + kStartOver;
 }
 
 void ReceiveWindow::clear(Stock& stock) noexcept {

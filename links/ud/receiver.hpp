@@ -2,7 +2,7 @@
 //
 // A frame of one piece that comes in its turn is not copied. Anything else needs a reassembly buffer, and an
 // early piece memory too, from a stock that all peers share. A piece that finds none is dropped as if it were
-// lost; one that has been reported as held is never dropped.
+// lost; one that has been reported as held is dropped only by starting over.
 #pragma once
 
 #include <memory>
@@ -24,6 +24,7 @@ struct Reassembly {
     std::unique_ptr<Reassembly> next_spare;
     uint64_t held = 0;  // as in Header
     size_t length = 0;
+    bool is_untouched = false;                   // since the last look
     std::array<EarlyPiece, kSpan> early;         // by number, modulo the span
     std::array<std::byte, kLongestFrame> frame;  // left untouched, so that only what is used is resident
 };
@@ -72,6 +73,10 @@ public:
     // Fills in the receiver's part of a header, but for the window.
     void describe(Header& header) const noexcept;
 
+    // Whether it holds something of the stock, and no piece has come since the last call.
+    bool has_stood_still() noexcept { return reassembly_ && std::exchange(reassembly_->is_untouched, true); }
+
+    void start_over(Stock& stock) noexcept;
     void clear(Stock& stock) noexcept;
 
 private:

@@ -91,6 +91,17 @@ void SendWindow::sent_answer(const Header& header) noexcept {
     }
 }
 
+bool SendWindow::starts_over(Pieces& pieces, const Header& header) noexcept {
+    const int32_t ahead = header.expected - next_;
+    if (ahead < kStartOver - kSpan || ahead > kStartOver || idle()) [[likely]] {
+        return false;
+    }
+    clear(pieces);
+    next_ = header.expected;
+    silences_ = 0;
+    return true;
+}
+
 std::optional<network::Sequence> SendWindow::on_answer(Pieces& pieces, const Header& header,
                                                        Instant now) noexcept {
     offered_ = header.window;

@@ -52,6 +52,9 @@ public:
     void sent(Piece& piece, const Header& header, Instant now) noexcept;
     void sent_answer(const Header& header) noexcept;
 
+    // If the header asks for that, it lets go of all pieces.
+    bool starts_over(Pieces& pieces, const Header& header) noexcept;
+
     // Returns the last frame that has now wholly arrived, if any.
     std::optional<network::Sequence> on_answer(Pieces& pieces, const Header& header, Instant now) noexcept;
 

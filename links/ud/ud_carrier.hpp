@@ -40,6 +40,7 @@ private:
     void acknowledge(network::Route& route, network::Sequence last) noexcept override {
         rail_.listener().acknowledge(route, last);
     }
+    void rewind(network::Route& route) noexcept override { rail_.listener().rewind(route); }
     void defer() noexcept override { rail_.defer(*this); }
     Instant now() noexcept override { return host_.now(); }
     void wake_at(Instant when) noexcept override { host_.wake_at(when); }

@@ -35,6 +35,10 @@ constexpr int operator-(Stamp later, Stamp earlier) noexcept {
 // No piece is sent this far beyond the oldest unacknowledged one.
 inline constexpr int kSpan = 64;
 
+// A receiver that has dropped what it held expects a piece this much further on, which cannot have been sent.
+// The sender then starts its unacknowledged frames over, from that number.
+inline constexpr int kStartOver = 2 * kSpan;
+
 struct Header {
     static constexpr uint8_t kEndsFrame = 1;
     static constexpr uint8_t kAnswerNow = 2;

@@ -59,12 +59,16 @@ void Admission::serve_want(Member& member) noexcept {
         }
     }
     if (connection != nullptr && !connection->draining) {
+        member.vouched = false;
         handshaker_.start_asking(member, *connection);
     } else if (!member.insists) {
         if (connection == nullptr) {
             table_.make_room_politely(1);
         }
         deny(member);
+    } else if (connection == nullptr && !member.vouched) {
+        member.stage = Stage::sounding;
+        context_.listener.doubt(*member.route);
     }
 }
 
@@ -114,14 +118,16 @@ void Admission::start_resting(Member& member) noexcept {
 void Admission::give_up(Member& member) noexcept {
     member.stage = Stage::idle;
     if (context_.has_datagrams_to(member) || !member.route->relied_on) {
-        context_.host.log().info("giving up connecting to ", member.route->address(), ", because ",
-                                 context_.last_failure);
+        context_.host.log().info("giving up connecting to ", member.route->address(),
+                                 " for a while, because ", context_.last_failure);
+        context_.listener.want_after(*member.route,
+                                     context_.has_datagrams_to(member) ? network::kFramesToEarn : 0);
         return;
     }
     const unsigned tries = member.setbacks != 0 ? member.setbacks : ConnectionPolicy::kMostFailures;
     context_.listener.lose(
         *member.route, Status::unreachable,
-        concat("cannot be connected to: ", tries, " times in a row, ", context_.last_failure));
+        try_concat("cannot be connected to: ", tries, " times in a row, ", context_.last_failure));
 }
 
 void Admission::on_refusal(Member& member, const ControlMessage& answer) noexcept {
@@ -130,7 +136,7 @@ void Admission::on_refusal(Member& member, const ControlMessage& answer) noexcep
     if (member.insists) {
         const bool transient = answer.weight != 0;
         context_.last_failure =
-            transient ? "its adapter refuses the path" : "its adapter refuses a queue pair or its buffers";
+            try_concat("its adapter refuses ", transient ? "the path" : "a queue pair or its buffers");
         count_refusal(member, transient);
         retry_after_failure(member);
     } else {

@@ -1,5 +1,6 @@
 // A peer's way from wanting a connection to asking for it: its turn at the budget, and what follows a denial
-// or a failure. A peer that can use datagrams never waits; one that insists does.
+// or a failure. A peer that can use datagrams never waits; one that insists does. Only one that has just
+// answered may evict a connection.
 #pragma once
 
 #include "srq/connections/connection_table.hpp"

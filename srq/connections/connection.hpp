@@ -18,10 +18,11 @@ struct Member : network::Applicant {
     // Of this side's sending.
     enum class Stage : uint8_t {
         idle,
-        wanting,  // in the queue for a connection
-        asking,   // has one, and waits for the peer's answer
-        joined,   // may use it
-        resting,  // after a failure, before it wants again
+        sounding,  // another connection would have to go for it, so its process must answer first
+        wanting,   // in the queue for a connection
+        asking,    // has one, and waits for the peer's answer
+        joined,    // may use it
+        resting,   // after a failure, before it wants again
     };
 
     Stage stage = Stage::idle;
@@ -38,6 +39,7 @@ struct Member : network::Applicant {
 
     bool insists : 1 = false;  // datagrams will not do, so it takes its turn at the budget
     bool denied : 1 = false;   // transfers go in frames until it has earned another try
+    bool vouched : 1 = false;  // it has been sounded, and has answered
     bool evicted : 1 = false;
     bool cut_off : 1 = false;  // the released connection had requests in flight
     bool broken : 1 = false;   // its next connection is a reconnection
@@ -62,11 +64,13 @@ public:
 
     Standing standing() const noexcept final {
         const auto asks = [](const Member* each) { return each->stage == Member::Stage::asking; };
+        const auto is_silent = [](const Member* each) { return each->route->is_silent(); };
         return {.is_leaving = draining,
                 .in_handshake = std::ranges::any_of(members, asks),
                 .has_carried = lane->tail != first_request,
                 .is_wanted_here = !members.empty(),
-                .is_idle = !backlogged && lane->in_flight() == 0};
+                .is_idle = !backlogged && lane->in_flight() == 0,
+                .is_silent = !members.empty() && std::ranges::all_of(members, is_silent)};
     }
 
     // ---- What trunks and pairs do differently.
@@ -108,7 +112,7 @@ public:
     bool asked_to_leave = false;  // by the far side
     bool draining = false;        // takes no more requests, and closes when it has none
     bool paused = false;          // takes no frames until the next tick, so that an atomic can go alone
-    bool turned_away = false;     // a transfer has found another peer's requests in its way
+    bool turned_away = false;     // somebody has found its requests, or their buffers, in the way
 };
 
 }  // namespace tl::srq

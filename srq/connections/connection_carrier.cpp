@@ -66,15 +66,24 @@ uint16_t ConnectionCarrier::want(Route& route) noexcept {
     if (member == nullptr) {
         return network::kFramesToEarn;
     }
-    if (member->stage == Stage::idle && !ConnectionPolicy::is_given_up(*member)) {
-        parts_.admission.start_wanting(*member);
+    if (member->stage != Stage::idle) {
+        return 0;
     }
+    if (!may_connect(*member)) {
+        return network::kFramesToEarn;
+    }
+    parts_.admission.start_wanting(*member);
     return 0;
+}
+
+bool ConnectionCarrier::may_connect(Member& member) noexcept {
+    return !ConnectionPolicy::is_given_up(member) ||
+           (member.stage == Stage::idle && parts_.context.policy.pardon(member, parts_.context.host.now()));
 }
 
 Started ConnectionCarrier::start(Route& route, const Transfer& transfer) noexcept {
     Member* member = member_for(route);
-    if (member == nullptr || ConnectionPolicy::is_given_up(*member)) {
+    if (member == nullptr || !may_connect(*member)) {
         return Started::unavailable;
     }
     if (member->stage == Stage::joined && !member->connection->draining) [[likely]] {
@@ -90,6 +99,22 @@ Started ConnectionCarrier::start(Route& route, const Transfer& transfer) noexcep
     }
     member->insists = member->insists || !is_copy;
     return Started::later;
+}
+
+void ConnectionCarrier::relinquish(Route& route) noexcept {
+    if (const Member* member = Member::of(route); has_joined(member)) {
+        member->connection->turned_away = true;
+    }
+}
+
+void ConnectionCarrier::resume(Route& route) noexcept {
+    Member* member = Member::of(route);
+    if (member != nullptr && member->stage == Stage::sounding) {
+        member->vouched = true;
+        parts_.admission.start_wanting(*member);
+    } else if (member != nullptr && member->stage == Stage::asking && !member->timed) {
+        parts_.handshaker.ask_again(*member);
+    }
 }
 
 void ConnectionCarrier::probe(Route& route) noexcept {
@@ -173,7 +198,7 @@ void ConnectionCarrier::on_answer(Member& member, const ControlMessage& answer) 
     }
     connection.on_refusal(member, answer.kind);
     if (answer.kind == ControlKind::stale) {
-        parts_.context.last_failure = "the far end of its connection vanishes";
+        parts_.context.last_failure = try_concat("the far end of its connection vanishes");
         parts_.upkeep.close(connection, Upkeep::Ending::broken);
     } else {
         parts_.admission.on_refusal(member, answer);
@@ -183,6 +208,8 @@ void ConnectionCarrier::on_answer(Member& member, const ControlMessage& answer) 
 std::string ConnectionCarrier::waits_for(const Route& route) const {
     const Member* member = Member::of(route);
     switch (member == nullptr ? Stage::idle : member->stage) {
+        case Stage::sounding:
+            return "an answer, before it gets a queue pair (TRUNKLINE_QP_BUDGET)";
         case Stage::wanting:
             return "a queue pair (TRUNKLINE_QP_BUDGET)";
         case Stage::asking:

@@ -50,10 +50,13 @@ public:
     uint16_t want(Route& route) noexcept override;
     Started start(Route& route, const Transfer& transfer) noexcept override;
     void on_handshake(Route& route, const ControlMessage& control) noexcept override;
+    void relinquish(Route& route) noexcept override;
+    void resume(Route& route) noexcept override;
     void probe(Route& route) noexcept override;
 
 private:
     Member* member_for(Route& route) noexcept;
+    bool may_connect(Member& member) noexcept;
     void send_slowly(Route& route) noexcept;
     void on_request(Member& member, const ControlMessage& request) noexcept;
     void on_release(Member& member, const ControlMessage& release) noexcept;

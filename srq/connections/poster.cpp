@@ -59,7 +59,7 @@ void Poster::lane_failed(Lane& lane, Route* culprit, const char* cause) noexcept
                              " has broken: ", cause);
     if (culprit != nullptr) {
         network::ConnectionPolicy::count_failure(*Member::of(*culprit));
-        context_.last_failure = concat("its connection breaks (", cause, ")");
+        context_.last_failure = try_concat("its connection breaks (", cause, ")");
     }
     context_.request_review();
 }

@@ -55,7 +55,8 @@ bool StallWatch::holds_others_up(const Connection& connection) const noexcept {
     const auto has_other_frames = [&](const Member* each) {
         return each->route != first && each->stage == Stage::joined && each->route->has_frame_for(&carrier_);
     };
-    return connection.draining || queue_.full() || first->lost || connection.turned_away ||
+    return connection.draining || queue_.full() || first->lost ||
+           (first->is_silent() && queue_.half_full()) || connection.turned_away ||
            connection.lane->any_request(
                [&](const Lane::Request& request) { return request.route != first; }) ||
            std::ranges::any_of(connection.members, has_other_frames);

@@ -134,7 +134,8 @@ void Upkeep::tick(Connection& connection) noexcept {
 
 // Returns whether it needs the next tick too.
 bool Upkeep::tick(Member& member, bool is_due) noexcept {
-    if (member.route->lost) {
+    // A silent peer's request is repeated when it answers.
+    if (member.route->lost || (member.stage == Stage::asking && member.route->is_silent())) {
         return false;
     }
     if (member.released) {

@@ -1,28 +1,56 @@
-// Sends, puts and gets under seeded breaks, loss, stops, kills and evictions. Among the living nothing may be
-// lost, doubled or reordered; towards the dead everything must fail; and closing must leave nothing behind.
+// Sends, streams, handlers, puts and gets under seeded breaks, loss, evictions and failing allocations, while
+// ranks or whole nodes are stopped or killed. Among the unharmed nothing may be lost, doubled or reordered;
+// towards the dead everything must fail; and closing must leave nothing behind.
 #include <softdev/control.h>
 
 #include <csignal>
+#include <cstring>
 #include <deque>
 #include <filesystem>
 #include <fstream>
 #include <random>
 #include <thread>
 
+#include "tests/api/failing_allocations.hpp"
 #include "tests/support/processes.hpp"
 
 namespace test {
 namespace {
 
 constexpr uint32_t kRanks = 6;
+constexpr uint32_t kRanksPerNode = 2;
 constexpr uint32_t kSaboteur = 0;
 constexpr uint32_t kRounds = 12;
 constexpr size_t kSlice = 40'000;  // of each region, for each origin
 constexpr uint32_t kKeyTag = 1;
 constexpr uint32_t kDataTag = 2;
+constexpr uint32_t kHandledContext = 1;
+constexpr uint32_t kHandledPerRound = 3;
 constexpr unsigned kFinished = 0;
 
-enum class Fate { none, stopped, killed };
+enum class Fate { none, stopped, killed, starved };
+
+// As MPI passes a derived type: every other byte of `memory`.
+struct Strided {
+    explicit Strided(size_t length) : memory(2 * length) {}
+
+    static void pack(void* state, uint64_t offset, void* bytes, size_t length) {
+        const std::byte* from = static_cast<Strided*>(state)->memory.data() + 2 * offset;
+        for (size_t index = 0; index < length; ++index) {
+            static_cast<std::byte*>(bytes)[index] = from[2 * index];
+        }
+    }
+    static void unpack(void* state, uint64_t offset, void* bytes, size_t length) {
+        std::byte* to = static_cast<Strided*>(state)->memory.data() + 2 * offset;
+        for (size_t index = 0; index < length; ++index) {
+            to[2 * index] = static_cast<std::byte*>(bytes)[index];
+        }
+    }
+
+    Data memory;
+    Stream source{pack, this};
+    Stream sink{unpack, this};
+};
 
 struct Plan {
     explicit Plan(uint64_t from_seed) : seed(from_seed) {
@@ -30,15 +58,23 @@ struct Plan {
         const auto one_of = [&](std::initializer_list<const char*> choices) {
             return std::string(choices.begin()[random() % choices.size()]);
         };
-        layout = over("xrc", kRanks, 2);
+        layout = over("xrc", kRanks, kRanksPerNode);
         layout.with("links", one_of({"shm,xrc", "shm,rc", "xrc", "shm,xrc,ud", "rc,ud", "ud"}));
         layout.with("qp_budget", one_of({"1", "2", "256"}));
         layout.with("unexpected_budget", one_of({"0", "32k", "32M"}));
         layout.adapter = "seed=" + std::to_string(seed) + one_of({"", ",break_qp=0.002", ",break_qp=0.02"}) +
                          one_of({"", ",ud_loss=0.03,ud_reorder=0.05,ud_duplicate=0.02"});
-        fate = std::array{Fate::none, Fate::stopped, Fate::stopped, Fate::killed}[random() % 4];
+        layout.with("pinned_budget", one_of({"auto", "512K"}));
+        layout.job_key = seed;
+        fate =
+            std::array{Fate::none, Fate::stopped, Fate::stopped, Fate::killed, Fate::starved}[random() % 5];
         victim = 1 + random() % (kRanks - 1);
+        strikes_node = victim >= kRanksPerNode && fate != Fate::starved && random() % 2 == 0;
         fateful_round = random() % kRounds;
+        failures = {.first = random() % 20, .count = 1 + random() % 3, .period = 25 + random() % 50};
+        if (fate == Fate::killed && strikes_node) {
+            layout.with("peer_timeout", "3s");  // nobody is left to tell of the deaths
+        }
     }
 
     uint64_t mark(uint32_t from, uint32_t to, uint32_t round) const {
@@ -47,13 +83,35 @@ struct Plan {
     size_t length(uint32_t from, uint32_t to, uint32_t round) const {
         return std::array<size_t, 5>{0, 8, 700, 8000, 300'000}[std::mt19937_64(mark(from, to, round))() % 5];
     }
-    bool may_fail(uint32_t peer) const { return fate == Fate::killed && peer == victim; }
+    bool is_strided(uint32_t from, uint32_t to, uint32_t round, bool at_sender) const {
+        return std::mt19937_64(~mark(from, to, round) - (at_sender ? 1 : 0))() % 4 == 0;
+    }
+    size_t handled_length(uint32_t index) const {
+        return std::array<size_t, 3>{8, 5000, 70'000}[std::mt19937_64(seed * kRounds + index)() % 3];
+    }
+
+    bool is_victim(uint32_t rank) const {
+        return rank == victim || (strikes_node && rank / kRanksPerNode == victim / kRanksPerNode);
+    }
+    bool dies(uint32_t rank) const { return fate == Fate::killed && is_victim(rank); }
+    uint32_t deaths() const { return fate != Fate::killed ? 0 : (strikes_node ? kRanksPerNode : 1); }
+
+    bool allows(uint32_t rank, uint32_t peer, Status status) const {
+        if (fate == Fate::starved && (rank == victim || peer == victim)) {
+            return status == Status::no_resource || status == Status::unreachable ||
+                   status == Status::peer_gone;
+        }
+        // The second of a node's ranks may outlive the first for long enough to tell of it.
+        return dies(peer) && (status == Status::peer_gone || (strikes_node && status == Status::unreachable));
+    }
 
     uint64_t seed;
     Layout layout;
     Fate fate;
     uint32_t victim;
+    bool strikes_node;
     uint32_t fateful_round;
+    FailingAllocations::Plan failures;
 };
 
 class Soaker {
@@ -64,24 +122,29 @@ public:
         const Region region = own_->expose(memory_);
         trade_keys(region.key());
         process_.barrier();
+        std::optional<FailingAllocations> failing;
         for (uint32_t round = 0; round < kRounds; ++round) {
             std::jthread reviver;
-            if (process_.rank() == kSaboteur && round == plan_.fateful_round && plan_.fate != Fate::none) {
+            if (round == plan_.fateful_round && plan_.fate == Fate::starved &&
+                process_.rank() == plan_.victim) {
+                failing.emplace(plan_.failures);
+            } else if (round == plan_.fateful_round && process_.rank() == kSaboteur) {
                 reviver = sabotage();
             }
             exchange(round);
+            pass_through_a_handler(round);
             put_and_get_back((process_.rank() + 1 + round % (kRanks - 1)) % kRanks, round);
         }
-        // A region must stand until the last of the living has used it. The victim waits for its end.
-        if (plan_.may_fail(process_.rank())) {
+        // A region must stand until the last of the living has used it. A victim waits for its end.
+        if (plan_.dies(process_.rank())) {
             process_.await(kFinished, kRanks);
         }
-        // Each learns of the death while the victim's neighbour is still there to tell of it.
-        if (plan_.fate == Fate::killed) {
-            EXPECT_EQ(own_.finish(own_.recv(plan_.victim, kKeyTag, {})).status, Status::peer_gone);
+        // Each learns of a death while the victim's neighbour, if any, is still there to tell of it.
+        for (uint32_t peer = 0; peer < kRanks; ++peer) {
+            EXPECT_FALSE(plan_.dies(peer) && succeeds(peer, own_.recv(peer, kKeyTag, {})));
         }
         process_.raise(kFinished);
-        process_.await(kFinished, plan_.fate == Fate::killed ? kRanks - 1 : kRanks);
+        process_.await(kFinished, kRanks - plan_.deaths());
     }
 
 private:
@@ -95,19 +158,33 @@ private:
         finish_sends();
     }
 
-    std::jthread sabotage() {
-        process_.signal(plan_.victim, plan_.fate == Fate::killed ? SIGKILL : SIGSTOP);
-        return std::jthread([this] {
-            if (plan_.fate == Fate::stopped) {
-                std::this_thread::sleep_for(std::chrono::milliseconds(plan_.seed % 7 * 40));
-                process_.signal(plan_.victim, SIGCONT);
+    void signal_victims(int number) {
+        for (uint32_t rank = 0; rank < kRanks; ++rank) {
+            if (plan_.is_victim(rank)) {
+                process_.signal(rank, number);
             }
+        }
+    }
+
+    std::jthread sabotage() {
+        if (plan_.fate == Fate::killed) {
+            signal_victims(SIGKILL);
+        }
+        if (plan_.fate != Fate::stopped) {
+            return {};
+        }
+        signal_victims(SIGSTOP);
+        // The longest pause makes them silent.
+        const std::chrono::milliseconds pause(std::array{0, 40, 80, 120, 160, 240, 1600}[plan_.seed % 7]);
+        return std::jthread([this, pause] {
+            std::this_thread::sleep_for(pause);
+            signal_victims(SIGCONT);
         });
     }
 
     void note_failure(uint32_t peer, Status status) {
-        EXPECT_TRUE(plan_.may_fail(peer) && status == Status::peer_gone)
-            << "rank " << process_.rank() << ": " << own_->last_error();
+        EXPECT_TRUE(plan_.allows(process_.rank(), peer, status))
+            << "rank " << process_.rank() << ": " << name(status) << ": " << own_->last_error();
     }
 
     bool succeeds(uint32_t peer, Wrid wrid) {
@@ -118,12 +195,28 @@ private:
         return status == Status::ok;
     }
 
+    // A call that lacked memory has done nothing, and is made again.
     std::optional<Wrid> start(uint32_t peer, const std::function<Status(Wrid)>& operation) {
-        try {
-            return own_.start(operation);
-        } catch (const Error& error) {
-            note_failure(peer, error.status());
-            return std::nullopt;
+        Status status = Status::no_resource;
+        for (int tries = 0; tries < 10 && status == Status::no_resource; ++tries) {
+            const Wrid wrid = own_.fresh_wrid();
+            status = operation(wrid);
+            if (status == Status::ok) {
+                return wrid;
+            }
+            note_failure(peer, status);
+        }
+        return std::nullopt;
+    }
+
+    bool run(uint32_t peer, const std::function<Status(Wrid)>& operation) {
+        const std::optional<Wrid> wrid = start(peer, operation);
+        return wrid && succeeds(peer, *wrid);
+    }
+
+    void start_send(uint32_t peer, const std::function<Status(Wrid)>& operation) {
+        if (const auto wrid = start(peer, operation)) {
+            sends_.emplace_back(peer, *wrid);
         }
     }
 
@@ -136,18 +229,22 @@ private:
     void exchange(uint32_t round) {
         const uint32_t rank = process_.rank();
         std::deque<Data> sent;
+        std::deque<Strided> spread;
         for (uint32_t peer = 0; peer < kRanks; ++peer) {
-            const Data& data =
+            Data& data =
                 sent.emplace_back(pattern(plan_.length(rank, peer, round), plan_.mark(rank, peer, round)));
-            if (const auto wrid = start(peer, [&](Wrid id) {
-                    return own_->send({Rank{peer}, kDataTag}, data, id);
-                })) {
-                sends_.emplace_back(peer, *wrid);
+            const Envelope to{Rank{peer}, kDataTag};
+            if (plan_.is_strided(rank, peer, round, true)) {
+                Strided& strided = spread.emplace_back(data.size());
+                Strided::unpack(&strided, 0, data.data(), data.size());
+                start_send(peer, [&](Wrid id) { return own_->send(to, &strided.source, data.size(), id); });
+            } else {
+                start_send(peer, [&](Wrid id) { return own_->send(to, data, id); });
             }
         }
         for (uint32_t peer = 0; peer < kRanks; ++peer) {
             Data buffer(plan_.length(peer, rank, round));
-            if (succeeds(peer, own_.recv(peer, kDataTag, buffer))) {
+            if (receive(peer, buffer, plan_.is_strided(peer, rank, round, false))) {
                 EXPECT_TRUE(has_pattern(buffer, plan_.mark(peer, rank, round)))
                     << "from " << peer << " to " << rank;
             }
@@ -155,26 +252,79 @@ private:
         finish_sends();
     }
 
+    bool receive(uint32_t peer, Data& buffer, bool is_strided) {
+        const Envelope from{Rank{peer}, kDataTag};
+        if (!is_strided) {
+            return run(peer, [&](Wrid id) { return own_->recv(from, buffer, id); });
+        }
+        Strided strided(buffer.size());
+        const bool has_arrived =
+            run(peer, [&](Wrid id) { return own_->recv(from, &strided.sink, buffer.size(), id); });
+        Strided::pack(&strided, 0, buffer.data(), buffer.size());
+        return has_arrived;
+    }
+
+    // The handler is removed at whatever moment a few polls lead to, and receives take the rest.
+    void pass_through_a_handler(uint32_t round) {
+        const uint32_t next = (process_.rank() + 3) % kRanks;
+        const uint32_t previous = (process_.rank() + kRanks - 3) % kRanks;
+        const uint32_t end = (round + 1) * kHandledPerRound;
+        std::deque<Data> sent;
+        for (uint32_t index = end - kHandledPerRound; index < end; ++index) {
+            const Data& data = sent.emplace_back(pattern(plan_.handled_length(index), index));
+            start_send(next, [&](Wrid id) {
+                return own_->send({Rank{next}, index, kHandledContext}, data, id);
+            });
+        }
+        const auto handle = [](void* state, const Message* message, const void* data) {
+            static_cast<Soaker*>(state)->check_handled(
+                {static_cast<const std::byte*>(data), message->length});
+        };
+        if (tl_set_handler(own_->handle(), kHandledContext, handle, this) == TL_OK) {
+            for (uint64_t polls = plan_.mark(0, 0, round) % 5; polls != 0; --polls) {
+                own_.poll(std::chrono::microseconds(100));
+            }
+            ASSERT_EQ(tl_set_handler(own_->handle(), kHandledContext, nullptr, nullptr), TL_OK);
+        }
+        while (handled_ < end) {
+            Data buffer(plan_.handled_length(handled_));
+            const Envelope from{Rank{previous}, kAnyTag, kHandledContext};
+            if (run(previous, [&](Wrid id) { return own_->recv(from, buffer, id); })) {
+                check_handled(buffer);
+            } else {
+                handled_ = kLostTrack;
+            }
+        }
+        finish_sends();
+    }
+
+    void check_handled(std::span<const std::byte> data) {
+        if (handled_ != kLostTrack) {
+            EXPECT_EQ(data.size(), plan_.handled_length(handled_));
+            EXPECT_TRUE(has_pattern(data, handled_)) << "message " << handled_ << " at " << process_.rank();
+            ++handled_;
+        }
+    }
+
     void put_and_get_back(uint32_t owner, uint32_t round) {
         const uint64_t offset = process_.rank() * kSlice;
         const Data data = pattern(kSlice, plan_.mark(process_.rank(), owner, round));
         Data fetched(kSlice);
-        const auto run = [&](const std::function<Status(Wrid)>& operation) {
-            const std::optional<Wrid> wrid = start(owner, operation);
-            return wrid && succeeds(owner, *wrid);
-        };
-        if (run([&](Wrid id) { return own_->put(keys_[owner], offset, data, id); }) &&
-            run([&](Wrid id) { return own_->flush(Rank{owner}, id); }) &&
-            run([&](Wrid id) { return own_->get(keys_[owner], offset, fetched, id); })) {
+        if (run(owner, [&](Wrid id) { return own_->put(keys_[owner], offset, data, id); }) &&
+            run(owner, [&](Wrid id) { return own_->flush(Rank{owner}, id); }) &&
+            run(owner, [&](Wrid id) { return own_->get(keys_[owner], offset, fetched, id); })) {
             EXPECT_TRUE(fetched == data) << "rank " << process_.rank() << " at " << owner;
         }
     }
+
+    static constexpr uint32_t kLostTrack = UINT32_MAX;
 
     const Plan& plan_;
     Process& process_;
     Member& own_;
     Data memory_ = Data(kRanks * kSlice);
     std::array<Key, kRanks> keys_{};
+    uint32_t handled_ = 0;  // messages of the handler's context that have arrived
     std::vector<std::pair<uint32_t, Wrid>> sends_;
 };
 

@@ -1,5 +1,6 @@
 # Whole endpoints on the software adapter. The trunks' tests share the binary, and so its helpers.
 add_executable(link_tests traffic.cpp budgets_test.cpp eager_buffers_test.cpp host_test.cpp inline_test.cpp
+                          isolation_test.cpp silent_nodes.cpp
                           peer_memory_test.cpp recovery_test.cpp sizing_test.cpp trouble_test.cpp
                           connections/connections_test.cpp connections/refusals_test.cpp
                           ../xrc/node_file_test.cpp ../xrc/stalls_test.cpp ../xrc/trunks_test.cpp)
@@ -28,7 +29,20 @@ foreach(links rc xrc_ud)
     add_link_test(trouble.${links} "Over/Trouble.*/${links}-*Timeout*")
 endforeach()
 add_link_test(trouble.rest "Over/Trouble.*/ud:Over/Trouble.*/rc_ud:*Timeout*/rc:*Timeout*/xrc_ud" LABELS full)
+add_link_test(isolation "Over/Isolation.*-*_ud")
+add_link_test(isolation.rest "Over/Isolation.*_ud:Over/Outage.*/rc_ud" LABELS full)
+add_link_test(isolation.thousand "Over/LongIsolation.*" TIMEOUT 3600)
+set_tests_properties(links.isolation.thousand PROPERTIES LABELS "full;release-only")
+add_link_test(verdicts "Over/Verdicts.*")
+add_link_test(outage "Over/Outage.*/xrc_ud" LABELS long-sanitized)
 add_link_test(soak "*.BreaksLossAndEvictions*:*.EveryRoundOf*" LABELS full ENVIRONMENT SOAK_SEEDS=300 TIMEOUT 3600)
+
+# The benchmark shares the tests' job, but optimised. It is built only on request.
+add_executable(silent_peers EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/silent_peers.cpp silent_nodes.cpp
+                                             ../support/member.cpp)
+target_compile_options(silent_peers PRIVATE -O2)
+target_link_libraries(silent_peers PRIVATE test_support)
+set_target_properties(silent_peers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
 add_executable(rxe_link_tests traffic.cpp rxe_test.cpp)
 target_link_libraries(rxe_link_tests PRIVATE rig_support GTest::gtest_main)

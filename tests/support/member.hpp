@@ -31,9 +31,13 @@ struct Layout {
     std::string adapter;  // as in TRUNKLINE_SOFTDEV
     bool thread_safe = false;
     std::function<void()> before_start;  // in each rank's process, for run_processes
+    uint64_t job_key = 0;
+    std::string host;  // of every rank, if it is not empty
 
     Layout& with(const std::string& name, const std::string& value);
-    std::string host_of(uint32_t rank) const { return "host" + std::to_string(rank / ranks_per_host); }
+    std::string host_of(uint32_t rank) const {
+        return host.empty() ? "host" + std::to_string(rank / ranks_per_host) : host;
+    }
 };
 
 // Over shm all ranks share a host. Over any other link, each `ranks_per_host` of them do.

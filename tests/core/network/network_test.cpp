@@ -113,6 +113,61 @@ TEST(Network, PeersThatNeverAcknowledgeLeaveRoomForTheOthers) {
     EXPECT_EQ(healthy.received[Rank{0}], count_to(100));
 }
 
+TEST(Network, AnyNumberOfSilentPeersLeavesRoomAndLaterGetsEverything) {
+    constexpr uint32_t kSilent = 200;
+    constexpr uint32_t kFrames = 12;
+    const auto length_of = [](uint32_t value) {
+        return kClassSize[value % kSizeClasses] - sizeof(FrameHeader);
+    };
+    Ether ether(1);
+    Station sender(ether, 0, 0);
+    Station healthy(ether, 1, 1);
+    std::deque<Station> silent;
+    std::vector<uint32_t> sent(kSilent);
+    for (uint32_t index = 0; index < kSilent; ++index) {
+        silent.emplace_back(ether, 2 + index, 2 + index % 16).runs = false;
+    }
+    const auto flood = [&] {
+        for (uint32_t index = 0; index < kSilent; ++index) {
+            uint32_t& value = sent[index];
+            while (value < kFrames && sender.send(silent[index], value, length_of(value))) {
+                ++value;
+            }
+        }
+        ether.step();
+    };
+    const Instant start = ether.now;
+    for (uint32_t value = 0; value < 100; value += sender.send(healthy, value, length_of(value)) ? 1 : 0) {
+        flood();
+        ASSERT_LT(ether.now - start, 1s);
+    }
+    ether.run_for(50ms);
+    EXPECT_EQ(healthy.received[Rank{0}], count_to(100));
+
+    uint64_t capacity = 0;
+    for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
+        capacity += uint64_t{kClassSize[size_class]} * Station::kRetransmit[size_class].most_slots;
+    }
+    uint64_t retained = 0;
+    for (const Route& route : sender.network->routes()) {
+        for (const Frame* frame = route.oldest; frame != nullptr; frame = frame->next) {
+            retained += frame->length;
+        }
+    }
+    EXPECT_LE(retained, 3 * capacity) << "the buffers, and twice as much spilled";
+
+    for (Station& peer : silent) {
+        peer.runs = true;
+    }
+    for (Station& peer : silent) {
+        while (peer.received[Rank{0}].size() < kFrames) {
+            flood();
+            ASSERT_LT(ether.now - start, 10s);
+        }
+        EXPECT_EQ(peer.received[Rank{0}], count_to(kFrames));
+    }
+}
+
 TEST(Liveness, AStrangerOnTheSameHostTellsOfADeathWithinFiveSeconds) {
     for (const uint32_t witness_rank : {101, 99, 164}) {
         Ether ether(1);
@@ -152,7 +207,7 @@ TEST(Liveness, AStoppedPeerOutlastsTheTimeoutWhileItsHostAnswers) {
     // When it runs again it is told, and does not wait for a timeout of its own.
     stopped.runs = true;
     stopped.network->check(stopped.peer_for(asker), ether.now);
-    ether.run_for(50ms);
+    ether.run_for(Liveness::kRound + 50ms);
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "has given this rank up", stopped.losses[Rank{0}]);
 }
 
@@ -231,6 +286,26 @@ std::string printed_during(Ether& ether, Duration time) {
     testing::internal::CaptureStderr();
     ether.run_for(time);
     return testing::internal::GetCapturedStderr();
+}
+
+TEST(Liveness, ASilentHostDrawsOneWarningAfterThirtySeconds) {
+    Ether ether(1);
+    Station here(ether, 0, 0);
+    std::array<Station, 2> silent{{{ether, 1, 1}, {ether, 2, 1}}};
+    here.print_warnings();
+    for (const bool runs : {true, false}) {
+        for (Station& peer : silent) {
+            peer.runs = runs;
+            ASSERT_TRUE(runs ? peer.send(here, 0) : here.send(peer, 0));
+        }
+        ether.run_for(50ms);
+    }
+    EXPECT_EQ(printed_during(ether, 29s), "");
+    const std::string warning = printed_during(ether, 3s);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "has been silent for 30 s, and so has its host", warning);
+    EXPECT_EQ(std::ranges::count(warning, '\n'), 1);
+    EXPECT_EQ(printed_during(ether, 5s), "");
+    EXPECT_TRUE(here.losses.empty());
 }
 
 TEST(FirstContact, DrawsOneWarningAndLaterIfThePeerMayBeComputing) {

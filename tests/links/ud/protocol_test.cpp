@@ -176,6 +176,28 @@ TEST(Ud, AnIncastFarBeyondTheBuffersGetsThrough) {
     EXPECT_GT(fabric[0].overflows, 0);
 }
 
+TEST(Ud, SendersThatStopInMidFrameDoNotKeepTheReassemblyBuffers) {
+    constexpr size_t kStopped = 8;
+    constexpr size_t kHealthy = kStopped + 1;
+    Simulation fabric({.endpoints = kHealthy + 1, .stock = {.reassemblies = kStopped}});
+    for (size_t from = 1; from <= kStopped; ++from) {
+        fabric[from].post(0, kLongestFrame);
+        fabric[from].stopped = true;
+    }
+    fabric.run_for(10ms);
+    ASSERT_EQ(fabric[0].stock().left().reassemblies, 0);
+    post_many(fabric[kHealthy], 0, 10, kLongestFrame);
+    fabric.run_for(1s);
+    EXPECT_EQ(fabric[0].received_from(kHealthy), 10);
+    for (size_t from = 1; from <= kStopped; ++from) {
+        fabric[from].stopped = false;
+    }
+    for (size_t from = 1; from <= kStopped; ++from) {
+        expect_all_arrive(fabric, from, 0, 1);
+        EXPECT_EQ(fabric[from].rewinds, 1);
+    }
+}
+
 TEST(Ud, EveryFrameArrivesOnceAndInOrderUnderAnyConditions) {
     for (uint64_t seed = 1; seed <= 100 && !HasFailure(); ++seed) {
         SCOPED_TRACE(testing::Message() << "seed " << seed);

@@ -129,6 +129,14 @@ void Node::acknowledge(network::Route& route, network::Sequence last) noexcept {
         << "a frame was acknowledged before it arrived";
 }
 
+// Frames that had arrived unacknowledged come again, and the network would drop them by their numbers.
+void Node::rewind(network::Route& route) noexcept {
+    const PeerLink& link = links_[route.token];
+    route.unsent = route.oldest;
+    simulation_[route.token].links_[rank_].received = link.lengths.size() - link.frames.size();
+    ++rewinds;
+}
+
 Simulation::Simulation(const Conditions& given) : conditions(given), random_(given.seed) {
     for (size_t rank = 0; rank < conditions.endpoints; ++rank) {
         nodes_.push_back(std::make_unique<Node>(*this, rank));

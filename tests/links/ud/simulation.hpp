@@ -45,6 +45,7 @@ public:
     size_t pieces_sent = 0;
     size_t answers_sent = 0;
     size_t overflows = 0;
+    size_t rewinds = 0;
     bool stopped = false;
     std::function<void(size_t from)> on_frame;
 
@@ -75,6 +76,7 @@ private:
     bool transmit(network::Route& route, const Header& header, const Piece* piece) noexcept override;
     void deliver(Bytes frame) noexcept override;
     void acknowledge(network::Route& route, network::Sequence last) noexcept override;
+    void rewind(network::Route& route) noexcept override;
     void defer() noexcept override { deferred_ = true; }
     Instant now() noexcept override;
     void wake_at(Instant when) noexcept override { alarm_ = std::min(alarm_, when); }

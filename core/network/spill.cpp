@@ -1,0 +1,127 @@
+#include "core/network/spill.hpp"
+
+#include "core/network/network.hpp"
+
+namespace tl::network {
+namespace {
+
+using Restored = RetransmitBuffers::Restored;
+
+// Whether its oldest frame is the one that the last call saw.
+bool has_stood_still(const Route& route) noexcept {
+    const auto mark = static_cast<uint16_t>(route.oldest->sequence);
+    return std::exchange(route.oldest->swept_as, mark) == mark;
+}
+
+}  // namespace
+
+void Spill::on_shortage() noexcept {
+    is_short_ = true;
+    ticker_.start();
+}
+
+void Spill::on_timer(Instant now) noexcept {
+    ticker_.on_timer(now, [this] {
+        const bool was_short = std::exchange(is_short_, false);
+        if (was_short) {
+            sweep();
+        }
+        restore();
+        return was_short || has_frames_to_restore();
+    });
+}
+
+void Spill::sweep() noexcept {
+    bool has_spilled = false;
+    network_.liveness().for_each_watched([&](Route& route) {
+        if (RetransmitBuffers::holds_any(route) && has_stood_still(route)) {
+            has_spilled = spill(route) || has_spilled;
+        }
+    });
+    if (has_spilled && buffers_.is_overdrawn()) {
+        for (Route& route : network_.routes()) {
+            RetransmitBuffers::bar(route);
+        }
+    }
+}
+
+// A slot may go to another frame only when the device will not read it again.
+bool Spill::spill(Route& route) noexcept {
+    const Rail& rail = network_.rail_of(route);
+    const bool is_connected = route.lost || route.carrier == rail.connections();
+    if (route.in_flight() && is_connected && rail.connections() != nullptr) {
+        rail.connections()->relinquish(route);
+    }
+    if (route.lost) {
+        return false;
+    }
+    if (rail.device().is_sending_to(route)) {
+        // Control messages are signalled, so its completion will retire the datagrams before it.
+        network_.send_control(route, {.kind = ControlKind::keepalive});
+        return false;
+    }
+    bool has_spilled = false;
+    Frame* const first = is_connected && rail.connections() != nullptr ? route.unsent : route.oldest;
+    for (Frame* frame = first; frame != nullptr; frame = frame->next) {
+        has_spilled = (frame->has_slot() && buffers_.spill(route, *frame)) || has_spilled;
+    }
+    if (has_spilled) {
+        RetransmitBuffers::bar(route);
+        network_.doubt(route);
+    }
+    return has_spilled;
+}
+
+bool Spill::on_answer(Route& route) noexcept {
+    if (route.restoring || restore(route) == Restored::done) {
+        return true;
+    }
+    try {
+        restoring_.push_back(&route);
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+    route.restoring = true;
+    ticker_.start();
+    return true;
+}
+
+// Only a route that holds buffers can be at its share, so few are passed over.
+void Spill::restore() noexcept {
+    for (size_t place = 0; place < restoring_.size();) {
+        Route& route = *restoring_[place];
+        const Restored restored =
+            route.lost || route.trust != Trust::answers ? Restored::done : restore(route);
+        if (restored == Restored::no_slot) {
+            return;
+        }
+        if (restored == Restored::done) {
+            route.restoring = false;
+            restoring_.erase(restoring_.begin() + static_cast<ptrdiff_t>(place));
+        } else {
+            ++place;
+        }
+    }
+}
+
+Restored Spill::restore(Route& route) noexcept {
+    Restored restored = Restored::done;
+    bool has_restored = false;
+    for (Frame* frame = route.oldest; frame != nullptr && restored == Restored::done; frame = frame->next) {
+        if (frame->is_spilled()) {
+            restored = buffers_.restore(route, *frame);
+            has_restored = has_restored || restored == Restored::done;
+        }
+    }
+    if (restored == Restored::done) {
+        RetransmitBuffers::unbar(route);
+    } else if (restored == Restored::no_slot) {
+        on_shortage();
+    }
+    if (has_restored) {
+        network_.offer_frames(route);
+    }
+    return restored;
+}
+
+}  // namespace tl::network
