@@ -38,8 +38,7 @@ add_link_test(outage "Over/Outage.*/xrc_ud" LABELS long-sanitized)
 add_link_test(soak "*.BreaksLossAndEvictions*:*.EveryRoundOf*" LABELS full ENVIRONMENT SOAK_SEEDS=300 TIMEOUT 3600)
 
 # The benchmark shares the tests' job, but optimised. It is built only on request.
-add_executable(silent_peers EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/silent_peers.cpp silent_nodes.cpp
-                                             ../support/member.cpp)
+add_executable(silent_peers EXCLUDE_FROM_ALL silent_peers_bench.cpp silent_nodes.cpp ../support/member.cpp)
 target_compile_options(silent_peers PRIVATE -O2)
 target_link_libraries(silent_peers PRIVATE test_support)
 set_target_properties(silent_peers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
