@@ -50,7 +50,8 @@ public:
     // Tells the route's carriers of frames that they may have passed over.
     void offer_frames(Route& route) const noexcept;
 
-    // Once in each round for a route that is waited for: retries what may have failed for want of memory.
+    // Once in each round for a route that is waited for: retries what has been set aside, or has failed for
+    // want of memory.
     void nudge(Route& route) noexcept;
 
     // ---- RailListener.
@@ -84,6 +85,7 @@ public:
     void on_event() noexcept override;
     bool arm() noexcept override;
     void check(Peer& peer, Instant now) noexcept override;
+    bool sets_aside(Peer& peer) noexcept override;
     void forget(Peer& peer) noexcept override;
     bool close() noexcept override;
     std::string waits_for(const Peer& peer) const override;

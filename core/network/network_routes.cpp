@@ -109,6 +109,7 @@ void Network::answered(Route& route) noexcept {
     }
     if (before == Trust::silent) {
         offer_frames(route);
+        host_.try_again(*route.peer);
     }
     if (ConnectedCarrier* connections = rail_of(route).connections(); connections != nullptr) {
         connections->resume(route);
@@ -127,6 +128,9 @@ void Network::offer_frames(Route& route) const noexcept {
 void Network::nudge(Route& route) noexcept {
     if (!route.in_flight()) {
         offer_frames(route);
+    }
+    if (route.is_silent()) {
+        host_.try_again(*route.peer);
     }
 }
 
@@ -294,6 +298,16 @@ void Network::check(Peer& peer, Instant /*now*/) noexcept {
     } else if (route != nullptr) {
         liveness_.await(*route);
     }
+}
+
+// While its adapter answers, transfers can go on without its process.
+bool Network::sets_aside(Peer& peer) noexcept {
+    auto* route = static_cast<Route*>(peer.network_state);
+    if (route == nullptr || !route->is_silent() || route->heard) {
+        return false;
+    }
+    liveness_.await(*route);
+    return true;
 }
 
 void Network::lose(Route& route, Status status, std::string_view why) noexcept {

@@ -48,9 +48,10 @@ void Spill::sweep() noexcept {
 // A slot may go to another frame only when the device will not read it again.
 bool Spill::spill(Route& route) noexcept {
     const Rail& rail = network_.rail_of(route);
-    const bool is_connected = route.lost || route.carrier == rail.connections();
-    if (route.in_flight() && is_connected && rail.connections() != nullptr) {
-        rail.connections()->relinquish(route);
+    ConnectedCarrier* connections = rail.connections();
+    const bool is_connected = connections != nullptr && (route.lost || route.carrier == connections);
+    if (is_connected && route.in_flight()) {
+        connections->relinquish(route);
     }
     if (route.lost) {
         return false;
@@ -61,7 +62,7 @@ bool Spill::spill(Route& route) noexcept {
         return false;
     }
     bool has_spilled = false;
-    Frame* const first = is_connected && rail.connections() != nullptr ? route.unsent : route.oldest;
+    Frame* const first = is_connected ? route.unsent : route.oldest;
     for (Frame* frame = first; frame != nullptr; frame = frame->next) {
         has_spilled = (frame->has_slot() && buffers_.spill(route, *frame)) || has_spilled;
     }

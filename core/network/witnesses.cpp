@@ -44,7 +44,7 @@ void Witnesses::draw_candidates() noexcept {
     auto& routes = network_.routes();
     for (size_t left = std::min(routes.size(), kRoutesPerRound); left != 0; --left) {
         Route& route = routes[next_candidate_++ % routes.size()];
-        SilentHost* host = route.lost || route.silent_rounds != 0 ? nullptr : host_of(route);
+        SilentHost* host = route.lost || (route.is_silent() && route.watched) ? nullptr : host_of(route);
         if (host == nullptr) {
             continue;
         }

@@ -142,6 +142,9 @@ public:
 
     virtual void transfer_ended(RecordId id, TransferEnd end) noexcept = 0;
 
+    // A peer that the link had called silent may be worth another try.
+    virtual void try_again(Peer& /*peer*/) noexcept {}
+
     // Fails the peer for good, as peer_gone or unreachable, and soon calls forget on every link. The link has
     // first delivered whatever had arrived from it. `why` follows "rank 3 on node17 " in messages.
     virtual void peer_lost(Peer& peer, Status status, std::string_view why) noexcept = 0;
@@ -219,6 +222,10 @@ public:
 
     // Something has been waiting for this peer. Comes about twice a second for as long as that lasts.
     virtual void check(Peer& /*peer*/, Instant /*now*/) noexcept {}
+
+    // The peer has just been refused. True if it is so silent that trying again is pointless until the link
+    // calls try_again, which it then does at least twice a second. The link checks the peer meanwhile.
+    virtual bool sets_aside(Peer& /*peer*/) noexcept { return false; }
 
     // The peer is lost: drop what is kept for it.
     virtual void forget(Peer& /*peer*/) noexcept {}
