@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstdlib>
 #include <new>
 #include <string_view>
@@ -21,6 +22,10 @@ struct CodeRange {
     bool holds(uintptr_t address) const { return address >= start && address < end; }
 };
 
+// The library tries some allocations only twice a second, and a long row of those would last for minutes.
+constexpr std::chrono::milliseconds kLongestRow{100};
+
+std::atomic<std::chrono::steady_clock::time_point> end_of_row;
 CodeRange library_code;
 CodeRange runtime_code;  // libstdc++, which allocates for whoever calls it
 FailingAllocations::Plan failure_plan;
@@ -69,7 +74,12 @@ bool fails_for(void* return_address) {
     }
     const uint64_t seen = allocations_seen++;
     const uint64_t place = failure_plan.period == 0 ? seen : seen % failure_plan.period;
-    const bool fails = place >= failure_plan.first && place - failure_plan.first < failure_plan.count;
+    const auto now = std::chrono::steady_clock::now();
+    if (place == failure_plan.first) {
+        end_of_row = now + kLongestRow;
+    }
+    const bool is_in_row = place >= failure_plan.first && place - failure_plan.first < failure_plan.count;
+    const bool fails = is_in_row && now < end_of_row.load();
     allocations_failed += fails ? 1 : 0;
     return fails;
 }

@@ -11,7 +11,7 @@ class FailingAllocations {
 public:
     struct Plan {
         uint64_t first = 0;   // counting from 0
-        uint64_t count = 1;   // in a row
+        uint64_t count = 1;   // in a row, which lasts at most 100 ms
         uint64_t period = 0;  // they fail again after so many, unless this is 0
     };
 

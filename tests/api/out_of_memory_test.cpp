@@ -25,8 +25,9 @@ constexpr std::array<size_t, 4> kMessageLengths{8, 6000, 20'000, 300'000};
 void fail_in_turn(const Layout& layout, const Episode& episode, uint64_t count, uint64_t stride) {
     constexpr size_t kAtOnce = 4;
     std::deque<ChildProcess> tries;
-    uint64_t next = 0;
-    for (uint64_t first = 0;; first += stride, tries.pop_front()) {
+    const char* chosen = std::getenv("FIRST_ALLOCATION");
+    uint64_t next = chosen == nullptr ? 0 : std::stoull(chosen);
+    for (uint64_t first = next;; first += stride, tries.pop_front()) {
         for (; tries.size() < kAtOnce; next += stride) {
             const auto body = [&] {
                 Layout own = layout;
@@ -40,11 +41,12 @@ void fail_in_turn(const Layout& layout, const Episode& episode, uint64_t count, 
         const int status = tries.front().join();
         if (status == kNothingFailed) {
             std::ranges::for_each(tries, &ChildProcess::join);  // so that they clean up
+            std::printf("%lu allocations\n", first);
             EXPECT_GT(first, 0) << "the episode allocates nothing";
             return;
         }
-        ASSERT_EQ(status, EXIT_SUCCESS) << count << " failed from allocation " << first << "; wait status "
-                                        << tries.front().wait_status();
+        ASSERT_EQ(status, EXIT_SUCCESS) << count << " failed from FIRST_ALLOCATION=" << first
+                                        << "; wait status " << tries.front().wait_status();
     }
 }
 
@@ -197,7 +199,7 @@ INSTANTIATE_TEST_SUITE_P(Over, LongOutOfMemory, testing::Values("shm", "xrc", "r
                          [](const auto& each) { return each.param == "xrc,ud" ? "xrc_ud" : each.param; });
 
 void fail_each(const std::string& link, const Episode& episode) {
-    for (const uint64_t count : {uint64_t{1}, kManyInARow}) {
+    for (const uint64_t count : {kManyInARow, uint64_t{1}}) {
         fail_in_turn(over(link), episode, count, 1);
     }
 }
