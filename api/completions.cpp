@@ -15,6 +15,12 @@ constexpr int kSpinsPerLook = 32;
 constexpr Duration kSpinTime = microseconds(3);
 constexpr Duration kYieldTime = microseconds(200);
 
+// A shorter wait may be one turn of a loop that polls.
+constexpr Duration kBlockedAfter = std::chrono::seconds(1);
+
+// A caller that waits for its turn to sleep must still say that it is blocked.
+constexpr Duration kLongestWaitForTurn = std::chrono::milliseconds(100);
+
 constexpr int kHandlerCallsPerPoll = 64;
 
 struct Pass {
@@ -76,6 +82,11 @@ void sleep_once(tl_endpoint& endpoint, Instant limit) noexcept {
     engine.wake_up();
 }
 
+void note_blocked(tl_endpoint& endpoint, Duration waited) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    endpoint.engine.note_blocked(waited);
+}
+
 std::span<Completion> span_of(tl_completion* completions, size_t capacity) noexcept {
     return {reinterpret_cast<Completion*>(completions), completions == nullptr ? 0 : capacity};
 }
@@ -93,14 +104,18 @@ size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacit
     if (pass.completions != 0 || pass.handled || timeout_us == 0 || out.empty()) {
         return pass.completions;
     }
-    Instant last_work = os::now();
+    const Instant start = os::now();
+    Instant last_work = start;
     const bool forever = timeout_us < 0 || timeout_us > kLongestTimeout;
-    const Instant limit = forever ? os::kNever : last_work + microseconds(timeout_us);
-    for (Instant now = last_work; now < limit;) {
+    const Instant limit = forever ? os::kNever : start + microseconds(timeout_us);
+    for (Instant now = start; now < limit;) {
+        if (now - start >= kBlockedAfter) {
+            note_blocked(*endpoint, now - start);
+        }
         const Duration idle = now - last_work;
         if (idle >= kYieldTime) {
             // Of several callers one sleeps on the wakers, and the rest wait here for their turn.
-            if (endpoint->turn_to_sleep.take(limit)) {
+            if (endpoint->turn_to_sleep.take(std::min(limit, now + kLongestWaitForTurn))) {
                 sleep_once(*endpoint, limit);
                 endpoint->turn_to_sleep.give_up();
             }
@@ -119,4 +134,8 @@ size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacit
         last_work = worked ? now : last_work;
     }
     return 0;
+}
+
+void tl_blocked(tl_endpoint* endpoint) {
+    note_blocked(*endpoint, Duration::zero());
 }

@@ -60,6 +60,7 @@ Engine::Engine(Settings settings, Membership membership, Clock clock)
       one_sided_(operations_, peers_, outbox_, regions_, chunker_, sender_, *this, error_),
       handlers_(operations_, receiver_, error_),
       reports_(operations_, peers_, chunker_, *this, error_),
+      deadlock_watch_(flow_, receiver_, reports_, peers_, *this, membership.ranks_on_host),
       counter_file_(*this, peers_, clock()),
       self_(*this),
       last_work_(clock()),
@@ -205,6 +206,12 @@ bool Engine::arm() noexcept {
     bool idle = !work_off_backlog(SIZE_MAX) && self_.arm() && !chunker_.can_resume();
     for_each_link([&](Link& link) { idle = idle && link.arm(); });
     return idle;
+}
+
+void Engine::note_blocked(Duration waited) noexcept {
+    deadlock_watch_.note_blocked(now() - waited);
+    // However rarely the caller polls, its next pass looks at the clock.
+    passes_left_.store(0, std::memory_order_relaxed);
 }
 
 void Engine::set_caller_present(bool present) noexcept {

@@ -6,6 +6,7 @@
 
 #include "core/base/reentrancy.hpp"
 #include "core/engine/counter_file.hpp"
+#include "core/engine/deadlock_watch.hpp"
 #include "core/engine/reports.hpp"
 #include "core/peers/self_link.hpp"
 #include "core/protocol/handlers.hpp"
@@ -19,6 +20,7 @@ struct Membership {
     uint32_t job_size = 1;
     uint64_t job_key = 0;
     Lookup lookup;
+    uint32_t ranks_on_host = 0;  // if the launcher has said
 };
 
 // A link that was made for the engine, or the reason why there is none.
@@ -84,6 +86,9 @@ public:
     bool arm() noexcept;
     Instant deadline() const noexcept;
     void wake_up() noexcept;
+
+    // The caller is in a wait that only communication can end, and has been for `waited`.
+    void note_blocked(Duration waited) noexcept;
 
     // While the caller is away, nothing runs its lookup or its streams.
     void set_caller_present(bool present) noexcept;
@@ -180,6 +185,7 @@ private:
     OneSided one_sided_;
     Handlers handlers_;
     Reports reports_;
+    DeadlockWatch deadlock_watch_;
     CounterFile counter_file_;
 
     // Declared after the peers and the operations, whose memory they use until they are destroyed.

@@ -71,6 +71,7 @@ void Engine::run_timers(Instant now) noexcept {
         next_check_ = now + kCheckPeriod;
         check_awaited_peers(now);
         reports_.look_for_stall(now);
+        deadlock_watch_.look(now);
     }
     counter_file_.on_timer(now);
 }

@@ -94,15 +94,19 @@ std::string Reports::pending() const {
     return text;
 }
 
+uint64_t Reports::state_of_records() const noexcept {
+    uint64_t state = 0;
+    operations_.for_each_pending([&](const Operation& each) { state += static_cast<uint64_t>(each.id()); });
+    chunker_.for_each([&](const Chunk& each) { state += static_cast<uint64_t>(each.id()) + each.moved; });
+    return state;
+}
+
 void Reports::look_for_stall(Instant now) noexcept {
     const Duration period = host_.settings().stall_report;
     if (period == Duration::zero()) {
         return;
     }
-    // Liveness probes keep the links busy, so what counts is whether any record has come or gone.
-    uint64_t state = 0;
-    operations_.for_each_pending([&](const Operation& each) { state += static_cast<uint64_t>(each.id()); });
-    chunker_.for_each([&](const Chunk& each) { state += static_cast<uint64_t>(each.id()) + each.moved; });
+    const uint64_t state = state_of_records();
     if (std::exchange(stall_state_, state) != state || state == 0) {
         report_stall_at_ = now + period;
     } else if (now >= report_stall_at_) {

@@ -17,6 +17,10 @@ public:
 
     std::string pending() const;
 
+    // Changes whenever an operation or a chunk comes, goes or moves, and is 0 while there is none. The links
+    // cannot tell that, since liveness probes keep them busy.
+    uint64_t state_of_records() const noexcept;
+
     // Prints `pending` once for each stall that lasts TRUNKLINE_STALL_REPORT.
     void look_for_stall(Instant now) noexcept;
 

@@ -16,12 +16,14 @@ constexpr Duration kIdleTime = std::chrono::milliseconds(100);
 }  // namespace
 
 FlowControl::FlowControl(LinkHost& host, Outbox& outbox)
-    : used_(host.counters().unexpected_bytes),
-      budget_(host.settings().unexpected_budget),
-      room_(budget_ - spare_share(budget_)),
-      host_(host),
-      outbox_(outbox) {
-    host.budgets().unexpected = budget_;
+    : used_(host.counters().unexpected_bytes), host_(host), outbox_(outbox) {
+    raise_budget(host.settings().unexpected_budget);
+}
+
+void FlowControl::raise_budget(uint64_t budget) noexcept {
+    budget_ = budget;
+    room_ = budget - spare_share(budget);
+    host_.budgets().unexpected = budget;
 }
 
 void FlowControl::give_credit(Peer& peer) noexcept {

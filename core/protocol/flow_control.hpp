@@ -74,6 +74,9 @@ public:
         }
     }
 
+    uint64_t budget() const noexcept { return budget_; }
+    void raise_budget(uint64_t budget) noexcept;
+
     bool has_room(uint32_t charge) const noexcept { return used_.now + promised_ + charge <= room_; }
     void occupy(uint32_t charge) noexcept { used_.add(charge); }
     void vacate(uint32_t charge) noexcept { used_.subtract(charge); }
@@ -87,8 +90,8 @@ private:
 
     uint64_t promised_ = 0;
     Gauge& used_;
-    uint64_t budget_;
-    uint64_t room_;
+    uint64_t budget_ = 0;
+    uint64_t room_ = 0;
     std::vector<Rank> holders_;
     Instant next_reclaim_{};
     LinkHost& host_;

@@ -143,6 +143,14 @@ public:
     // Asks again for the payloads that were dropped, as far as there is room now.
     void fetch_starved() noexcept;
 
+    // A rank whose send only the budget keeps open, if there is one.
+    std::optional<Rank> held_sender() const noexcept {
+        return store_.any_starved() ? std::optional(store_.oldest_starved().envelope.peer) : std::nullopt;
+    }
+
+    // How many kept messages have gone.
+    uint64_t taken() const noexcept { return store_.discarded(); }
+
     // Fails the receives that wait for lost peers. What has arrived whole can still be received.
     void abandon_lost() noexcept;
 

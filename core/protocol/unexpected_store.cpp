@@ -103,6 +103,7 @@ void UnexpectedStore::discard(Message& message) noexcept {
     if (message.content == Content::starved) {
         starved_.remove(slab_, message);
     }
+    ++discarded_;
     slab_.release(message);
 }
 

@@ -62,7 +62,10 @@ public:
 
     void discard(Message& message) noexcept;
 
+    uint64_t discarded() const noexcept { return discarded_; }
+
     bool any_starved() const noexcept { return !starved_.empty(); }
+    const Message& oldest_starved() const noexcept { return slab_[starved_.oldest()]; }
 
     // The oldest starved message, now `fetching` and with a buffer, if there is room for it.
     Message* feed_starved() noexcept;
@@ -79,6 +82,7 @@ private:
     List<&Message::older_starved, &Message::newer_starved> starved_;
     std::array<std::byte*, kClasses> spares_{};  // each begins with a pointer to the next
     uint64_t spare_room_;
+    uint64_t discarded_ = 0;
     Counters& counters_;
     FlowControl& flow_;
 };

@@ -148,6 +148,41 @@ TEST_P(Flow, BothSidesPostAHundredTimesTheBudgetBeforeReceiving) {
     });
 }
 
+// Both ranks are blocked in sends, which only more room at the other can end. Rank 0 waits in the library,
+// and rank 1 as a runtime does.
+void send_past_the_default_budget(const std::string& link, uint32_t messages, size_t length) {
+    run_processes(over(link).with("log", "none"), [=](Process& process) {
+        Member& member = process.member();
+        const uint64_t budget = member.counter("unexpected_budget");
+        const uint32_t other = 1 - process.rank();
+        for (uint32_t index = 0; index < messages; ++index) {
+            const Data data = pattern(length, index);
+            const Wrid send = member.send(other, 0, data, TL_SEND_MAY_FINISH);
+            while (process.rank() == 1 && !member.is_complete(send)) {
+                member->blocked();
+                member.poll(std::chrono::milliseconds(50));
+            }
+            ASSERT_EQ(member.finish(send).status, Status::ok);
+        }
+        // A rank that went on to receive would make room by itself.
+        member.send_pattern(other, 1, 8, 0);
+        member.recv_pattern(other, 1, 8, 0);
+        EXPECT_GT(member.counter("unexpected_budget"), budget);
+        EXPECT_LE(member.counter("unexpected_bytes_peak"), member.counter("unexpected_budget"));
+        for (uint32_t index = 0; index < messages; ++index) {
+            member.recv_pattern(other, 0, length, index);
+        }
+    });
+}
+
+TEST(DefaultBudget, GrowsWhenBothRanksAreBlockedInSends) {
+    send_past_the_default_budget("shm", 8'000, 4000);
+}
+
+TEST_P(LongFlow, BothRanksMakeFiftyThousandBlockingSendsBeforeTheyReceive) {
+    send_past_the_default_budget(GetParam(), 50'000, 1000);
+}
+
 TEST_P(Flow, DataArrivesWhileItsSenderComputes) {
     constexpr unsigned kReceived = 0;
     constexpr uint32_t kShortOnes = 3000;

@@ -135,6 +135,11 @@ TL_API size_t tl_poll(tl_endpoint* endpoint, tl_completion* completions, size_t 
  * is up. A negative timeout is none. */
 TL_API size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacity, int64_t timeout_us);
 
+/* For a runtime that builds its blocking waits from tl_poll: the caller is, at this moment, in a wait that
+ * only communication can end. Say so at least every 100 ms for as long as it lasts. The default unexpected
+ * budget can then grow to end a deadlock, as it does under a tl_wait that has lasted a second. */
+TL_API void tl_blocked(tl_endpoint* endpoint);
+
 /* ---- Messages ---- */
 
 enum {

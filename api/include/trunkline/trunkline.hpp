@@ -173,6 +173,8 @@ public:
         return tl_wait(handle(), plain(out), out.size(), timeout.count());
     }
 
+    void blocked() noexcept { tl_blocked(handle()); }
+
     Status send(Envelope to, Bytes data, Wrid wrid, unsigned flags = 0) noexcept {
         return Status{tl_send(handle(), number(to.peer), to.context, to.tag, data.data(), data.size(),
                               number(wrid), flags)};

@@ -63,7 +63,11 @@ public:
 
     explicit ScriptedPeer(const std::vector<SettingValue>& settings = {},
                           const LinkTraits& traits = ScriptedLink::kLikeANetwork)
-        : engine(parse_settings(settings), {.job_size = kJobSize}, []() noexcept { return time; }) {
+        : ScriptedPeer(parse_settings(settings), traits, 0) {}
+
+    ScriptedPeer(Settings settings, const LinkTraits& traits, uint32_t ranks_on_host)
+        : engine(std::move(settings), {.job_size = kJobSize, .ranks_on_host = ranks_on_host},
+                 []() noexcept { return time; }) {
         auto made = std::make_unique<ScriptedLink>(traits);
         link = made.get();
         engine.attach({}, {std::move(made), {}}, {}, {});
