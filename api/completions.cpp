@@ -58,7 +58,7 @@ struct Pass {
         const Ownership::Entry entry(endpoint.ownership);
         pass.worked = endpoint.engine.progress();
         pass.completions = endpoint.engine.collect(out);
-        if (!endpoint.engine.handlers().any_waiting()) [[likely]] {
+        if (!endpoint.engine.handlers().any_ready()) [[likely]] {
             return pass;
         }
     }

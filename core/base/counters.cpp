@@ -22,6 +22,8 @@ constexpr auto kGauges = std::to_array<Named<Gauge>>({
     {"registered_bytes", &Counters::registered_bytes},
     {"unexpected_bytes", &Counters::unexpected_bytes},
     {"unexpected_headers", &Counters::unexpected_headers},
+    {"handler_bytes", &Counters::handler_bytes},
+    {"stashed_bytes", &Counters::stashed_bytes},
 });
 
 constexpr auto kTotals = std::to_array<Named<uint64_t>>({

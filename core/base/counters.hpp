@@ -35,6 +35,8 @@ struct Counters {
     Gauge registered_bytes;
     Gauge unexpected_bytes;
     Gauge unexpected_headers;
+    Gauge handler_bytes;
+    Gauge stashed_bytes;
 
     uint64_t ports = 0;  // adapter ports in use: none without a network link
     uint64_t connections = 0;

@@ -1,16 +1,12 @@
 #include "core/engine/deadlock_watch.hpp"
 
 #include <numeric>
-#include <thread>
-
-#include "os/usable_memory.hpp"
 
 namespace tl {
 namespace {
 
 constexpr std::chrono::seconds kGrowAfter{1};
 constexpr std::chrono::seconds kWarnAfter{10};
-constexpr uint64_t kLargestShareOfMemory = 4;
 
 }  // namespace
 
@@ -23,7 +19,7 @@ void DeadlockWatch::look(Instant now) noexcept {
     if (!std::exchange(said_blocked_, false)) {
         blocked_since_ = os::kNever;
     }
-    const std::optional<Rank> held = receiver_.held_sender();
+    const std::optional<Rank> held = receiver_.refills().held_sender();
     if (!held) {
         still_since_ = os::kNever;
         return;
@@ -51,32 +47,11 @@ uint64_t DeadlockWatch::activity() const noexcept {
     return std::accumulate(started.begin(), started.end(), reports_.state_of_records() + receiver_.taken());
 }
 
-// Without a launcher's word: those known to be here, and as many of the unknown as the processors suggest.
-uint64_t DeadlockWatch::ranks_on_host() const noexcept {
-    if (ranks_on_host_ != 0) {
-        return ranks_on_host_;
-    }
-    uint64_t here = 0;
-    for (const Peer& peer : peers_.contacted()) {
-        here += peer.address.host == host_.own_address().host ? 1 : 0;
-    }
-    const uint64_t unknown = peers_.job_size() - peers_.contacted().size();
-    return std::clamp<uint64_t>(std::thread::hardware_concurrency(), here, here + unknown);
-}
-
-uint64_t DeadlockWatch::cap() const noexcept {
-    try {
-        return os::usable_memory() / kLargestShareOfMemory / ranks_on_host();
-    } catch (const std::bad_alloc&) {
-        return 0;
-    }
-}
-
 bool DeadlockWatch::grow(Rank held) noexcept {
     if (host_.settings().unexpected_budget_chosen) {
         return false;
     }
-    const uint64_t most = cap();
+    const uint64_t most = share_.bytes();
     if (flow_.budget() >= most) {
         return false;
     }
@@ -86,7 +61,7 @@ bool DeadlockWatch::grow(Rank held) noexcept {
                          most / kMiB, " MiB; set TRUNKLINE_UNEXPECTED_BUDGET higher to avoid these pauses");
     }
     flow_.raise_budget(std::min(2 * flow_.budget(), most));
-    receiver_.fetch_starved();
+    receiver_.refills().fetch();
     return true;
 }
 

@@ -6,21 +6,16 @@
 #pragma once
 
 #include "core/engine/reports.hpp"
+#include "core/protocol/memory_share.hpp"
 #include "core/protocol/receiver.hpp"
 
 namespace tl {
 
 class DeadlockWatch {
 public:
-    // `ranks_on_host` is 0 where no launcher has said.
-    DeadlockWatch(FlowControl& flow, Receiver& receiver, const Reports& reports, const PeerTable& peers,
-                  LinkHost& host, uint32_t ranks_on_host)
-        : ranks_on_host_(ranks_on_host),
-          flow_(flow),
-          receiver_(receiver),
-          reports_(reports),
-          peers_(peers),
-          host_(host) {}
+    DeadlockWatch(FlowControl& flow, Receiver& receiver, const Reports& reports, const MemoryShare& share,
+                  LinkHost& host)
+        : flow_(flow), receiver_(receiver), reports_(reports), share_(share), host_(host) {}
 
     // It must be said again before each look.
     void note_blocked(Instant since) noexcept;
@@ -30,22 +25,19 @@ public:
 
 private:
     uint64_t activity() const noexcept;
-    uint64_t ranks_on_host() const noexcept;
-    uint64_t cap() const noexcept;
     bool grow(Rank held) noexcept;
     void warn_of_stall(Rank held) const noexcept;
 
     bool said_blocked_ = false;
     bool has_grown_ = false;
     bool stall_reported_ = false;
-    uint32_t ranks_on_host_;
     uint64_t activity_ = 0;
     Instant blocked_since_ = os::kNever;
     Instant still_since_ = os::kNever;
     FlowControl& flow_;
     Receiver& receiver_;
     const Reports& reports_;
-    const PeerTable& peers_;
+    const MemoryShare& share_;
     LinkHost& host_;
 };
 

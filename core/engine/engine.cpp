@@ -23,7 +23,7 @@ struct Engine::Dispatch {
     }
     bool operator()(const frame::Credit& credit) const noexcept {
         const bool valid = engine.flow_.on_frame(from, credit);
-        engine.receiver_.fetch_starved();
+        engine.receiver_.refills().fetch();
         return valid;
     }
     bool operator()(const frame::Refill& refill, Bytes payload) const noexcept {
@@ -49,18 +49,21 @@ Engine::Engine(Settings settings, Membership membership, Clock clock)
       job_key_(membership.job_key),
       clock_(clock),
       peers_(address_, membership.job_size, std::move(membership.lookup), log_, counters_, error_),
+      memory_share_(peers_, address_, membership.ranks_on_host),
       outbox_(peers_),
       flow_(*this, outbox_),
       regions_(address_, error_),
-      chunker_(peers_, outbox_),
+      chunker_(peers_, outbox_, flow_, counters_),
       tuning_(chunker_, *this),
-      rendezvous_(operations_, outbox_, chunker_, tuning_),
+      rendezvous_(operations_, outbox_, chunker_, tuning_,
+                  [this](Operation& copy) { handlers_.on_copy_ended(copy); }),
       sender_(operations_, peers_, outbox_, chunker_, tuning_, counters_, error_),
       receiver_(operations_, peers_, outbox_, flow_, chunker_, *this, error_),
       one_sided_(operations_, peers_, outbox_, regions_, chunker_, sender_, *this, error_),
-      handlers_(operations_, receiver_, error_),
+      handler_copies_(operations_, peers_, chunker_, memory_share_, *this),
+      handlers_(handler_copies_, receiver_, error_),
       reports_(operations_, peers_, chunker_, *this, error_),
-      deadlock_watch_(flow_, receiver_, reports_, peers_, *this, membership.ranks_on_host),
+      deadlock_watch_(flow_, receiver_, reports_, memory_share_, *this),
       counter_file_(*this, peers_, clock()),
       self_(*this),
       last_work_(clock()),
@@ -164,6 +167,11 @@ void Engine::give_up(Peer& peer, std::string_view why) noexcept {
     }
 }
 
+void Engine::resume_streams() noexcept {
+    chunker_.resume_streams();
+    receiver_.refills().fetch();
+}
+
 bool Engine::work_off_backlog(size_t turns) noexcept {
     bool worked = self_.has_frames() && poll(self_);
     worked |= outbox_.pump(turns, [this](Peer& peer) {
@@ -185,19 +193,11 @@ void Engine::sweep_lost_peers() noexcept {
         outbox_.forget(peer);
         flow_.forget(peer);
         sender_.forget(peer);
+        chunker_.forget(peer);
+        rendezvous_.forget(peer);
+        receiver_.forget(peer);
     }
-    chunker_.abandon_lost();
-    receiver_.abandon_lost();
-    operations_.for_each_pending([this](Operation& operation) {
-        const bool is_open = operation.stage == Operation::Stage::open;
-        if ((is_open || operation.stage == Operation::Stage::moving) && operation.peer != nullptr &&
-            operation.peer->failure != Status::ok) {
-            if (is_open) {
-                operation.status = operation.peer->failure;
-            }
-            chunker_.advance(operation);
-        }
-    });
+    receiver_.refills().fetch();
 }
 
 bool Engine::arm() noexcept {

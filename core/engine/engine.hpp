@@ -56,7 +56,7 @@ public:
     [[gnu::always_inline]] bool progress() noexcept {
         bool worked = false;
         if (chunker_.can_resume()) [[unlikely]] {
-            chunker_.resume_streams();
+            resume_streams();
         }
         if (local_ != nullptr) {
             worked |= poll(*local_);
@@ -154,6 +154,7 @@ private:
 
     // engine.cpp
     void dispatch(Peer& from, Bytes frame) noexcept;
+    void resume_streams() noexcept;
     bool work_off_backlog(size_t turns) noexcept;
     void sweep_lost_peers() noexcept;
 
@@ -173,6 +174,7 @@ private:
     os::DescriptorSet wakers_;
 
     PeerTable peers_;
+    MemoryShare memory_share_;
     Operations operations_;
     Outbox outbox_;
     FlowControl flow_;
@@ -183,6 +185,7 @@ private:
     Sender sender_;
     Receiver receiver_;
     OneSided one_sided_;
+    HandlerCopies handler_copies_;
     Handlers handlers_;
     Reports reports_;
     DeadlockWatch deadlock_watch_;

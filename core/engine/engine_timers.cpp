@@ -66,12 +66,15 @@ void Engine::run_timers(Instant now) noexcept {
     if (now >= link_deadline_) {
         link_deadline_ = os::kNever;
         drive_each_link([now](Link& link) { link.on_timer(now); });
+        receiver_.refills().on_timer(now);
+        handler_copies_.on_timer(now);
     }
     if (now >= next_check_ && caller_present_) {
         next_check_ = now + kCheckPeriod;
         check_awaited_peers(now);
         reports_.look_for_stall(now);
         deadlock_watch_.look(now);
+        chunker_.look_at_pins(budgets_.registration, counters_.registration_budget_hits);
     }
     counter_file_.on_timer(now);
 }

@@ -56,8 +56,6 @@ std::string Reports::waits_for(const Operation& operation) const {
             return "a match";
         case Stage::queued:
             return concat("room on the link", on_link);
-        case Stage::refilling:
-            return concat("its payload to be sent again", on_link);
         case Stage::behind:
             return "earlier one-sided operations";
         case Stage::open:

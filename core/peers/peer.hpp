@@ -25,12 +25,16 @@ struct Peer {
     LinkKind link_kind = LinkKind::self;  // what operations are counted under; the link keeps it current
 
     // ---- For the protocols.
-    uint8_t links_tried = 0;
     uint8_t check_round = 0;
-    bool backlogged : 1 = false;        // in the outbox's list of peers with something queued
-    bool holds_credit : 1 = false;      // in flow control's list of those
-    bool written_to : 1 = false;        // by RDMA, since the last flush
-    bool drops_leads : 1 = false;       // the last RTS that it answered had found no receive posted
+    uint8_t links_tried : 2 = 0;
+    bool backlogged : 1 = false;         // in the outbox's list of peers with something queued
+    bool holds_credit : 1 = false;       // in flow control's list of those
+    bool written_to : 1 = false;         // by RDMA, since the last flush
+    bool listed_as_written : 1 = false;  // since the last flush of all peers began
+    bool in_flush_of_all : 1 = false;    // which has sent it a frame, and has not ended
+    bool awaits_refill : 1 = false;      // in the line of those with payloads to be fetched again
+    bool answered : 1 = false;           // it has ended a chunk since the last look at the pins
+    bool drops_leads : 1 = false;        // the last RTS that it answered had found no receive posted
     bool takes_long_leads : 1 = false;  // it wanted frames at once for the last that might have gone directly
 
     Queue controls;  // replies, which nothing may hold up

@@ -120,7 +120,7 @@ ChunkStep AccessTransfers::send_in_frames(Chunk& chunk) noexcept {
     const ChunkStep step =
         Chunker::send_fragments(chunk, most, [&](uint64_t length) { return emit_request(chunk, length); });
     if (step == ChunkStep::sent) {
-        chunker_.dequeue(chunk).stage = Chunk::Stage::asked;
+        chunker_.await_answer(chunker_.dequeue(chunk));
         chunk.moved = 0;
     }
     return step;

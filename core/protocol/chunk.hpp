@@ -8,7 +8,7 @@ namespace tl {
 struct Chunk : Slot {
     enum class Role : uint8_t {
         cleared,  // a receive has asked its sender for it
-        pull,     // a receive reads it itself
+        pull,     // a receive reads it itself, or else has yet to ask for it
         supply,   // a send answers a CTS
         refill,   // a short send's payload goes again
         put,
@@ -35,6 +35,16 @@ struct Chunk : Slot {
     RecordId partner{};  // the peer's chunk or message that it answers
     Remote remote;       // of its first byte; with no reach, it goes in frames
     std::optional<Pin> pin;
+
+    // ---- While it is `asked`.
+    bool keeps_open = false;   // its sender can be asked for it again
+    uint8_t silent_looks = 0;  // at the pins, since its peer last answered
+    uint8_t indexed = 0;
+    Index older = kNone;
+    std::array<KeyRing, 1> rings;
+    uint64_t dropped = 0;  // of the bytes that have moved, the last so many found no room
+
+    MatchEnvelope key(Shape /*table*/) const noexcept { return key_for(peer->rank); }
 
     // The bytes of its operation's buffer that follow those that have moved, into a frame.
     void read_next(std::byte* into, size_t count) const noexcept {

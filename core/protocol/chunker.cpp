@@ -11,6 +11,13 @@ constexpr unsigned kChunksPerTurn = 32;
 // After this many broken transfers a chunk goes in frames, which the link replays by itself.
 constexpr uint8_t kMostInterruptions = 4;
 
+// A refused write breaks its sender's connection, so a pin is taken back only after a long silence.
+constexpr uint8_t kLooksUntilSilent = 4;
+
+bool is_open_to_a_process(const Chunk& asked) noexcept {
+    return asked.role == Role::cleared && asked.remote.reach == frame::Reach::cpu;
+}
+
 }  // namespace
 
 // Only a chunk that serves a peer's get has no operation.
@@ -60,7 +67,8 @@ void Chunker::advance(Operation& operation) noexcept {
         return operation.status == Status::ok || operation.status == Status::truncated;
     };
     const auto has_more = [&] {
-        return progress.front < progress.back || (operation.kind == Kind::send && progress.unreleased != 0);
+        const bool is_needed = progress.unreleased != 0 || progress.awaits_release;
+        return progress.front < progress.back || (operation.kind == Kind::send && is_needed);
     };
     // A stash that grew with each CTS would hold the whole message.
     if (goes_on() && progress.front < progress.back && progress.stashed == 0 && !stopped_ &&
@@ -76,11 +84,52 @@ void Chunker::advance(Operation& operation) noexcept {
     }
 }
 
+bool Chunker::make_room_for(Chunk& chunk) noexcept {
+    Operation& receive = *chunk.operation;
+    chunk.keeps_open =
+        receive.is_copy() || (receive.buffer.stream != nullptr && !stash_.reserve(chunk.length));
+    if (!chunk.keeps_open || may_use(receive.buffer)) {
+        return true;
+    }
+    receive.progress.takes_lead = false;
+    chunk.role = Role::pull;
+    set_aside(chunk);
+    return false;
+}
+
+void Chunker::set_aside(Chunk& chunk) noexcept {
+    set_aside_.push(chunks_, chunk);
+    awaits_caller_ = true;
+}
+
+void Chunker::await_answer(Chunk& chunk) noexcept {
+    chunk.stage = Chunk::Stage::asked;
+    asked_.append(chunk);
+    open_to_processes_ += is_open_to_a_process(chunk) ? 1 : 0;
+}
+
+void Chunker::stop_awaiting(Chunk& chunk) noexcept {
+    chunk.stage = Chunk::Stage::queued;
+    chunk.peer->answered = true;
+    asked_.remove(chunk);
+    open_to_processes_ -= is_open_to_a_process(chunk) ? 1 : 0;
+    if (chunk.operation->buffer.stream != nullptr && !chunk.keeps_open) {
+        stash_.unreserve(chunk.length);
+    }
+}
+
+void Chunker::unpin(Chunk& chunk) noexcept {
+    if (chunk.pin) {
+        network_->unpin(*std::exchange(chunk.pin, std::nullopt));
+    }
+}
+
 void Chunker::end(Chunk& chunk, Status status) noexcept {
     Operation* operation = chunk.operation;
-    if (chunk.pin) {
-        network_->unpin(*chunk.pin);
+    if (chunk.stage == Chunk::Stage::asked) {
+        stop_awaiting(chunk);
     }
+    unpin(chunk);
     chunks_.release(chunk);
     if (operation == nullptr) {
         return;
@@ -113,8 +162,7 @@ bool Chunker::send_queued(Peer& peer) noexcept {
 ChunkStep Chunker::send_first(Peer& peer) noexcept {
     Chunk& chunk = chunks_[peer.chunks.front()];
     if (chunk.operation != nullptr && !may_use(chunk.operation->buffer)) {
-        set_aside_.push(chunks_, dequeue(chunk));
-        awaits_caller_ = true;
+        set_aside(dequeue(chunk));
         return ChunkStep::sent;
     }
     ChunkProtocol& protocol = protocol_of(chunk.operation);
@@ -160,34 +208,53 @@ void Chunker::on_transfer_end(RecordId id, TransferEnd outcome) noexcept {
     }
 }
 
-void Chunker::store(Operation& operation, uint64_t offset, Bytes bytes) noexcept {
+void Chunker::fail_for_memory(Operation& receive) noexcept {
+    receive.status = Status::no_resource;
+    peers_.lose_for_memory(*receive.peer);
+}
+
+// Returns false for bytes that must be asked for again.
+bool Chunker::store(const Chunk& chunk, Bytes bytes) noexcept {
+    Operation& operation = *chunk.operation;
+    const uint64_t offset = chunk.offset + chunk.moved;
+    if (operation.is_copy() && operation.buffer.data == nullptr) {
+        return true;  // it has been given up
+    }
     if (may_use(operation.buffer)) {
         operation.buffer.write(offset, bytes);
-        return;
+        return true;
     }
-    try {
-        stash_.push_back({&operation, offset, {bytes.begin(), bytes.end()}});
-        ++operation.progress.stashed;
-        awaits_caller_ = true;
-    } catch (const std::bad_alloc&) {
-        operation.status = Status::no_resource;
-        peers_.lose_for_memory(*operation.peer);
+    awaits_caller_ = true;
+    if (chunk.keeps_open) {
+        return stash_.has_unreserved_room(bytes.size()) && stash_.keep_piece(operation, offset, bytes);
     }
+    if (!stash_.keep_piece(operation, offset, bytes)) {
+        fail_for_memory(operation);
+    }
+    return true;
+}
+
+void Chunker::ask_again(Chunk& chunk) noexcept {
+    stop_awaiting(chunk);
+    chunk.role = Role::pull;
+    chunk.offset += chunk.length - chunk.dropped;
+    chunk.length = std::exchange(chunk.dropped, 0);
+    chunk.moved = 0;
+    set_aside(chunk);
 }
 
 void Chunker::stash_whole(Operation& receive, Bytes payload) noexcept {
     receive.progress = {};
-    store(receive, 0, payload);
+    awaits_caller_ = true;
+    if (!stash_.keep_whole(receive, payload)) {
+        fail_for_memory(receive);
+    }
     move(receive, 0);
 }
 
 void Chunker::resume_streams() noexcept {
     awaits_caller_ = false;
-    for (const Stashed& piece : std::exchange(stash_, {})) {
-        piece.receive->buffer.write(piece.offset, piece.bytes);
-        --piece.receive->progress.stashed;
-        advance(*piece.receive);
-    }
+    stash_.empty([this](Operation& receive) { advance(receive); });
     while (!set_aside_.empty()) {
         enqueue(set_aside_.pop(chunks_));
     }
@@ -204,9 +271,15 @@ bool Chunker::on_data(Peer& peer, RecordId id, Bytes payload) noexcept {
         payload.size() > chunk->length - chunk->moved) {
         return false;
     }
-    store(*chunk->operation, chunk->offset + chunk->moved, payload);
+    if (chunk->dropped != 0 || !store(*chunk, payload)) {
+        chunk->dropped += payload.size();
+    } else if (chunk->keeps_open) {
+        chunk->operation->progress.unreleased += payload.size();
+    }
     chunk->moved += payload.size();
-    if (chunk->moved == chunk->length) {
+    if (chunk->moved == chunk->length && chunk->dropped != 0) {
+        ask_again(*chunk);
+    } else if (chunk->moved == chunk->length) {
         end(*chunk, Status::ok);
     }
     return true;
@@ -225,35 +298,33 @@ bool Chunker::on_fin(Peer& peer, const frame::Fin& fin) noexcept {
     return true;
 }
 
-void Chunker::abandon_lost() noexcept {
-    chunks_.for_each([this](Chunk& chunk) {
-        Peer& peer = *chunk.peer;
-        if (peer.failure == Status::ok) {
-            return;
-        }
-        if (chunk.stage == Chunk::Stage::asked) {
-            end(chunk, peer.failure);
-        }
-        while (!peer.chunks.empty()) {
-            end(peer.chunks.pop(chunks_), peer.failure);
-        }
-    });
+void Chunker::forget(Peer& peer) noexcept {
+    while (Chunk* chunk = asked_.oldest_with(0, key_for(peer.rank))) {
+        end(*chunk, peer.failure);
+    }
+    while (!peer.chunks.empty()) {
+        end(peer.chunks.pop(chunks_), peer.failure);
+    }
 }
 
-bool Chunker::is_quiet() const noexcept {
-    bool quiet = true;
-    chunks_.for_each([&](const Chunk& chunk) {
-        quiet = quiet && (chunk.role != Role::cleared || chunk.remote.reach != frame::Reach::cpu);
+void Chunker::look_at_pins(uint64_t budget, uint64_t budget_hits) noexcept {
+    uint64_t held_by_silent = 0;
+    asked_.for_each([&](Chunk& chunk) {
+        const int looks = chunk.peer->answered ? 0 : chunk.silent_looks + 1;
+        chunk.silent_looks = static_cast<uint8_t>(std::min<int>(looks, kLooksUntilSilent));
+        held_by_silent += chunk.pin && chunk.silent_looks == kLooksUntilSilent ? chunk.length : 0;
     });
-    return quiet;
+    const bool ran_short = std::exchange(budget_hits_, budget_hits) != budget_hits;
+    asked_.for_each([&](Chunk& chunk) {
+        chunk.peer->answered = false;
+        if (ran_short && held_by_silent >= budget / 2 && chunk.silent_looks == kLooksUntilSilent) {
+            unpin(chunk);
+        }
+    });
 }
 
 void Chunker::unpin_all() noexcept {
-    chunks_.for_each([this](Chunk& chunk) {
-        if (chunk.pin) {
-            network_->unpin(*std::exchange(chunk.pin, std::nullopt));
-        }
-    });
+    asked_.for_each([this](Chunk& chunk) { unpin(chunk); });
 }
 
 }  // namespace tl

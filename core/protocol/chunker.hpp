@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/protocol/chunk.hpp"
-#include "core/protocol/outbox.hpp"
+#include "core/protocol/stash.hpp"
 
 namespace tl {
 
@@ -15,7 +15,8 @@ public:
     // What one turn may copy or post, so that arrivals and other peers are looked at in between.
     static constexpr uint64_t kBytesPerTurn = 256 * kKiB;
 
-    Chunker(PeerTable& peers, Outbox& outbox) : peers_(peers), outbox_(outbox) {}
+    Chunker(PeerTable& peers, Outbox& outbox, FlowControl& flow, Counters& counters)
+        : stash_(flow, counters), peers_(peers), outbox_(outbox) {}
 
     void set_protocols(ChunkProtocol& messages, ChunkProtocol& accesses) noexcept {
         messages_ = &messages;
@@ -49,6 +50,14 @@ public:
                 uint64_t length) noexcept;
     void enqueue(Chunk& chunk) noexcept;
     void end(Chunk& chunk, Status status) noexcept;
+
+    // The peer's frames will end it.
+    void await_answer(Chunk& chunk) noexcept;
+
+    // Decides whether the sender must keep the bytes of a receive's chunk. False if it is not to be asked for
+    // until the caller is back.
+    bool make_room_for(Chunk& chunk) noexcept;
+
     RecordId id_at(Index index) const noexcept { return chunks_[index].id(); }
 
     // `chunk` is the first of its peer's queue.
@@ -82,12 +91,16 @@ public:
 
     void on_transfer_end(RecordId id, TransferEnd end) noexcept;
 
-    // Ends the chunks of lost peers, except those that a link has yet to give back.
-    void abandon_lost() noexcept;
+    // Ends the chunks of a lost peer, except those that a link has yet to give back.
+    void forget(Peer& peer) noexcept;
+
+    // A few times a second. If registrations have run short, and silent senders hold half of their budget, it
+    // takes those back. A write that comes after all is refused, and its chunk then goes in frames.
+    void look_at_pins(uint64_t budget, uint64_t budget_hits) noexcept;
 
     // Cuts no more chunks. Once `is_quiet`, no other process may still copy into the caller's memory.
     void stop() noexcept { stopped_ = true; }
-    bool is_quiet() const noexcept;
+    bool is_quiet() const noexcept { return open_to_processes_ == 0; }
     void unpin_all() noexcept;
 
     template <typename Visit>
@@ -96,15 +109,14 @@ public:
     }
 
 private:
-    struct Stashed {
-        Operation* receive;
-        uint64_t offset;
-        std::vector<std::byte> bytes;
-    };
-
     ChunkProtocol& protocol_of(const Operation* operation) const noexcept;
     ChunkStep send_first(Peer& peer) noexcept;
-    void store(Operation& operation, uint64_t offset, Bytes bytes) noexcept;
+    void set_aside(Chunk& chunk) noexcept;
+    void stop_awaiting(Chunk& chunk) noexcept;
+    bool store(const Chunk& chunk, Bytes bytes) noexcept;
+    void ask_again(Chunk& chunk) noexcept;
+    void fail_for_memory(Operation& receive) noexcept;
+    void unpin(Chunk& chunk) noexcept;
     Chunk* find_asked(const Peer& peer, RecordId id) const noexcept;
 
     bool caller_present_ = true;
@@ -112,7 +124,10 @@ private:
     bool stopped_ = false;
     Slab<Chunk> chunks_;
     Queue set_aside_;  // chunks of streams that met the service thread
-    std::vector<Stashed> stash_;
+    MatchList<Chunk, 1> asked_{chunks_};
+    size_t open_to_processes_ = 0;
+    uint64_t budget_hits_ = 0;
+    Stash stash_;
     ChunkProtocol* messages_ = nullptr;
     ChunkProtocol* accesses_ = nullptr;
     Link* network_ = nullptr;

@@ -31,6 +31,11 @@ constexpr bool matches(const MatchEnvelope& pattern, const MatchEnvelope& messag
            (pattern.peer == message.peer || pattern.peer == kAnyRank);
 }
 
+// The key of a table that goes by the peer alone.
+constexpr MatchEnvelope key_for(Rank peer) noexcept {
+    return {.peer = peer};
+}
+
 // A record's place in the ring of those that share its key.
 struct KeyRing {
     Index older = kNone;

@@ -26,11 +26,16 @@ void FlowControl::raise_budget(uint64_t budget) noexcept {
     host_.budgets().unexpected = budget;
 }
 
+uint64_t FlowControl::left_to_promise() const noexcept {
+    const uint64_t most = std::max(budget_, room_ + written_off_) / 2;
+    return most - std::min(most, promised_);
+}
+
 void FlowControl::give_credit(Peer& peer) noexcept {
-    const uint64_t fair_share = budget_ / 2 / (holders_.size() + 1);
+    const uint64_t fair_share = budget_ / 2 / (holders_.size() - lost_holders_ + 1);
     const uint64_t wanted = std::min({std::max(kFirstCredit, uint64_t{2} * peer.credit_window),
                                       kLargestCredit, budget_ / kLargestShareOfBudget, fair_share});
-    const uint64_t unpromised = budget_ / 2 - promised_;
+    const uint64_t unpromised = left_to_promise();
     const uint64_t size =
         std::min(wanted, peer.credit_given + std::min(unpromised, room_ - used_.now - promised_));
     if (size < wanted && unpromised < wanted) {
@@ -58,8 +63,10 @@ void FlowControl::reclaim_from_idle() noexcept {
         return;
     }
     next_reclaim_ = now + kIdleTime;
+    written_off_ = promised_;
     for (const Rank rank : holders_) {
         Peer* holder = host_.find_peer(rank);
+        written_off_ -= holder->credit_given;
         if (std::exchange(holder->credit_when_seen, holder->credit_given) != holder->credit_given) {
             continue;
         }
@@ -69,11 +76,17 @@ void FlowControl::reclaim_from_idle() noexcept {
             outbox_.reply(*holder, frame::Credit{.kind = frame::Kind::recall_credit});
         }
     }
+    drop_former_holders();
+}
+
+void FlowControl::drop_former_holders() noexcept {
     std::erase_if(holders_, [this](Rank rank) { return !host_.find_peer(rank)->holds_credit; });
+    lost_holders_ = 0;
 }
 
 bool FlowControl::on_frame(Peer& peer, const frame::Credit& frame) noexcept {
     if (frame.kind == frame::Kind::return_credit) {
+        written_off_ -= std::min<uint64_t>(written_off_, frame.bytes);
         return redeem(peer, frame.bytes);
     }
     // Only a peer that this side has sent to has a reason for the other two.
@@ -90,10 +103,15 @@ bool FlowControl::on_frame(Peer& peer, const frame::Credit& frame) noexcept {
 }
 
 void FlowControl::forget(Peer& peer) noexcept {
-    promised_ -= std::exchange(peer.credit_given, 0);
-    if (peer.holds_credit) {
-        peer.holds_credit = false;
-        std::erase(holders_, peer.rank);
+    const uint64_t unspent = std::exchange(peer.credit_given, 0);
+    promised_ -= unspent;
+    if (!peer.holds_credit) {
+        written_off_ -= std::min(written_off_, unspent);
+        return;
+    }
+    peer.holds_credit = false;
+    if (++lost_holders_ > holders_.size() / 2) {
+        drop_former_holders();
     }
 }
 

@@ -1,8 +1,9 @@
 // Keeps unexpected messages within their budget, by credit that senders get on demand.
 //
-// Invariants: used + promised <= room, and promised <= budget / 2. An eager message was paid for from a
-// promise, so there is always room to keep it. A promise is never revoked, but its holder is asked to give
-// it back when it has lain unused while another sender went short.
+// Invariant: used + promised <= room. An eager message was paid for from a promise, so there is always room
+// to keep it. A promise is never revoked, but its holder is asked to give it back when it has lain unused
+// while another sender went short. Half of the budget may be promised. What silent holders fail to give back
+// is written off, and the others then share half of the rest.
 #pragma once
 
 #include <bit>
@@ -77,7 +78,7 @@ public:
     uint64_t budget() const noexcept { return budget_; }
     void raise_budget(uint64_t budget) noexcept;
 
-    bool has_room(uint32_t charge) const noexcept { return used_.now + promised_ + charge <= room_; }
+    bool has_room(uint64_t charge) const noexcept { return used_.now + promised_ + charge <= room_; }
     void occupy(uint32_t charge) noexcept { used_.add(charge); }
     void vacate(uint32_t charge) noexcept { used_.subtract(charge); }
 
@@ -86,13 +87,17 @@ public:
 
 private:
     void give_credit(Peer& peer) noexcept;
+    uint64_t left_to_promise() const noexcept;
     void reclaim_from_idle() noexcept;
+    void drop_former_holders() noexcept;
 
     uint64_t promised_ = 0;
     Gauge& used_;
     uint64_t budget_ = 0;
     uint64_t room_ = 0;
+    uint64_t written_off_ = 0;
     std::vector<Rank> holders_;
+    size_t lost_holders_ = 0;  // which are dropped from the list many at a time
     Instant next_reclaim_{};
     LinkHost& host_;
     Outbox& outbox_;

@@ -70,7 +70,7 @@ struct Credit {
     uint32_t bytes = 0;
 };
 
-// fetch: there is room now for the payload that I dropped. refill: here it is.
+// fetch: I may have room now for the payload that I dropped. refill: here it is. The send stays open.
 struct Refill {
     Kind kind = Kind::fetch;
     std::array<uint8_t, 7> unused{};
@@ -83,7 +83,7 @@ struct Cts {
     Kind kind = Kind::cts;
     Reach reach = Reach::none;
     uint8_t takes_lead = 0;  // the chunk starts with the send's lead, so only the rest is asked for
-    uint8_t unused = 0;
+    uint8_t keeps_open = 0;  // the bytes may be asked for again, until a Release
     uint32_t remote_key = 0;
     RecordId send{};
     RecordId chunk{};

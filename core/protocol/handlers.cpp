@@ -1,109 +1,163 @@
 #include "core/protocol/handlers.hpp"
 
-#include <algorithm>
-
 namespace tl {
+namespace {
 
-Handlers::Handler* Handlers::find(uint32_t context) noexcept {
-    const auto handler = std::ranges::find(handlers_, context, &Handler::context);
-    return handler == handlers_.end() ? nullptr : &*handler;
-}
+// A turn that fails for want of memory is taken again, so this also ends the call.
+constexpr unsigned kMostTurnsPerCall = 256;
+
+}  // namespace
 
 Status Handlers::set(uint32_t context, Callback callback) noexcept {
-    if (find(context) == nullptr && !try_append(handlers_, Handler{.context = context})) {
-        return error_.out_of_memory("set_handler");
-    }
-    Handler& handler = *find(context);
-    handler.callback = callback;
-    receiver_.set_diverter([this](Message& message) { return divert(message); });
+    Feed* handler = find(kAnyRank, context);
     if (callback.function == nullptr) {
-        for (; !handler.messages.empty(); --waiting_) {
-            receiver_.restore(handler.messages.pop(receiver_.messages()));
+        if (handler != nullptr) {
+            close(*handler);
         }
         return Status::ok;
     }
-    while (Message* early = receiver_.probe({kAnyRank, context, kAnyTag})) {
-        receiver_.claim(*early);
-        divert(*early);
+    handler = handler != nullptr ? handler : open(kAnyRank, context);
+    if (handler == nullptr) {
+        return error_.out_of_memory("set_handler");
     }
+    if (!std::exchange(ever_set_, true)) {
+        receiver_.set_observer([this](const Message& message) { on_change(message); });
+    }
+    handler->callback = callback;
     return Status::ok;
 }
 
-bool Handlers::divert(Message& message) noexcept {
-    Handler* handler = find(message.envelope.context);
-    if (handler == nullptr || handler->callback.function == nullptr) {
-        return false;
+Handlers::Feed* Handlers::open(Rank source, uint32_t context) noexcept {
+    Feed* feed = feeds_.acquire();
+    if (feed == nullptr) {
+        return nullptr;
     }
-    message.place = Message::Place::for_handler;
-    handler->messages.push(receiver_.messages(), message);
-    ++waiting_;
-    return true;
+    const Slot slot = *feed;
+    *feed = {slot, {source, context, kAnyTag}};
+    if (!table_.insert(*feed)) {
+        feeds_.release(*feed);
+        return nullptr;
+    }
+    wake(*feed);
+    return feed;
 }
 
-bool Handlers::any_ready() const noexcept {
-    return !delivering_ && std::ranges::any_of(handlers_, [](const Handler& handler) {
-        const Operation* receive = handler.receive;
-        return handler.callback.function != nullptr &&
-               (receive == nullptr ? !handler.messages.empty()
-                                   : receive->stage == Operation::Stage::complete);
-    });
+void Handlers::close(Feed& feed) noexcept {
+    if (feed.is_ready) {
+        ready_.remove(feeds_, feed);
+    }
+    drop_copy(feed);
+    table_.remove(feed);
+    feeds_.release(feed);
+}
+
+void Handlers::wake(Feed& feed) noexcept {
+    if (!std::exchange(feed.is_ready, true)) {
+        ready_.append(feeds_, feed);
+    }
+}
+
+void Handlers::drop_copy(Feed& feed) noexcept {
+    if (feed.copy != nullptr) {
+        copies_.drop(*std::exchange(feed.copy, nullptr));
+    }
+}
+
+// A sender's feed outlives a removed handler until its next turn, so it is looked for first.
+void Handlers::on_change(const Message& message) noexcept {
+    const MatchEnvelope& envelope = message.envelope;
+    if (Feed* feed = find(envelope.peer, envelope.context)) {
+        // Its send is about to end, after which nothing more may be asked of it.
+        const bool is_settled = message.is_whole() || message.place != Message::Place::unmatched;
+        if (is_settled && feed->copy != nullptr && feed->copy->message == &message) {
+            drop_copy(*feed);
+        }
+        wake(*feed);
+    } else if (Feed* handler = find(kAnyRank, envelope.context)) {
+        if (!handler->is_split || open(envelope.peer, envelope.context) == nullptr) {
+            handler->is_split = false;
+            wake(*handler);
+        }
+    }
+}
+
+void Handlers::on_copy_ended(Operation& receive) noexcept {
+    if (const Message* message = copies_.on_ended(receive)) {
+        on_change(*message);
+    }
 }
 
 std::optional<Handlers::Delivery> Handlers::next() noexcept {
-    for (auto handler = handlers_.begin(); handler != handlers_.end() && !delivering_; ++handler) {
-        if (const auto delivery = next_of(*handler)) {
-            delivering_ = true;
-            handlers_.splice(handlers_.end(), handlers_, handler);  // so that contexts take turns
-            return delivery;
+    std::optional<Delivery> delivery;
+    for (unsigned turns = 0; turns < kMostTurnsPerCall && !delivering_ && !ready_.empty(); ++turns) {
+        Feed& feed = feeds_[ready_.oldest()];
+        ready_.remove(feeds_, feed);
+        feed.is_ready = false;
+        delivery = feed.envelope.peer == kAnyRank ? turn_of_context(feed) : turn_of_sender(feed);
+    }
+    copies_.start_waiting();
+    return delivery;
+}
+
+std::optional<Handlers::Delivery> Handlers::turn_of_context(Feed& handler) noexcept {
+    Message* message = receiver_.find(handler.envelope);
+    if (message == nullptr) {
+        handler.is_split = false;
+    } else if (message->is_whole()) {
+        return hand_out(handler, handler.callback, *message);
+    } else if (!std::exchange(handler.is_split, true)) {
+        receiver_.show_again(handler.envelope.context);
+    }
+    return std::nullopt;
+}
+
+std::optional<Handlers::Delivery> Handlers::turn_of_sender(Feed& feed) noexcept {
+    Feed* handler = find(kAnyRank, feed.envelope.context);
+    Message* message = handler == nullptr ? nullptr : receiver_.find(feed.envelope);
+    if (message == nullptr) {
+        close(feed);
+        if (handler != nullptr) {
+            wake(*handler);
+        }
+    } else if (receiver_.is_lost(*message)) {
+        receiver_.drop(*message);  // there is no receive to fail
+    } else if (message->is_whole() || message->length == 0) {
+        return hand_out(feed, handler->callback, *message);
+    } else if (feed.copy != nullptr && feed.copy->state == HandlerCopy::State::whole) {
+        delivered_copy_ = std::exchange(feed.copy, nullptr);
+        return hand_out(feed, handler->callback, *message);
+    } else if (feed.copy == nullptr && message->content != Message::Content::fetching) {
+        feed.copy = copies_.make(*message);
+        if (feed.copy == nullptr) {
+            wake(feed);
         }
     }
     return std::nullopt;
 }
 
-std::optional<Handlers::Delivery> Handlers::next_of(Handler& handler) noexcept {
-    Slab<Message>& messages = receiver_.messages();
-    while (handler.callback.function != nullptr) {
-        if (Operation* receive = handler.receive) {
-            if (receive->stage != Operation::Stage::complete) {
-                break;
-            }
-            handler.receive = nullptr;
-            --waiting_;
-            operations_.slab().release(*receive);
-            // A message whose sender died halfway is dropped: there is no receive to fail.
-            if (receive->status == Status::ok) {
-                delivered_bytes_ = std::move(handler.bytes);
-                return Delivery{
-                    handler.callback, receive->envelope, {delivered_bytes_.get(), receive->reported_length}};
-            }
-        }
-        if (handler.messages.empty()) {
-            break;
-        }
-        Message& message = messages[handler.messages.front()];
-        if (message.content == Message::Content::whole) {
-            delivered_message_ = &handler.messages.pop(messages);
-            --waiting_;
-            return Delivery{handler.callback, message.envelope, message.bytes()};
-        }
-        handler.bytes.reset(static_cast<std::byte*>(std::malloc(std::max<uint64_t>(message.length, 1))));
-        const Buffer buffer{.data = handler.bytes.get(), .length = message.length};
-        handler.receive =
-            handler.bytes ? operations_.begin(Operation::Kind::receive, {}, {}, buffer) : nullptr;
-        if (handler.receive == nullptr) {
-            break;
-        }
-        handler.receive->internal = true;
-        receiver_.accept(*handler.receive, handler.messages.pop(messages));
+Handlers::Delivery Handlers::hand_out(Feed& feed, Callback callback, Message& message) noexcept {
+    alignas(uint64_t) static constexpr std::byte kNothing{};
+    delivering_ = true;
+    wake(feed);
+    receiver_.claim(message, Message::Place::for_handler);
+    if (message.is_whole()) {
+        delivered_message_ = &message;
+        return {callback, message.envelope, message.bytes()};
     }
-    return std::nullopt;
+    const std::byte* data = delivered_copy_ != nullptr ? delivered_copy_->bytes.get() : &kNothing;
+    const Delivery delivery{callback, message.envelope, {data, message.length}};
+    // The sender goes on now, since the callback may wait for it.
+    receiver_.consume(message);
+    return delivery;
 }
 
 void Handlers::finish() noexcept {
     if (delivered_message_ != nullptr) {
         receiver_.consume(*std::exchange(delivered_message_, nullptr));
     }
-    delivered_bytes_.reset();
+    if (delivered_copy_ != nullptr) {
+        copies_.drop(*std::exchange(delivered_copy_, nullptr));
+    }
     delivering_ = false;
 }
 

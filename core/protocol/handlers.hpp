@@ -1,13 +1,12 @@
 // Messages that go to a callback instead of a receive.
 //
-// They wait in the unexpected store like any others, so flow control covers them, and are handed out one
-// at a time and in order. The callback itself runs outside the engine, and may start new operations. A
-// message that is not whole is first received into a buffer of its own, while those behind it wait.
+// They wait among the unexpected ones until the moment that they are handed out, so flow control covers them,
+// a receive may still match them, and removing a handler moves nothing. The callback runs outside the engine,
+// and may start new operations. A context's messages are handed out in the order of arrival until one is not
+// whole. The context then splits into a feed for each sender, so that only that sender's messages wait.
 #pragma once
 
-#include <cstdlib>
-#include <list>
-
+#include "core/protocol/handler_copies.hpp"
 #include "core/protocol/receiver.hpp"
 
 namespace tl {
@@ -25,43 +24,54 @@ public:
         Bytes payload;
     };
 
-    Handlers(Operations& operations, Receiver& receiver, LastError& error)
-        : operations_(operations), receiver_(receiver), error_(error) {}
+    Handlers(HandlerCopies& copies, Receiver& receiver, LastError& error)
+        : copies_(copies), receiver_(receiver), error_(error) {}
 
     Status set(uint32_t context, Callback callback) noexcept;
 
-    bool any_waiting() const noexcept { return waiting_ != 0; }
-
-    bool any_ready() const noexcept;
+    // Whether `next` has anything to do.
+    bool any_ready() const noexcept {
+        return ever_set_ && !delivering_ && (!ready_.empty() || copies_.can_start());
+    }
 
     // The next message that is ready, unless one is out already. Its data is valid until `finish`.
     std::optional<Delivery> next() noexcept;
     void finish() noexcept;
 
+    void on_copy_ended(Operation& receive) noexcept;
+
 private:
-    struct Free {
-        void operator()(std::byte* bytes) const noexcept { std::free(bytes); }
-    };
-    using Storage = std::unique_ptr<std::byte, Free>;
-
-    struct Handler {
-        uint32_t context = 0;
-        Callback callback;
-        Queue messages;
-        Operation* receive = nullptr;  // fetches the oldest message into `bytes`
-        Storage bytes;
+    // The messages of a context from one sender, or from any: the latter stands for the handler itself.
+    struct Feed : Slot {
+        MatchEnvelope envelope;
+        std::array<KeyRing, 1> rings;
+        Index older = kNone;
+        bool is_ready = false;
+        bool is_split = false;        // each sender with a message has a feed of its own
+        Callback callback;            // the handler's
+        HandlerCopy* copy = nullptr;  // of a sender's oldest message
     };
 
-    Handler* find(uint32_t context) noexcept;
-    bool divert(Message& message) noexcept;
-    std::optional<Delivery> next_of(Handler& handler) noexcept;
+    Feed* find(Rank source, uint32_t context) const noexcept {
+        return table_.oldest({source, context, kAnyTag});
+    }
+    Feed* open(Rank source, uint32_t context) noexcept;
+    void close(Feed& feed) noexcept;
+    void wake(Feed& feed) noexcept;
+    void drop_copy(Feed& feed) noexcept;
+    void on_change(const Message& message) noexcept;
+    std::optional<Delivery> turn_of_context(Feed& handler) noexcept;
+    std::optional<Delivery> turn_of_sender(Feed& feed) noexcept;
+    Delivery hand_out(Feed& feed, Callback callback, Message& message) noexcept;
 
-    size_t waiting_ = 0;
+    bool ever_set_ = false;
     bool delivering_ = false;
     Message* delivered_message_ = nullptr;
-    Storage delivered_bytes_;
-    std::list<Handler> handlers_;
-    Operations& operations_;
+    HandlerCopy* delivered_copy_ = nullptr;
+    Slab<Feed> feeds_;
+    KeyTable<Feed> table_{feeds_, 0};
+    List<&Feed::older, &Slot::next> ready_;
+    HandlerCopies& copies_;
     Receiver& receiver_;
     LastError& error_;
 };

@@ -2,7 +2,8 @@
 //
 // Records that share a key form a ring in arrival order. The table holds only the index of each ring's
 // oldest, and reads the key from that record, so a distinct key costs at most 11 bytes and any further
-// record none. Collisions are resolved by linear probing, and removal closes its gap.
+// record none. Collisions are resolved by linear probing, and removal closes its gap. A cell also
+// says how far it is from its key's home, so that neither reads other keys' records, which few caches hold.
 #pragma once
 
 #include <algorithm>
@@ -14,15 +15,30 @@
 
 namespace tl {
 
-// A Record has `envelope` and an array `rings`. The table for a shape uses that shape's ring.
+// A record that has tables for more than the shapes of its envelope gives their keys itself.
+template <typename Record>
+MatchEnvelope key_in(const Record& record, Shape table) noexcept {
+    if constexpr (requires { record.key(table); }) {
+        return record.key(table);
+    } else {
+        return with_wildcards(record.envelope, table);
+    }
+}
+
+// A Record has an array `rings`, with one for each table. Its key must not change while a table holds it.
 template <typename Record>
 class KeyTable {
 public:
     KeyTable(const Slab<Record>& slab, Shape shape) : slab_(slab), shape_(shape) {}
 
     Record* oldest(const MatchEnvelope& key) const noexcept {
-        const Index found = keys_ == 0 ? kNone : cells_[position_of(key)];
+        const Index found = keys_ == 0 ? kNone : cells_[place_of(key).position].index;
         return found == kNone ? nullptr : &slab_[found];
+    }
+
+    Record* newest(const MatchEnvelope& key) const noexcept {
+        const Record* first = oldest(key);
+        return first == nullptr ? nullptr : &slab_[first->rings[shape_].older];
     }
 
     // The next newer record with the same key, or null.
@@ -33,12 +49,14 @@ public:
 
     // The record must be newer than all in the table. False when memory is exhausted.
     bool insert(Record& record) noexcept {
-        if (4 * (keys_ + 1) > 3 * cells_.size() && !grow()) [[unlikely]] {
+        if (record.index >> kIndexBits != 0 || (4 * (keys_ + 1) > 3 * cells_.size() && !grow()))
+            [[unlikely]] {
             return false;
         }
-        Index& cell = cells_[position_of(key_of(record))];
+        const Place place = place_of(key_of(record));
+        const Index cell = cells_[place.position].index;
         if (cell == kNone) {
-            cell = record.index;
+            put(place, record.index);
             record.rings[shape_] = {record.index, record.index};
             ++keys_;
             return true;
@@ -50,7 +68,7 @@ public:
     }
 
     void remove(Record& record) noexcept {
-        const size_t position = position_of(key_of(record));
+        const size_t position = place_of(key_of(record)).position;
         const auto [older, newer] = record.rings[shape_];
         if (newer == record.index) {
             vacate(position);
@@ -58,18 +76,29 @@ public:
         }
         ring(older).newer = newer;
         ring(newer).older = older;
-        if (cells_[position] == record.index) {
-            cells_[position] = newer;
+        if (cells_[position].index == record.index) {
+            cells_[position].index = newer;
         }
     }
 
 private:
     static constexpr size_t kFirstSize = 64;
+    static constexpr size_t kFetchAhead = 16;
+    static constexpr unsigned kIndexBits = 28;
+    static constexpr size_t kFar = 15;
+
+    struct Cell {
+        Index index : kIndexBits = kNone;
+        Index distance : 4 = 0;  // kFar stands for that or more
+    };
+
+    struct Place {
+        size_t position = 0;
+        size_t distance = 0;
+    };
 
     KeyRing& ring(Index index) const noexcept { return slab_[index].rings[shape_]; }
-    MatchEnvelope key_of(const Record& record) const noexcept {
-        return with_wildcards(record.envelope, shape_);
-    }
+    MatchEnvelope key_of(const Record& record) const noexcept { return key_in(record, shape_); }
     size_t wrap(size_t position) const noexcept { return position & (cells_.size() - 1); }
 
     size_t home_of(const MatchEnvelope& key) const noexcept {
@@ -80,39 +109,50 @@ private:
         return hash >> hash_shift_;
     }
 
+    Place past(Place place) const noexcept { return {wrap(place.position + 1), place.distance + 1}; }
+
+    void put(Place place, Index index) noexcept {
+        cells_[place.position] = {index, static_cast<Index>(std::min(place.distance, kFar))};
+    }
+
     // The key's cell, or the empty one where it belongs.
-    size_t position_of(const MatchEnvelope& key) const noexcept {
-        size_t position = home_of(key);
-        while (cells_[position] != kNone && key_of(slab_[cells_[position]]) != key) {
-            position = wrap(position + 1);
+    Place place_of(const MatchEnvelope& key) const noexcept {
+        for (Place place{home_of(key)};; place = past(place)) {
+            const Cell cell = cells_[place.position];
+            const bool shares_home = cell.distance == std::min(place.distance, kFar);
+            if (cell.index == kNone || (shares_home && key_of(slab_[cell.index]) == key)) {
+                return place;
+            }
         }
-        return position;
     }
 
     void vacate(size_t gap) noexcept {
-        for (size_t later = wrap(gap + 1); cells_[later] != kNone; later = wrap(later + 1)) {
-            const size_t home = home_of(key_of(slab_[cells_[later]]));
-            if (wrap(later - home) >= wrap(later - gap)) {
-                cells_[gap] = cells_[later];
+        for (size_t later = wrap(gap + 1); cells_[later].index != kNone; later = wrap(later + 1)) {
+            const Cell cell = cells_[later];
+            const size_t distance =
+                cell.distance < kFar ? cell.distance : wrap(later - home_of(key_of(slab_[cell.index])));
+            if (const size_t step = wrap(later - gap); distance >= step) {
+                put({gap, distance - step}, cell.index);
                 gap = later;
             }
         }
-        cells_[gap] = kNone;
+        cells_[gap] = {};
         --keys_;
     }
 
     [[gnu::noinline]] bool grow() noexcept {
-        std::vector<Index> previous;
+        std::vector<Cell> previous;
         try {
-            previous = std::exchange(cells_, std::vector<Index>(std::max(kFirstSize, 2 * cells_.size())));
+            previous = std::exchange(cells_, std::vector<Cell>(std::max(kFirstSize, 2 * cells_.size())));
         } catch (const std::bad_alloc&) {
             return false;
         }
         hash_shift_ = std::countl_zero(uint64_t{cells_.size() - 1});
-        for (const Index index : previous) {
-            if (index != kNone) {
-                cells_[position_of(key_of(slab_[index]))] = index;
-            }
+        std::erase_if(previous, [](Cell cell) { return cell.index == kNone; });
+        for (size_t each = 0; each < previous.size(); ++each) {
+            __builtin_prefetch(&slab_[previous[std::min(each + kFetchAhead, previous.size() - 1)].index]);
+            const Index index = previous[each].index;
+            put(place_of(key_of(slab_[index])), index);
         }
         return true;
     }
@@ -121,7 +161,7 @@ private:
     Shape shape_;
     int hash_shift_ = 0;
     size_t keys_ = 0;
-    std::vector<Index> cells_;
+    std::vector<Cell> cells_;
 };
 
 }  // namespace tl

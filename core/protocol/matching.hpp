@@ -9,7 +9,7 @@
 
 namespace tl {
 
-// A Record has `envelope`, `older`, `rings` and a mask `indexed` of the tables that hold it.
+// A Record has `older`, `rings` and a mask `indexed` of the tables that hold it.
 template <typename Record, size_t Tables>
 class MatchList {
 public:
@@ -44,6 +44,25 @@ public:
             index = record.next;
         }
         return nullptr;
+    }
+
+    // `visit` must leave the list as it is.
+    template <typename Visit>
+    void for_each(Visit visit) const noexcept {
+        for (Index index = order_.oldest(); index != kNone; index = slab_[index].next) {
+            visit(slab_[index]);
+        }
+    }
+
+    Record* oldest_with(Shape table, MatchEnvelope key) noexcept {
+        return search(
+            table, [=](const Record& record) { return key_in(record, table) == key; },
+            [key](const KeyTable<Record>& keys) { return keys.oldest(key); });
+    }
+
+    // Also null when memory is exhausted.
+    Record* newest_with(Shape table, MatchEnvelope key) noexcept {
+        return !empty() && catch_up(table) ? tables_[table].newest(key) : nullptr;
     }
 
 protected:
@@ -116,16 +135,16 @@ private:
     std::array<KeyTable<Record>, Tables> tables_;
 };
 
-// Receives that wait for a message. One table holds them under their own patterns, and a message looks for
-// itself in each shape; `age` tells which of those receives was posted first.
-template <typename Record>
-class PostedQueue : public MatchList<Record, 1> {
+// Receives that wait for a message. The first table holds them under their own patterns, and a message looks
+// for itself in each shape; `age` tells which of those receives was posted first.
+template <typename Record, size_t Tables = std::tuple_size_v<decltype(Record::rings)>>
+class PostedQueue : public MatchList<Record, Tables> {
 public:
-    using MatchList<Record, 1>::MatchList;
+    using MatchList<Record, Tables>::MatchList;
 
     void append(Record& receive) noexcept {
         receive.age = next_age_++;
-        MatchList<Record, 1>::append(receive);
+        MatchList<Record, Tables>::append(receive);
     }
 
     Record* find(MatchEnvelope message) noexcept {

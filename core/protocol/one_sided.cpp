@@ -19,10 +19,6 @@ Remote remote_of(const Key& key, uint64_t offset, bool direct) noexcept {
             .reach = direct ? frame::Reach::adapter : frame::Reach::none};
 }
 
-Rank scope_of(const Operation& access) noexcept {
-    return access.progress.flushes_all ? kAnyRank : access.envelope.peer;
-}
-
 uint64_t run_on_cpu(uint64_t& word, const frame::Access& request) noexcept {
     const std::atomic_ref<uint64_t> shared(word);
     if (request.atomic == AtomicKind::fetch_add) {
@@ -40,7 +36,8 @@ uint64_t run_on_cpu(uint64_t& word, const frame::Access& request) noexcept {
 
 OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
                    Chunker& chunker, Sender& sender, LinkHost& host, LastError& error)
-    : operations_(operations),
+    : pending_(operations.slab()),
+      operations_(operations),
       peers_(peers),
       outbox_(outbox),
       regions_(regions),
@@ -88,7 +85,7 @@ Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t
 
 void OneSided::start(Operation& access) noexcept {
     Peer& owner = *access.peer;
-    pending_.append(operations_.slab(), access);
+    pending_.append(access);
     count_operation(host_.counters(), owner, access.buffer.length);
     // With nothing queued before it, the access leaves now rather than at the next poll.
     const bool first_in_line = owner.controls.empty() && owner.chunks.empty();
@@ -146,40 +143,85 @@ Status OneSided::flush(Rank peer, Wrid wrid) noexcept {
     flush->progress = {.flushes_all = peer == kAnyRank};
     flush->remote = {};
     flush->stage = Operation::Stage::behind;
-    pending_.append(operations_.slab(), *flush);
-    wait_or_flush(*flush, flush->older_access);
+    pending_.append(*flush);
+    ++flushes_behind_;
+    flushes_of_all_ += peer == kAnyRank ? 1 : 0;
+    start_flushes(peer);
     return Status::ok;
 }
 
-void OneSided::wait_or_flush(Operation& flush, Index newest_earlier) noexcept {
-    Slab<Operation>& slab = operations_.slab();
-    const Rank rank = scope_of(flush);
-    for (Index index = newest_earlier; index != kNone; index = slab[index].older_access) {
-        const Rank other = scope_of(slab[index]);
-        if (rank == kAnyRank || other == kAnyRank || other == rank) {
-            slab[index].progress.flushes.push(slab, flush);
+// Starts those that a change for this rank has made the oldest.
+void OneSided::start_flushes(Rank rank) noexcept {
+    const auto is_behind = [](const Operation* each) {
+        return each != nullptr && each->stage == Operation::Stage::behind;
+    };
+    while (flushes_behind_ != 0) {
+        Operation* flush = &pending_.head();
+        if (!is_behind(flush) && rank != kAnyRank) {
+            flush = pending_.oldest_with(Operation::by_peer, key_for(rank));
+        }
+        if (!is_behind(flush)) {
             return;
         }
-    }
-    flush.stage = Operation::Stage::moving;
-    std::erase_if(written_, [&](Peer* peer) {
-        if (rank != kAnyRank && peer->rank != rank) {
-            return false;
+        --flushes_behind_;
+        flush->stage = Operation::Stage::moving;
+        if (flush->is_flush_of_all()) {
+            flush_all(*flush);
+        } else {
+            flush_one(*flush);
         }
+        if (flush->progress.chunks == 0) {
+            retire(*flush);
+        }
+    }
+}
+
+void OneSided::flush_one(Operation& flush) noexcept {
+    Peer* peer = peers_.find(flush.envelope.peer);
+    if (peer == nullptr || !(peer->written_to || peer->in_flush_of_all)) {
+        return;
+    }
+    // An earlier flush of all does not wait for this one, and so must still see the writes.
+    peer->written_to = peer->written_to && flushes_of_all_ != 0;
+    transfers_.flush_towards(flush, *peer);
+}
+
+void OneSided::flush_all(Operation& flush) noexcept {
+    --flushes_of_all_;
+    flushing_.swap(written_);
+    for (Peer* peer : flushing_) {
+        peer->listed_as_written = false;
+        peer->in_flush_of_all = peer->written_to;
         peer->written_to = false;
-        transfers_.flush_towards(flush, *peer);
-        return true;
-    });
-    chunker_.advance(flush);
+        if (peer->in_flush_of_all) {
+            transfers_.flush_towards(flush, *peer);
+        }
+    }
 }
 
 void OneSided::note_direct_write(Operation& access) noexcept {
     Peer& owner = *access.peer;
-    if (!owner.written_to && !try_append(written_, &owner)) {
+    if (!owner.listed_as_written && !try_append(written_, &owner)) {
         access.status = Status::no_resource;
         return;
     }
+    owner.listed_as_written = true;
     owner.written_to = true;
+}
+
+void OneSided::retire(Operation& access) noexcept {
+    pending_.remove(access);
+    if (access.is_flush_of_all()) {
+        for (Peer* peer : flushing_) {
+            peer->in_flush_of_all = false;
+        }
+        flushing_.clear();
+    }
+    if (access.progress.notifies && access.status == Status::ok) {
+        sender_.notify(access);
+    } else {
+        operations_.complete(access);
+    }
 }
 
 void OneSided::on_ended(Operation& access) noexcept {
@@ -199,24 +241,9 @@ void OneSided::on_ended(Operation& access) noexcept {
     if (access.kind == Kind::atomic && access.status == Status::ok && access.buffer.data != nullptr) {
         std::memcpy(access.buffer.data, &atomic.previous, kWord);
     }
-    pending_.remove(slab, access);
-    while (!access.progress.flushes.empty()) {
-        released_flushes_.push(slab, access.progress.flushes.pop(slab));
-    }
-    if (access.progress.notifies && access.status == Status::ok) {
-        sender_.notify(access);
-    } else {
-        operations_.complete(access);
-    }
-    // A released flush may end at once and release the next. Only the outermost call works through them, so
-    // that a long chain needs no deep stack.
-    if (!std::exchange(releasing_, true)) {
-        while (!released_flushes_.empty()) {
-            Operation& flush = released_flushes_.pop(slab);
-            wait_or_flush(flush, flush.older_access);
-        }
-        releasing_ = false;
-    }
+    const Rank rank = access.key(Operation::by_peer).peer;
+    retire(access);
+    start_flushes(rank);
 }
 
 bool OneSided::on_access(Peer& peer, const frame::Access& access, Bytes payload) noexcept {

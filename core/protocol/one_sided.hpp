@@ -1,9 +1,10 @@
 // Put, get, atomics and flush: checking and ordering them at the origin, and running at the owner those
 // that come as frames. AccessTransfers moves their bytes.
 //
-// Pending accesses are listed in the order of their calls. A flush waits behind the nearest earlier one for
-// its peer, and looks further back when that ends. It then sends a frame after any RDMA write, because the
-// adapter acknowledges a write before the owner's CPU can see it.
+// Pending accesses are listed in the order of their calls. A flush starts when it is the oldest for its peer,
+// and a flush of all peers when it is the oldest of all. It then sends a frame after any RDMA write, because
+// the adapter acknowledges a write before the owner's CPU can see it. A flush of one peer never waits for a
+// flush of all, which any silent peer can hold up: it sends a frame of its own instead.
 #pragma once
 
 #include "core/protocol/access_transfers.hpp"
@@ -34,14 +35,18 @@ private:
     Operation* begin(Operation::Kind kind, const char* name, const Key& key, uint64_t offset,
                      const Buffer& buffer, Wrid wrid, Status& refusal) noexcept;
     void start(Operation& access) noexcept;
-    void wait_or_flush(Operation& flush, Index newest_earlier) noexcept;
+    void retire(Operation& access) noexcept;
+    void start_flushes(Rank rank) noexcept;
+    void flush_one(Operation& flush) noexcept;
+    void flush_all(Operation& flush) noexcept;
     void note_direct_write(Operation& access) noexcept;
     void run_atomic(Peer& peer, const frame::Access& request) noexcept;
 
-    List<&Operation::older_access, &Operation::newer_access> pending_;
-    Queue released_flushes_;
-    bool releasing_ = false;
-    std::vector<Peer*> written_;  // each peer whose `written_to` is set
+    OperationList pending_;
+    size_t flushes_behind_ = 0;
+    size_t flushes_of_all_ = 0;    // that have not started
+    std::vector<Peer*> written_;   // each peer whose `listed_as_written` is set
+    std::vector<Peer*> flushing_;  // what that was when the running flush of all started
     Operations& operations_;
     PeerTable& peers_;
     Outbox& outbox_;

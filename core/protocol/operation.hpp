@@ -6,8 +6,8 @@
 
 #include "core/base/copy.hpp"
 #include "core/peers/peer.hpp"
-#include "core/protocol/envelope.hpp"
 #include "core/protocol/frame.hpp"
+#include "core/protocol/matching.hpp"
 
 namespace tl {
 
@@ -74,16 +74,22 @@ struct Atomic {
     RecordId asker_chunk{};
 };
 
+constexpr MatchEnvelope key_for(Wrid wrid) noexcept {
+    const auto bits = static_cast<uint64_t>(wrid);
+    return {.context = static_cast<uint32_t>(bits >> 32), .tag = static_cast<uint32_t>(bits)};
+}
+
 struct Operation : Slot {
+    enum Table : Shape { by_pattern, by_peer, by_wrid, tables };
+
     enum class Kind : uint8_t { send, receive, put, get, atomic, flush };
 
     enum class Stage : uint8_t {
-        queued,     // a send whose header has not left, in its peer's `headers`
-        open,       // a send that its receiver has not yet released
-        posted,     // a receive in the posted queue
-        refilling,  // a matched receive whose payload is being fetched again
-        behind,     // a flush that waits for earlier operations
-        moving,     // in chunks
+        queued,  // a send whose header has not left, in its peer's `headers`
+        open,    // a send that its receiver has not yet released
+        posted,  // a receive in the posted queue
+        behind,  // a flush that waits for earlier operations
+        moving,  // in chunks
         complete,
     };
 
@@ -98,35 +104,48 @@ struct Operation : Slot {
     Buffer buffer;
     Peer* peer = nullptr;  // null for a posted receive, and for a flush of all peers
 
-    // ---- While a receive is posted.
+    // ---- In one list at most: the posted receives, the open sends or the pending accesses.
     Index older = kNone;
-    std::array<KeyRing, 1> rings;
+    std::array<KeyRing, tables> rings;
     uint64_t age = 0;
 
     // ---- Set only when the operation outlives its first frame.
     struct Progress {
         uint64_t front = 0;  // [front, back) is not yet in any chunk
         uint64_t back = 0;
-        uint64_t unreleased = 0;  // a send: bytes still needed; a receive: bytes pulled and not yet reported
+        uint64_t unreleased = 0;  // a send: bytes still needed; a receive: bytes that it has yet to release
         uint32_t chunks = 0;      // the operation cannot end before they have
         uint32_t stashed = 0;     // pieces kept for a stream until the caller is back; likewise
         uint32_t lead = 0;        // a send: bytes that followed its RTS unasked
         bool takes_lead = false;  // a receive: its RTS has only just arrived
         std::optional<uint8_t> timed_as;  // a receive: its size class in the CopyChoice
+        bool awaits_release =
+            false;  // an empty send that was fetched again, and has no bytes to stay open for
         bool pulling = false;
         bool synchronous = false;
         bool notifies = false;
         bool flushes_all = false;     // its envelope may come to name a peer that has failed it
         bool wrote_directly = false;  // by RDMA, whose acknowledgement can come before the data is visible
-        Queue flushes;                // that wait for this operation
     } progress;
     uint64_t message_length = 0;  // of a truncated message
     uint32_t seen_waiting = 0;    // the generation that the last liveness round found here
-    Index older_access = kNone;
-    Index newer_access = kNone;
     Remote remote;
     Atomic atomic;
+
+    bool is_flush_of_all() const noexcept { return kind == Kind::flush && progress.flushes_all; }
+
+    // A receive that leaves its message with the sender, and so may be given up at any time.
+    bool is_copy() const noexcept { return kind == Kind::receive && internal; }
+
+    MatchEnvelope key(Shape table) const noexcept {
+        if (table == by_pattern) {
+            return envelope;
+        }
+        return table == by_wrid ? key_for(wrid) : key_for(is_flush_of_all() ? kAnyRank : envelope.peer);
+    }
 };
+
+using OperationList = MatchList<Operation, Operation::tables>;
 
 class Operations {
 public:
@@ -181,6 +200,8 @@ public:
         });
     }
 
+    OperationList& open_sends() noexcept { return open_sends_; }
+
     Slab<Operation>& slab() noexcept { return slab_; }
     const Slab<Operation>& slab() const noexcept { return slab_; }
 
@@ -199,6 +220,7 @@ private:
 
     Slab<Operation> slab_;
     Queue completed_;
+    OperationList open_sends_{slab_};
 };
 
 }  // namespace tl

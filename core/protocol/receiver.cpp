@@ -5,7 +5,6 @@ namespace {
 
 using Content = Message::Content;
 using Place = Message::Place;
-using Stage = Operation::Stage;
 
 // Sets how much of a message of `length` bytes the receive will hold.
 void fit(Operation& receive, uint64_t length) noexcept {
@@ -26,17 +25,28 @@ Receiver::Receiver(Operations& operations, PeerTable& peers, Outbox& outbox, Flo
       posted_(operations.slab()),
       store_(host.counters(), host.settings().unexpected_budget, flow),
       unexpected_(store_.slab()),
+      refills_(store_, flow, peers, outbox, host),
       outbox_(outbox),
       chunker_(chunker),
       counters_(host.counters()),
       error_(error) {}
 
+// A receive from any source waits for the living.
+Message* Receiver::find(const MatchEnvelope& pattern) noexcept {
+    Message* message = unexpected_.find(pattern);
+    while (message != nullptr && pattern.peer == kAnyRank && is_lost(*message)) {
+        drop(*message);
+        message = unexpected_.find(pattern);
+    }
+    return message;
+}
+
 Status Receiver::post_after_search(Operation* receive) noexcept {
     if (receive == nullptr) {
         return error_.out_of_memory("receive");
     }
-    if (Message* message = unexpected_.find(receive->envelope)) {
-        unexpected_.remove(*message);
+    if (Message* message = find(receive->envelope)) {
+        claim(*message);
         accept(*receive, *message);
         return Status::ok;
     }
@@ -66,7 +76,7 @@ Status Receiver::post_after_search(Operation* receive) noexcept {
 }
 
 Status Receiver::cancel(Wrid wrid) noexcept {
-    Operation* receive = posted_.walk([wrid](const Operation& each) { return each.wrid == wrid; });
+    Operation* receive = posted_.oldest_with(Operation::by_wrid, key_for(wrid));
     if (receive == nullptr) {
         return Status::not_found;
     }
@@ -76,23 +86,46 @@ Status Receiver::cancel(Wrid wrid) noexcept {
 }
 
 void Receiver::cancel_all() noexcept {
-    while (const Operation* oldest = posted_.walk([](const Operation& /*each*/) { return true; })) {
-        cancel(oldest->wrid);
+    while (!posted_.empty()) {
+        cancel(posted_.head().wrid);
     }
 }
 
-void Receiver::claim(Message& message) noexcept {
-    unexpected_.remove(message);
-    message.place = Place::claimed;
+void Receiver::tell_observer(const Message& message) const noexcept {
+    if (observer_) {
+        observer_(message);
+    }
 }
 
-void Receiver::restore(Message& message) noexcept {
-    message.place = Place::unmatched;
-    unexpected_.append(message);
+void Receiver::claim(Message& message, Place place) noexcept {
+    unexpected_.remove(message);
+    message.place = place;
+    if (!message.is_whole()) {
+        tell_observer(message);
+    }
+}
+
+void Receiver::drop(Message& message) noexcept {
+    claim(message);
+    store_.discard(message);
+}
+
+// Matching finds only the oldest, so all are taken out and put back. Order matters only within a context.
+void Receiver::show_again(uint32_t context) noexcept {
+    Queue shown;
+    while (Message* message = unexpected_.find({kAnyRank, context, kAnyTag})) {
+        unexpected_.remove(*message);
+        shown.push(store_.slab(), *message);
+    }
+    while (!shown.empty()) {
+        Message& message = shown.pop(store_.slab());
+        unexpected_.append(message);
+        tell_observer(message);
+    }
 }
 
 Status Receiver::receive_claimed(RecordId handle, const Buffer& buffer, Wrid wrid) noexcept {
-    Message* message = messages().find(handle);
+    Message* message = store_.slab().find(handle);
     if (message == nullptr || message->place != Place::claimed) {
         return error_.set(Status::bad_argument, "receive: the handle names no claimed message");
     }
@@ -114,18 +147,12 @@ void Receiver::accept(Operation& receive, Message& message) noexcept {
     receive.peer = peers_.find(message.envelope.peer);
     if (receive.peer->failure != Status::ok) {
         operations_.fail(receive, receive.peer->failure);
-    } else if (message.content == Content::fetching) {
-        receive.stage = Stage::refilling;
-        receive.remote.id = message.id();
-        message.place = Place::matched;
-        message.partner = receive.id();
-        return;
     } else {
         start_rendezvous(receive, message.length,
                          {.id = message.partner, .address = message.address, .reach = message.reach}, false);
     }
     store_.discard(message);
-    fetch_starved();
+    refills_.fetch();
 }
 
 void Receiver::consume(Message& message) noexcept {
@@ -134,8 +161,8 @@ void Receiver::consume(Message& message) noexcept {
                       frame::Release{.send = message.partner, .bytes = message.length});
     }
     store_.discard(message);
-    if (store_.any_starved()) [[unlikely]] {
-        fetch_starved();
+    if (refills_.any_in_line()) [[unlikely]] {
+        refills_.fetch();
     }
 }
 
@@ -168,9 +195,11 @@ void Receiver::keep(Peer& peer, Message* message) noexcept {
     }
     if (message == nullptr) {
         peers_.lose_for_memory(peer);
-    } else if (!diverter_ || !diverter_(*message)) {
-        restore(*message);
+        return;
     }
+    message->place = Place::unmatched;
+    unexpected_.append(*message);
+    tell_observer(*message);
 }
 
 [[gnu::flatten]] void Receiver::keep_eager(Peer& peer, MatchEnvelope envelope, Bytes payload) noexcept {
@@ -189,12 +218,12 @@ bool Receiver::on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept
         posted_.remove(*receive);
         receive->envelope = envelope;
         receive->peer = &peer;
-        released = whole;
-        if (whole) {
+        released = whole && (chunker_.may_use(receive->buffer) || flow_.has_room(charge_for(payload.size())));
+        if (released) {
             fill(*receive, payload);
         } else {
             start_rendezvous(*receive, rts.length,
-                             {.id = rts.send, .address = rts.address, .reach = rts.reach}, true);
+                             {.id = rts.send, .address = rts.address, .reach = rts.reach}, !whole);
         }
     } else if (whole && flow_.has_room(charge_for(payload.size()))) {
         released = rts.synchronous == 0;
@@ -202,6 +231,9 @@ bool Receiver::on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept
     } else {
         counters_.unexpected_budget_hits += whole ? 1 : 0;
         keep(peer, store_.keep_header(envelope, rts));
+        if (whole && rts.synchronous == 0) {
+            refills_.line_up(peer);
+        }
     }
     // The credit goes first, so that a blocking sender already has it for its next message.
     if (rts.wants_credit != 0) {
@@ -213,45 +245,34 @@ bool Receiver::on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept
     return true;
 }
 
-[[gnu::noinline]] void Receiver::fetch_starved() noexcept {
-    while (Message* message = store_.feed_starved()) {
-        const RecordId send = std::exchange(message->partner, RecordId{});
-        outbox_.reply(*peers_.find(message->envelope.peer),
-                      frame::Refill{.send = send, .message = message->id()});
-    }
-}
-
 bool Receiver::on_refill(Peer& peer, const frame::Refill& refill, Bytes payload) noexcept {
-    Message* message = messages().find(refill.message);
-    if (message == nullptr || message->content != Content::fetching || message->envelope.peer != peer.rank ||
-        message->length != payload.size()) {
+    Message* message = store_.slab().find(refill.message);
+    if (message != nullptr && (message->content != Content::fetching || message->envelope.peer != peer.rank ||
+                               message->length != payload.size())) {
         return false;
     }
-    message->content = Content::whole;
-    if (message->place == Place::matched) {
-        fill(*operations_.slab().find(std::exchange(message->partner, RecordId{})), payload);
-        consume(*message);
-    } else {
-        std::memcpy(message->data(), payload.data(), payload.size());
+    refills_.on_refill(peer, message, payload);
+    if (message != nullptr) {
+        tell_observer(*message);
     }
     return true;
 }
 
-void Receiver::abandon_lost() noexcept {
-    operations_.for_each_pending([this](Operation& receive) {
-        const Peer* source = peers_.find(receive.envelope.peer);
-        if (source == nullptr || source->failure == Status::ok) {
-            return;
+void Receiver::forget(const Peer& peer) noexcept {
+    while (Operation* receive = posted_.oldest_with(Operation::by_peer, key_for(peer.rank))) {
+        posted_.remove(*receive);
+        operations_.fail(*receive, peer.failure);
+    }
+    while (Message* message = store_.any_incomplete(peer.rank)) {
+        store_.change(*message, Content::lost);
+        tell_observer(*message);
+        const MatchEnvelope envelope = message->envelope;
+        Message* last = unexpected_.newest_with(shape_of(envelope), envelope);
+        while (last != nullptr && !last->is_whole()) {
+            drop(*last);
+            last = unexpected_.newest_with(shape_of(envelope), envelope);
         }
-        if (receive.stage == Stage::posted) {
-            posted_.remove(receive);
-            operations_.fail(receive, source->failure);
-        } else if (receive.stage == Stage::refilling) {
-            store_.discard(*messages().find(receive.remote.id));
-            operations_.fail(receive, source->failure);
-        }
-    });
-    fetch_starved();
+    }
 }
 
 }  // namespace tl

@@ -4,14 +4,15 @@
 
 #include "core/protocol/chunker.hpp"
 #include "core/protocol/matching.hpp"
-#include "core/protocol/unexpected_store.hpp"
+#include "core/protocol/refills.hpp"
 
 namespace tl {
 
 class Receiver {
 public:
-    // Offered each message that no receive matches. Returns true to take it.
-    using Diverter = std::function<bool(Message&)>;
+    // Told of each message that is kept. Of one that is not whole, it also hears when it is filled, starves
+    // again, is lost or leaves matching.
+    using Observer = std::function<void(const Message&)>;
 
     Receiver(Operations& operations, PeerTable& peers, Outbox& outbox, FlowControl& flow, Chunker& chunker,
              LinkHost& host, LastError& error);
@@ -59,8 +60,11 @@ public:
     Status cancel(Wrid wrid) noexcept;
     void cancel_all() noexcept;
 
+    // The waiting message that such a receive would match.
+    Message* find(const MatchEnvelope& pattern) noexcept;
+
     Message* probe(const MatchEnvelope& pattern) noexcept {
-        Message* message = unexpected_.find(pattern);
+        Message* message = find(pattern);
         probed_source_ = message == nullptr ? pattern.peer : kAnyRank;
         return message;
     }
@@ -68,20 +72,24 @@ public:
     // The source of the latest probe, if that found nothing: a loop of probes waits for it as a receive does.
     Rank take_probed_source() noexcept { return std::exchange(probed_source_, kAnyRank); }
 
-    // Takes a probed message out of matching, or puts one back as the newest.
-    void claim(Message& message) noexcept;
-    void restore(Message& message) noexcept;
+    // Takes a waiting message out of matching.
+    void claim(Message& message, Message::Place place = Message::Place::claimed) noexcept;
+
+    // Whether its payload will never come. `drop` frees such a message, which is waiting.
+    bool is_lost(const Message& message) const noexcept {
+        return !message.is_whole() && peers_.find(message.envelope.peer)->failure != Status::ok;
+    }
+    void drop(Message& message) noexcept;
+
+    // Shows the observer every waiting message of the context.
+    void show_again(uint32_t context) noexcept;
 
     Status receive_claimed(RecordId handle, const Buffer& buffer, Wrid wrid) noexcept;
 
-    // Gives a message that is out of matching to a receive.
-    void accept(Operation& receive, Message& message) noexcept;
-
-    // Frees a whole message that is out of matching, and lets a synchronous sender go on.
+    // Frees a message that is out of matching and no longer needed, and lets its sender go on.
     void consume(Message& message) noexcept;
 
-    void set_diverter(Diverter diverter) noexcept { diverter_ = std::move(diverter); }
-    Slab<Message>& messages() noexcept { return store_.slab(); }
+    void set_observer(Observer observer) noexcept { observer_ = std::move(observer); }
 
     // What on_eager does for a short message that the oldest receive or the prompt takes, without a call.
     // Returns false, having changed nothing, for any other frame.
@@ -140,19 +148,15 @@ public:
     bool on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept;
     bool on_refill(Peer& peer, const frame::Refill& refill, Bytes payload) noexcept;
 
-    // Asks again for the payloads that were dropped, as far as there is room now.
-    void fetch_starved() noexcept;
-
-    // A rank whose send only the budget keeps open, if there is one.
-    std::optional<Rank> held_sender() const noexcept {
-        return store_.any_starved() ? std::optional(store_.oldest_starved().envelope.peer) : std::nullopt;
-    }
+    Refills& refills() noexcept { return refills_; }
 
     // How many kept messages have gone.
     uint64_t taken() const noexcept { return store_.discarded(); }
 
-    // Fails the receives that wait for lost peers. What has arrived whole can still be received.
-    void abandon_lost() noexcept;
+    // Fails the receives that wait for a lost peer. What has arrived whole can still be received. Of its
+    // other messages only those stay that a whole one with the same envelope follows, to fail the receive
+    // that would otherwise skip one unawares.
+    void forget(const Peer& peer) noexcept;
 
 private:
     [[gnu::always_inline]] void append(Operation& receive) noexcept {
@@ -183,6 +187,8 @@ private:
     }
 
     Status post_after_search(Operation* receive) noexcept;
+    void accept(Operation& receive, Message& message) noexcept;
+    void tell_observer(const Message& message) const noexcept;
     void fill_slowly(Operation& receive, Bytes payload) noexcept;
     void start_rendezvous(Operation& receive, uint64_t length, const Remote& send, bool on_arrival) noexcept;
     void keep(Peer& peer, Message* message) noexcept;
@@ -195,7 +201,8 @@ private:
     Prompt prompt_;
     UnexpectedStore store_;
     UnexpectedQueue<Message> unexpected_;
-    Diverter diverter_;
+    Refills refills_;
+    Observer observer_;
     Rank probed_source_ = kAnyRank;
     Outbox& outbox_;
     Chunker& chunker_;

@@ -51,6 +51,9 @@ void Rendezvous::cut(Operation& receive) noexcept {
 }
 
 void Rendezvous::send_cts(Chunk& chunk) noexcept {
+    if (!chunker_.make_room_for(chunk)) {
+        return;
+    }
     Reach& reach = chunk.remote.reach;
     std::byte* place = reach == Reach::none ? nullptr : chunk.operation->buffer.data + chunk.offset;
     if (reach == Reach::adapter) {
@@ -59,9 +62,10 @@ void Rendezvous::send_cts(Chunk& chunk) noexcept {
     }
     const bool takes_lead = OnNodeTuning::take_lead(chunk);
     chunk.role = Role::cleared;
-    chunk.stage = Chunk::Stage::asked;
+    chunker_.await_answer(chunk);
     outbox_.reply(*chunk.peer, frame::Cts{.reach = reach,
                                           .takes_lead = static_cast<uint8_t>(takes_lead),
+                                          .keeps_open = static_cast<uint8_t>(chunk.keeps_open),
                                           .remote_key = chunk.pin ? chunk.pin->remote_key : 0,
                                           .send = chunk.remote.id,
                                           .chunk = chunk.id(),
@@ -88,7 +92,7 @@ void Rendezvous::transferred(Chunk& chunk) noexcept {
 ChunkStep Rendezvous::send_in_frames(Chunk& chunk) noexcept {
     Peer& peer = *chunk.peer;
     if (chunk.role == Role::pull) {
-        // Pulling was refused, so all the rest is the sender's to move.
+        // It cannot be pulled, so all the rest is the sender's to move.
         chunk.operation->remote.reach = Reach::none;
         chunk.operation->progress.pulling = false;
         send_cts(chunker_.dequeue(chunk));
@@ -111,11 +115,26 @@ ChunkStep Rendezvous::send_in_frames(Chunk& chunk) noexcept {
 
 void Rendezvous::finish(Operation& operation) noexcept {
     tuning_.end_timing(operation);
-    if (const uint64_t pulled = operation.progress.unreleased;
-        operation.kind == Operation::Kind::receive && pulled != 0) {
-        outbox_.reply(*operation.peer, frame::Release{.send = operation.remote.id, .bytes = pulled});
+    if (operation.is_copy()) {
+        copy_ended_(operation);
+        return;
+    }
+    if (operation.stage == Operation::Stage::open) {
+        operations_.open_sends().remove(operation);
+    } else if (const uint64_t owed = operation.progress.unreleased; owed != 0) {
+        outbox_.reply(*operation.peer, frame::Release{.send = operation.remote.id, .bytes = owed});
     }
     operations_.complete(operation);
+}
+
+void Rendezvous::forget(const Peer& peer) noexcept {
+    OperationList& open = operations_.open_sends();
+    while (Operation* send = open.oldest_with(Operation::by_peer, key_for(peer.rank))) {
+        open.remove(*send);
+        send->stage = Operation::Stage::moving;
+        send->status = peer.failure;
+        chunker_.advance(*send);
+    }
 }
 
 Operation* Rendezvous::find_open_send(const Peer& peer, RecordId id) const noexcept {
@@ -133,7 +152,7 @@ bool Rendezvous::on_cts(Peer& peer, const frame::Cts& cts) noexcept {
     if (!lead) {
         return false;
     }
-    send->progress.unreleased -= cts.length;
+    send->progress.unreleased -= cts.keeps_open != 0 ? 0 : cts.length;
     if (*lead == cts.length) {
         chunker_.advance(*send);
     } else if (Chunk* chunk = chunker_.make(Role::supply, send, peer, cts.offset, cts.length)) {
@@ -154,7 +173,7 @@ bool Rendezvous::on_fetch(Peer& peer, const frame::Refill& fetch) noexcept {
         return false;
     }
     if (Chunk* chunk = chunker_.make(Role::refill, send, peer, 0, send->buffer.length)) {
-        send->progress.unreleased = 0;
+        send->progress.awaits_release = send->buffer.length == 0;
         chunk->partner = fetch.message;
         chunk->remote = {};
         chunker_.enqueue(*chunk);
@@ -168,6 +187,7 @@ bool Rendezvous::on_release(Peer& peer, const frame::Release& release) noexcept 
         return false;
     }
     send->progress.unreleased -= release.bytes;
+    send->progress.awaits_release = false;
     chunker_.advance(*send);
     return true;
 }

@@ -2,9 +2,11 @@
 //
 // The receiver drives it. It asks for chunks from the front, each with a CTS, and the sender writes them and
 // sends a FIN, or sends them in frames. Where the CPU copies, the receiver also pulls chunks from the back,
-// until the two meet. Every byte of the send is accounted for once: by a CTS or a fetch that the sender
-// serves, or by a release.
+// until the two meet. Every byte of the send is accounted for once: by a CTS that does not keep the send
+// open, or by a release.
 #pragma once
+
+#include <functional>
 
 #include "core/protocol/on_node_tuning.hpp"
 
@@ -12,13 +14,22 @@ namespace tl {
 
 class Rendezvous final : public ChunkProtocol {
 public:
-    Rendezvous(Operations& operations, Outbox& outbox, Chunker& chunker, OnNodeTuning& tuning)
-        : operations_(operations), outbox_(outbox), chunker_(chunker), tuning_(tuning) {}
+    // `copy_ended` gets each receive that `is_copy`, in place of a completion.
+    Rendezvous(Operations& operations, Outbox& outbox, Chunker& chunker, OnNodeTuning& tuning,
+               std::function<void(Operation&)> copy_ended)
+        : operations_(operations),
+          outbox_(outbox),
+          chunker_(chunker),
+          tuning_(tuning),
+          copy_ended_(std::move(copy_ended)) {}
 
     // At the sender. Each returns false for a frame that makes no sense.
     bool on_cts(Peer& peer, const frame::Cts& cts) noexcept;
     bool on_release(Peer& peer, const frame::Release& release) noexcept;
     bool on_fetch(Peer& peer, const frame::Refill& fetch) noexcept;
+
+    // Fails the open sends to a lost peer, each when the link has let go of its buffer.
+    void forget(const Peer& peer) noexcept;
 
 private:
     void cut(Operation& receive) noexcept override;
@@ -35,6 +46,7 @@ private:
     Outbox& outbox_;
     Chunker& chunker_;
     OnNodeTuning& tuning_;
+    std::function<void(Operation&)> copy_ended_;
 };
 
 }  // namespace tl

@@ -44,7 +44,15 @@ void Sender::submit(Operation& send) noexcept {
     if (!peer.headers.empty() || outbox_.is_closed() || !emit_header(send)) {
         peer.headers.push(operations_.slab(), send);
         outbox_.schedule(peer);
-    } else if (send.stage != Stage::open) {
+    } else {
+        on_header_sent(send);
+    }
+}
+
+void Sender::on_header_sent(Operation& send) noexcept {
+    if (send.stage == Stage::open) {
+        operations_.open_sends().append(send);
+    } else {
         operations_.complete(send);
     }
 }
@@ -53,10 +61,7 @@ bool Sender::send_queued(Peer& peer) noexcept {
     Slab<Operation>& slab = operations_.slab();
     unsigned sent = 0;
     while (sent < kHeadersPerTurn && !peer.headers.empty() && emit_header(slab[peer.headers.front()])) {
-        Operation& send = peer.headers.pop(slab);
-        if (send.stage != Stage::open) {
-            operations_.complete(send);
-        }
+        on_header_sent(peer.headers.pop(slab));
         ++sent;
     }
     return sent != 0;

@@ -81,6 +81,7 @@ private:
 
     void submit(Operation& send) noexcept;
     bool emit_header(Operation& send) noexcept;
+    void on_header_sent(Operation& send) noexcept;
 
     PeerTable& peers_;
     Counters& counters_;

@@ -87,42 +87,57 @@ Message* UnexpectedStore::keep_header(const MatchEnvelope& envelope, const frame
     message->partner = rts.send;
     message->reach = rts.reach;
     message->address = rts.address;
-    if (starved) {
-        starved_.append(slab_, *message);
+    if (!by_sender_.insert(*message)) {
+        slab_.release(*message);
+        return nullptr;
     }
     counters_.unexpected_headers.add();
     return message;
 }
 
+void UnexpectedStore::unlist(Message& message) noexcept {
+    if (message.content != Content::lost) {
+        by_sender_.remove(message);
+    }
+}
+
 void UnexpectedStore::discard(Message& message) noexcept {
-    if (message.is_charged()) {
+    if (message.is_whole()) {
         take_buffer(message);
     } else {
+        unlist(message);
         counters_.unexpected_headers.subtract();
-    }
-    if (message.content == Content::starved) {
-        starved_.remove(slab_, message);
     }
     ++discarded_;
     slab_.release(message);
 }
 
-Message* UnexpectedStore::feed_starved() noexcept {
-    if (!any_starved()) {
-        return nullptr;
+bool UnexpectedStore::change(Message& message, Content content) noexcept {
+    unlist(message);
+    message.content = content;
+    if (content != Content::lost && !by_sender_.insert(message)) {
+        message.content = Content::lost;
+        return false;
     }
-    Message& message = slab_[starved_.oldest()];
-    if (!flow_.has_room(charge_for(message.length))) {
-        return nullptr;
-    }
+    return true;
+}
+
+bool UnexpectedStore::fill(Message& message, Bytes payload) noexcept {
+    const uint64_t address = message.address;
     if (!give_buffer(message)) {
-        message.reach = frame::Reach::none;  // the failed allocation has overwritten its address
-        return nullptr;
+        message.address = address;
+        return false;
     }
-    starved_.remove(slab_, message);
+    unlist(message);
     counters_.unexpected_headers.subtract();
-    message.content = Content::fetching;
-    return &message;
+    message.content = Content::whole;
+    copy_bytes(message.data(), payload.data(), payload.size());
+    return true;
+}
+
+Message* UnexpectedStore::any_incomplete(Rank sender) const noexcept {
+    Message* starved = oldest_starved(sender);
+    return starved != nullptr ? starved : by_sender_.oldest(Message::sender_key(sender, false));
 }
 
 }  // namespace tl

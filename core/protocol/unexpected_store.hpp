@@ -1,25 +1,28 @@
 // The memory of messages that came before their receives.
 //
 // A message with its payload is charged to the budget. One without is only a header, outside the budget,
-// and its sender holds the send open. A short message whose payload found no room is "starved": the oldest
-// of those are fetched again as room returns, so that their senders can go on.
+// and its sender holds the send open. A short message whose payload found no room is "starved", and is
+// fetched again as room returns, so that its sender can go on.
 #pragma once
 
-#include "core/protocol/envelope.hpp"
 #include "core/protocol/flow_control.hpp"
+#include "core/protocol/key_table.hpp"
 
 namespace tl {
 
 struct Message : Slot {
     enum class Content : uint8_t {
         whole,
-        header,   // long or synchronous: fetched when matched
-        starved,  // fetched when matched, or when there is room
-        fetching,
+        header,    // long or synchronous: fetched when matched
+        starved,   // fetched when matched, or when there is room
+        fetching,  // starved, and its sender has been asked for the payload
+        lost,      // with its sender
     };
 
-    // Where it is, which says what `older` and `next` chain it to.
-    enum class Place : uint8_t { unmatched, for_handler, claimed, matched };
+    // After the tables for matching comes one of the messages whose payloads are with their senders.
+    static constexpr Shape kBySender = kShapes;
+
+    enum class Place : uint8_t { unmatched, for_handler, claimed };
 
     MatchEnvelope envelope;
     Content content = Content::whole;
@@ -27,11 +30,9 @@ struct Message : Slot {
     frame::Reach reach = frame::Reach::none;
     uint8_t indexed = 0;
     Index older = kNone;
-    std::array<KeyRing, kShapes> rings;
-    Index older_starved = kNone;
-    Index newer_starved = kNone;
+    std::array<KeyRing, kShapes + 1> rings;
     uint64_t length = 0;
-    RecordId partner{};  // the send that is still open; once matched while fetching, the receive
+    RecordId partner{};  // the send that is still open
     union {
         uint64_t address;    // in the sender, for a header
         std::byte* payload;  // longer than a word
@@ -40,7 +41,16 @@ struct Message : Slot {
 
     std::byte* data() noexcept { return length <= word.size() ? word.data() : payload; }
     Bytes bytes() noexcept { return {data(), length}; }
-    bool is_charged() const noexcept { return content == Content::whole || content == Content::fetching; }
+    bool is_whole() const noexcept { return content == Content::whole; }
+
+    static MatchEnvelope sender_key(Rank sender, bool starved) noexcept {
+        return {sender, starved ? 1U : 0U};
+    }
+
+    MatchEnvelope key(Shape table) const noexcept {
+        return table == kBySender ? sender_key(envelope.peer, content == Content::starved)
+                                  : with_wildcards(envelope, table);
+    }
 };
 
 // The rest of kHeaderCharge is for its keys in the matching tables.
@@ -64,22 +74,29 @@ public:
 
     uint64_t discarded() const noexcept { return discarded_; }
 
-    bool any_starved() const noexcept { return !starved_.empty(); }
-    const Message& oldest_starved() const noexcept { return slab_[starved_.oldest()]; }
+    // For a message that is not whole. When memory is exhausted they return false, and leave it `lost` and
+    // as it was, respectively.
+    bool change(Message& message, Message::Content content) noexcept;
+    bool fill(Message& message, Bytes payload) noexcept;
 
-    // The oldest starved message, now `fetching` and with a buffer, if there is room for it.
-    Message* feed_starved() noexcept;
+    Message* oldest_starved(Rank sender) const noexcept {
+        return by_sender_.oldest(Message::sender_key(sender, true));
+    }
+
+    // One that is neither whole nor lost.
+    Message* any_incomplete(Rank sender) const noexcept;
 
     Slab<Message>& slab() noexcept { return slab_; }
 
 private:
     static constexpr size_t kClasses = std::bit_width(kLongestPayload) + 1;
 
+    void unlist(Message& message) noexcept;
     bool give_buffer(Message& message) noexcept;
     void take_buffer(Message& message) noexcept;
 
     Slab<Message> slab_;
-    List<&Message::older_starved, &Message::newer_starved> starved_;
+    KeyTable<Message> by_sender_{slab_, Message::kBySender};
     std::array<std::byte*, kClasses> spares_{};  // each begins with a pointer to the next
     uint64_t spare_room_;
     uint64_t discarded_ = 0;

@@ -1,6 +1,8 @@
 // Flow control and progress between real processes: floods, first contacts, and ranks that compute.
 #include <sys/resource.h>
 
+#include <csignal>
+#include <cstring>
 #include <thread>
 
 #include "tests/support/job.hpp"
@@ -204,6 +206,137 @@ TEST_P(Flow, DataArrivesWhileItsSenderComputes) {
         EXPECT_EQ(process->finish(send).status, Status::ok);
         EXPECT_GT(process->counter("service_takeovers"), 0U);
     });
+}
+
+size_t peak_resident_bytes() {
+    rusage usage{};
+    ::getrusage(RUSAGE_SELF, &usage);
+    return static_cast<size_t>(usage.ru_maxrss) * kKiB;
+}
+
+// A stream that compares what it gets with the message, and keeps none of it.
+struct Checker {
+    const Data* expected = nullptr;
+    size_t right = 0;
+    Stream stream{check, this};
+
+    static void check(void* state, uint64_t offset, void* bytes, size_t length) {
+        auto& self = *static_cast<Checker*>(state);
+        self.right += std::memcmp(self.expected->data() + offset, bytes, length) == 0 ? length : 0;
+    }
+};
+
+// The receiver computes while all its streams' data could arrive, and afterwards polls only now and then.
+void receive_streams_while_computing(const std::string& link, uint32_t count, size_t length,
+                                     bool posted_first) {
+    constexpr auto kAbsence = std::chrono::milliseconds(150);
+    const Layout layout = over(link).with("unexpected_budget", "1M").with("service_delay", "1ms");
+    run_processes(layout, [=](Process& process) {
+        Member& member = process.member();
+        const Data data = pattern(length, 1);
+        std::vector<Checker> checkers(count);
+        std::vector<Wrid> started;
+        const size_t before = peak_resident_bytes();
+        const auto start_all = [&] {
+            for (Checker& checker : checkers) {
+                checker.expected = &data;
+                started.push_back(
+                    process.rank() == 0 ? member.send(1, 0, data) : member.start([&](Wrid wrid) {
+                        return member->recv({Rank{0}}, &checker.stream, length, wrid);
+                    }));
+            }
+        };
+        const bool goes_first = (process.rank() == 1) == posted_first;
+        if (goes_first) {
+            start_all();
+        }
+        process.barrier();
+        while (!goes_first && !posted_first && member.counter("unexpected_headers") < count) {
+            member.poll(std::chrono::milliseconds(1));
+        }
+        if (!goes_first) {
+            start_all();
+        }
+        if (process.rank() == 1) {
+            for (const auto absence : {kAbsence, kAbsence / 10, kAbsence / 10}) {
+                std::this_thread::sleep_for(absence);
+                member.poll();
+            }
+        }
+        for (const Wrid wrid : started) {
+            ASSERT_EQ(member.finish(wrid).status, Status::ok);
+        }
+        if (process.rank() == 1) {
+            EXPECT_TRUE(
+                std::ranges::all_of(checkers, [&](const Checker& each) { return each.right == length; }));
+            EXPECT_LE(member.counter("unexpected_bytes_peak"), kMiB);
+            EXPECT_TRUE(!kResidentSizeIsOurs || peak_resident_bytes() - before < 32 * kMiB);
+            EXPECT_LE(member.counter("stashed_bytes_peak"), 16 * kMiB);
+        }
+    });
+}
+
+TEST(Streams, WhatArrivesWhileTheirReceiverComputesStaysWithinBounds) {
+    receive_streams_while_computing("shm", 100, kMiB, true);
+    receive_streams_while_computing("shm", 100, kMiB, false);
+    receive_streams_while_computing("shm", 8000, 8000, true);
+}
+
+TEST_P(LongFlow, WhatArrivesForStreamsWhileTheirReceiverComputesStaysWithinBounds) {
+    receive_streams_while_computing(GetParam(), 300, kMiB + 1, true);
+    receive_streams_while_computing(GetParam(), 300, kMiB + 1, false);
+    receive_streams_while_computing(GetParam(), 10'000, 8000, true);
+}
+
+// Rank 0 has registered all that it may for a stopped rank 1. Rank 2 sends until it can write by RDMA again.
+void share_registrations(Process& process, bool has_rdma) {
+    constexpr uint32_t kMessages = 8;
+    constexpr unsigned kStopped = 0;
+    enum Tag : uint32_t { other, last };
+    Member& member = process.member();
+    const Data data = pattern(kMiB, 1);
+    std::vector<Data> buffers(kMessages, Data(kMiB));
+    std::vector<Wrid> started;
+    if (process.rank() == 2) {
+        process.await(kStopped);
+        while (has_rdma && member.counter("rdma_bytes") == 0) {
+            member.send_pattern(0, other, kMiB, 2);
+        }
+        member.send_pattern(0, last, kMiB, 2);
+        return;
+    }
+    if (process.rank() == 1) {
+        member.send_pattern(0, other, kMiB, 1);
+        for (uint32_t count = 0; count < kMessages; ++count) {
+            started.push_back(member.send(0, other, data));
+        }
+    } else {
+        member.recv_pattern(1, other, kMiB, 1);
+        while (member.counter("unexpected_headers") < kMessages) {
+            member.poll(std::chrono::milliseconds(1));
+        }
+        process.signal(1, SIGSTOP);
+        for (Data& buffer : buffers) {
+            started.push_back(member.recv(1, other, buffer));
+        }
+        process.raise(kStopped);
+        Data buffer(kMiB);
+        while (member.finish(member.recv(2, kAnyTag, buffer)).tag != last) {
+            ASSERT_TRUE(has_pattern(buffer, 2));
+        }
+        process.signal(1, SIGCONT);
+    }
+    for (const Wrid wrid : started) {
+        ASSERT_EQ(member.finish(wrid).status, Status::ok);
+    }
+    EXPECT_TRUE(process.rank() == 1 || buffers == std::vector(kMessages, data));
+}
+
+TEST_P(LongFlow, AStoppedSenderLeavesTheRegistrationsToOthersAndLaterDeliversEverything) {
+    const bool has_rdma = GetParam() == "xrc" || GetParam() == "rc";
+    run_processes(
+        over(GetParam(), 3).with("registration_budget", "2M"),
+        [=](Process& process) { share_registrations(process, has_rdma); }, std::chrono::seconds(30));
 }
 
 TEST_P(Flow, AGetIsServedWhileItsTargetComputes) {

@@ -204,7 +204,9 @@ TL_API tl_status tl_recv_claimed_stream(tl_endpoint* endpoint, uint64_t handle, 
 typedef void (*tl_handler)(void* state, const tl_message* message, const void* data);
 
 /* Gives each message of `context` that no receive matches to `handler`, from tl_poll or tl_wait, one at a
- * time and in matching order. A null handler removes it. */
+ * time and in matching order. Until then a message waits like any other, and a receive may still take it. So
+ * does one that is longer than both 32 MiB and this rank's share of a quarter of the host's memory, for good
+ * and with a warning. A null handler removes it. */
 TL_API tl_status tl_set_handler(tl_endpoint* endpoint, uint32_t context, tl_handler handler, void* state);
 
 /* ---- One-sided operations ---- */

@@ -22,7 +22,8 @@ public:
 
     // Messages arrive until one finds no room.
     void hold_a_sender() {
-        while (engine.counters().unexpected_headers.now == 0) {
+        const uint64_t hits = engine.counters().unexpected_budget_hits;
+        while (engine.counters().unexpected_budget_hits == hits) {
             feed(frame::Rts{.whole = 1, .send = RecordId{1}, .length = 200}, 200);
         }
         link->sent.clear();

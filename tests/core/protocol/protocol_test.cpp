@@ -94,7 +94,7 @@ TEST_F(Protocol, ALostPeersSendEndsOnlyWhenTheLinkHasLetGoOfItsBuffer) {
     EXPECT_FALSE(completion());
 }
 
-TEST_F(Protocol, AFlushWaitsBehindAFlushOfAllThatAnotherPeerHasFailed) {
+TEST_F(Protocol, AFlushDoesNotRelyOnAFlushOfAllThatAnotherPeerHasFailed) {
     link->has_rdma = true;
     Peer& doomed = add(Rank{2});
     for (const Peer* owner : {peer, &doomed}) {
@@ -110,10 +110,11 @@ TEST_F(Protocol, AFlushWaitsBehindAFlushOfAllThatAnotherPeerHasFailed) {
     lose(doomed);
     EXPECT_EQ(engine.one_sided().flush(kAnyRank, Wrid{1}), Status::ok);
     EXPECT_EQ(engine.one_sided().flush(kRank, Wrid{2}), Status::ok);
-    EXPECT_FALSE(completion());
-    feed(frame::Fin{.chunk = take<frame::Access>(Kind::flush).chunk});
-    EXPECT_EQ(outcome(), Status::peer_gone);
-    EXPECT_EQ(outcome(), Status::ok);
+    for (const Status status : {Status::peer_gone, Status::ok}) {
+        EXPECT_FALSE(completion());
+        feed(frame::Fin{.chunk = take<frame::Access>(Kind::flush).chunk});
+        EXPECT_EQ(outcome(), status);
+    }
 }
 
 TEST_F(Protocol, AGrantOutsideTheSendLosesThePeer) {

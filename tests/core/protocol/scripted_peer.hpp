@@ -29,7 +29,11 @@ public:
         peer.eager_limit = kEagerLimit;
         return true;
     }
-    std::byte* reserve(Peer& /*peer*/, size_t length) noexcept override {
+    std::byte* reserve(Peer& peer, size_t length) noexcept override {
+        if (heard != nullptr && heard != &peer) {
+            unheard_.resize(length);
+            return unheard_.data();
+        }
         return has_room ? sent.emplace_back(length).data() : nullptr;
     }
     void commit(Peer& /*peer*/, size_t /*length*/) noexcept override {}
@@ -40,6 +44,15 @@ public:
         transfers.push_back(transfer);
         return Started::posted;
     }
+    std::optional<Pin> pin(const Peer* /*peer*/, std::span<std::byte> /*memory*/,
+                           PinUse /*use*/) noexcept override {
+        if (free_pins == 0) {
+            return std::nullopt;
+        }
+        --free_pins;
+        return Pin{};
+    }
+    void unpin(Pin /*pin*/) noexcept override { ++free_pins; }
     bool poll() noexcept override {
         if (const auto action = std::exchange(in_next_poll, nullptr)) {
             action();
@@ -52,14 +65,19 @@ public:
     std::function<void()> in_next_poll;
     bool has_room = true;
     bool has_rdma = false;
+    size_t free_pins = 0;
+    const Peer* heard = nullptr;  // if set, frames for any other peer vanish
     std::deque<std::vector<std::byte>> sent;
     std::deque<Transfer> transfers;
+
+private:
+    std::vector<std::byte> unheard_;
 };
 
 class ScriptedPeer {
 public:
     static constexpr Rank kRank{1};
-    static constexpr uint32_t kJobSize = 64;
+    static constexpr uint32_t kJobSize = 1024;
 
     explicit ScriptedPeer(const std::vector<SettingValue>& settings = {},
                           const LinkTraits& traits = ScriptedLink::kLikeANetwork)
