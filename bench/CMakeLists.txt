@@ -7,6 +7,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 add_executable(protocol_costs protocol_costs.cpp)
 target_link_libraries(protocol_costs PRIVATE trunkline)
 
+add_executable(linear_time linear_time.cpp lost_peers.cpp)
+target_link_libraries(linear_time PRIVATE trunkline trunkline_core)
+
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
     add_executable(trunkline_bench core_bench.cpp endpoint_bench.cpp registration_bench.cpp)
