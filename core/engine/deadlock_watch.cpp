@@ -19,6 +19,8 @@ void DeadlockWatch::look(Instant now) noexcept {
     if (!std::exchange(said_blocked_, false)) {
         blocked_since_ = os::kNever;
     }
+    // Room also returns when credit is spent on a posted receive, whose short way has no time to look.
+    receiver_.refills().fetch();
     const std::optional<Rank> held = receiver_.refills().held_sender();
     if (!held) {
         still_since_ = os::kNever;

@@ -112,6 +112,16 @@ TEST(Deadlock, AReceiverThatPollsOrIsBusyStaysWithinItsBudget) {
     EXPECT_EQ(stall.budget(), Stall::kBudget);
 }
 
+TEST(Deadlock, RoomThatSpentCreditLeavesGoesToAHeldSender) {
+    Stall stall(true);
+    stall.feed(frame::Rts{.whole = 1, .wants_credit = 1, .send = RecordId{2}});
+    stall.hold_a_sender();
+    EXPECT_EQ(stall.engine.receiver().post({Stall::kRank, 1, 0}, {}, Wrid{}), Status::ok);
+    stall.feed(frame::Eager{.context = 1}, 256);
+    EXPECT_EQ(stall.block(1s), 0U);
+    stall.take<frame::Refill>();
+}
+
 TEST(UsableMemory, IsTheLowestLimitOnTheWayUpInEitherVersion) {
     namespace fs = std::filesystem;
     const fs::path root = fs::temp_directory_path() / concat("trunkline-cgroups-", ::getpid());
