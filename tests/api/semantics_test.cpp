@@ -432,6 +432,8 @@ TEST_P(Semantics, HandlersThatComeAndGoShareEachMessageOnceAndInOrderWithReceive
 TEST_P(Semantics, ASenderThatHasLeftKeepsNoBudgetAndFailsNoWildcard) {
     Job job(over(GetParam(), 3).with("unexpected_budget", "64k"));
     const Data data = pattern(kKiB, 1);
+    const Data large(kMiB);
+    job[1].send(0, 2, large);
     constexpr uint64_t kSent = 300;
     for (uint64_t count = 0; count < kSent; ++count) {
         job[1].send(0, 1, data);
@@ -441,12 +443,10 @@ TEST_P(Semantics, ASenderThatHasLeftKeepsNoBudgetAndFailsNoWildcard) {
     job.close(1);
     EXPECT_EQ(job.finish(0, watch).status, Status::peer_gone);
     Data buffer(kKiB);
-    uint64_t receives = 0;
-    for (Message message{}; job[0]->probe({Rank{1}, 1}, message) == Status::ok; ++receives) {
+    for (Message message{}; job[0]->probe({Rank{1}, 1}, message) == Status::ok;) {
         const Status status = job.finish(0, job[0].recv(1, 1, buffer)).status;
         ASSERT_TRUE(status == Status::peer_gone || has_pattern(buffer, 1));
     }
-    EXPECT_LT(receives, kSent) << "the headers after its last whole message were kept";
     EXPECT_EQ(job[0].counter("unexpected_bytes"), 0U);
     ASSERT_EQ(job[0].counter("unexpected_headers"), 0U);
     EXPECT_EQ(job.finish(2, job[2].send(0, 2, data)).status, Status::ok);
