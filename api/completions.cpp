@@ -21,6 +21,10 @@ constexpr Duration kBlockedAfter = std::chrono::seconds(1);
 // A caller that waits for its turn to sleep must still say that it is blocked.
 constexpr Duration kLongestWaitForTurn = std::chrono::milliseconds(100);
 
+// Only a sleep can tell that a signal's handler has run. Blocking signals for the rest of the wait would send
+// them to other threads, where nothing can tell, so an interruptible wait returns this often instead.
+constexpr Duration kLongestInterruptibleWait = std::chrono::milliseconds(100);
+
 constexpr int kHandlerCallsPerPoll = 64;
 
 struct Pass {
@@ -66,20 +70,23 @@ struct Pass {
     return pass;
 }
 
-void sleep_once(tl_endpoint& endpoint, Instant limit) noexcept {
+// False if a signal ended it.
+bool sleep_once(tl_endpoint& endpoint, Instant limit) noexcept {
     Engine& engine = endpoint.engine;
     {
         const Ownership::Entry entry(endpoint.ownership);
         if (!engine.arm() || engine.any_completed() || engine.handlers().any_ready()) {
-            return;
+            return true;
         }
         limit = std::min(limit, engine.deadline());
         endpoint.ownership.begin_sleep();
     }
-    os::sleep_until(limit, {engine.wakers().descriptor(), endpoint.ownership.sleeper_descriptor()});
+    const bool undisturbed =
+        os::sleep_until(limit, {engine.wakers().descriptor(), endpoint.ownership.sleeper_descriptor()});
     const Ownership::Entry entry(endpoint.ownership);
     endpoint.ownership.end_sleep();
     engine.wake_up();
+    return undisturbed;
 }
 
 void note_blocked(tl_endpoint& endpoint, Duration waited) noexcept {
@@ -107,7 +114,11 @@ size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacit
     const Instant start = os::now();
     Instant last_work = start;
     const bool forever = timeout_us < 0 || timeout_us > kLongestTimeout;
-    const Instant limit = forever ? os::kNever : start + microseconds(timeout_us);
+    Instant limit = forever ? os::kNever : start + microseconds(timeout_us);
+    const bool would_block = limit >= start + kBlockedAfter;
+    if (endpoint->is_interruptible) {
+        limit = std::min(limit, start + kLongestInterruptibleWait);
+    }
     for (Instant now = start; now < limit;) {
         if (now - start >= kBlockedAfter) {
             note_blocked(*endpoint, now - start);
@@ -116,8 +127,11 @@ size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacit
         if (idle >= kYieldTime) {
             // Of several callers one sleeps on the wakers, and the rest wait here for their turn.
             if (endpoint->turn_to_sleep.take(std::min(limit, now + kLongestWaitForTurn))) {
-                sleep_once(*endpoint, limit);
+                const bool undisturbed = sleep_once(*endpoint, limit);
                 endpoint->turn_to_sleep.give_up();
+                if (!undisturbed && endpoint->is_interruptible) {
+                    break;
+                }
             }
         } else if (idle >= kSpinTime) {
             ::sched_yield();
@@ -132,6 +146,10 @@ size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacit
         }
         now = os::now();
         last_work = worked ? now : last_work;
+    }
+    // The caller will wait again, but no one call of its lasts long enough to count.
+    if (would_block && endpoint->is_interruptible) {
+        note_blocked(*endpoint, Duration::zero());
     }
     return 0;
 }

@@ -25,6 +25,7 @@ struct tl_endpoint {
     std::unique_ptr<tl::Launcher> launcher;  // outlives the engine, whose lookup it serves
     tl::Engine engine;
     tl::Turn turn_to_sleep;
+    bool is_interruptible = false;
     const pid_t maker;
     std::optional<tl::ServiceThread> service_thread;
 };

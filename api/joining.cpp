@@ -42,7 +42,7 @@ tl_options options_from(const tl_options* given) {
             Status::bad_argument,
             concat("the options set a field that is newer than this library, version ", tl_version()));
     }
-    if ((options.flags & ~unsigned{TL_THREAD_SAFE}) != 0) {
+    if ((options.flags & ~unsigned{TL_THREAD_SAFE | TL_INTERRUPTIBLE}) != 0) {
         throw Error(Status::bad_argument, concat("the options have unknown flags ", options.flags));
     }
     return options;
@@ -88,8 +88,10 @@ std::unique_ptr<tl_endpoint> assemble(const tl_options& options, Membership memb
                            membership.job_size - 1));
     }
     Settings settings = settings_from(options, membership.rank);
-    return std::make_unique<tl_endpoint>(std::move(settings), std::move(membership),
-                                         (options.flags & TL_THREAD_SAFE) != 0);
+    auto endpoint = std::make_unique<tl_endpoint>(std::move(settings), std::move(membership),
+                                                  (options.flags & TL_THREAD_SAFE) != 0);
+    endpoint->is_interruptible = (options.flags & TL_INTERRUPTIBLE) != 0;
+    return endpoint;
 }
 
 std::unique_ptr<tl_endpoint> join(const tl_options& options) {
@@ -99,9 +101,9 @@ std::unique_ptr<tl_endpoint> join(const tl_options& options) {
     }
     std::unique_ptr<tl_endpoint> endpoint;
     try {
-        endpoint =
-            assemble(options, {launcher->rank(), launcher->job_size(), launcher->job_key(),
-                               [source = launcher.get()](Rank rank) { return source->look_up(rank); }});
+        endpoint = assemble(options, {launcher->rank(), launcher->job_size(), launcher->job_key(),
+                                      [source = launcher.get()](Rank rank) { return source->look_up(rank); },
+                                      launcher->ranks_on_host()});
     } catch (...) {
         launcher->publish({});
         throw;

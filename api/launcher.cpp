@@ -110,6 +110,12 @@ uint64_t Launcher::job_key() const {
     return fingerprint(concat(job_, "/", key_));
 }
 
+uint32_t Launcher::ranks_on_host() const {
+    const Value count = get(process_of(job_, PMIX_RANK_WILDCARD), PMIX_LOCAL_SIZE,
+                            directive(PMIX_OPTIONAL, true, PMIX_BOOL), PMIX_UINT32);
+    return count ? count->data.uint32 : 0;
+}
+
 void Launcher::publish(Bytes address) const {
     char nothing = 0;
     pmix_value_t value{.type = PMIX_BYTE_OBJECT, .data = {}};

@@ -22,6 +22,9 @@ public:
     uint32_t job_size() const noexcept { return job_size_; }
     uint64_t job_key() const;
 
+    // 0 if the launcher does not say.
+    uint32_t ranks_on_host() const;
+
     // Returns once every process of the job has published its address. One that failed to make an endpoint
     // publishes an empty one, so that the others do not wait for it.
     void publish(Bytes address) const;

@@ -38,7 +38,7 @@ bool DescriptorSet::any_readable() const noexcept {
     return ::epoll_wait(descriptor_.get(), &ready, 1, 0) > 0;
 }
 
-void sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept {
+bool sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept {
     std::array<pollfd, 4> watched{};
     nfds_t count = 0;
     for (const int descriptor : descriptors) {
@@ -47,7 +47,7 @@ void sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexc
     const Duration left = std::max(deadline - now(), Duration::zero());
     const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
     const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (left - seconds).count()};
-    ::ppoll(watched.data(), count, deadline == kNever ? nullptr : &timeout, nullptr);
+    return ::ppoll(watched.data(), count, deadline == kNever ? nullptr : &timeout, nullptr) >= 0;
 }
 
 }  // namespace tl::os

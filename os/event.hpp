@@ -33,7 +33,8 @@ private:
     Descriptor descriptor_;
 };
 
-// Returns when one of at most four descriptors is readable, at the deadline, or after a signal.
-void sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept;
+// Returns when one of at most four descriptors is readable, at the deadline, or, with false, after a
+// signal's handler has run.
+bool sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept;
 
 }  // namespace tl::os

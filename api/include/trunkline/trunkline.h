@@ -74,7 +74,10 @@ TL_API const tl_setting_info* tl_setting_at(size_t index);
 /* Writes the address of `rank` (at most TL_ADDRESS_MAX bytes) and returns its length, or 0 if unknown. */
 typedef size_t (*tl_lookup)(void* state, tl_rank rank, void* address);
 
-enum { TL_THREAD_SAFE = 1 };
+enum {
+    TL_THREAD_SAFE = 1,
+    TL_INTERRUPTIBLE = 2 /* tl_wait gives the caller a chance to act on signals */
+};
 
 /* Start from TL_OPTIONS_INIT. A null pointer to options means the defaults. Releases add fields at the end,
  * with a default of zero. Fields beyond `struct_size` keep their defaults, and setting one that the library
@@ -132,7 +135,9 @@ typedef struct tl_completion {
 TL_API size_t tl_poll(tl_endpoint* endpoint, tl_completion* completions, size_t capacity);
 
 /* As tl_poll, but spins, yields and then sleeps until there is a completion, a handler has run, or the time
- * is up. A negative timeout is none. */
+ * is up. A negative timeout is none. With TL_INTERRUPTIBLE it also returns 0 when a signal's handler
+ * interrupts its sleep, and in any case after 100 ms, since a signal may come at another moment or to another
+ * thread. */
 TL_API size_t tl_wait(tl_endpoint* endpoint, tl_completion* completions, size_t capacity, int64_t timeout_us);
 
 /* For a runtime that builds its blocking waits from tl_poll: the caller is, at this moment, in a wait that
