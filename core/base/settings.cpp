@@ -155,7 +155,9 @@ constexpr auto kTable = std::to_array<SettingRow>({
      store_number<&Settings::qp_budget, 1, 1U << 24>},
     {{"incoming_budget", "4096", "The most XRC targets that an endpoint holds open for its senders."},
      store_number<&Settings::incoming_budget, 1, 1U << 24>},
-    {{"unexpected_budget", "32M", "The most memory for unexpected eager messages, bookkeeping included."},
+    {{"unexpected_budget", "32M",
+      "The most memory for unexpected eager messages, bookkeeping included. Unless it is set, it grows to "
+      "end a deadlock."},
      store<&Settings::unexpected_budget, parse_size>},
     {{"pinned_budget", "auto",
       "The most memory that the library pins for itself. auto fits the memlock limit."},

@@ -21,6 +21,7 @@ struct Membership {
     uint64_t job_key = 0;
     Lookup lookup;
     uint32_t ranks_on_host = 0;  // if the launcher has said
+    Lookup lookup_at_hand;       // if `lookup` can block: what progress asks in its place
 };
 
 // A link that was made for the engine, or the reason why there is none.
@@ -122,6 +123,7 @@ public:
     std::optional<Address> look_up(Rank rank) noexcept override;
     void deliver(Peer& from, Bytes frame) noexcept override;
     void transfer_ended(RecordId id, TransferEnd end) noexcept override;
+    void try_again(Peer& peer) noexcept override { outbox_.schedule_if_backlogged(peer); }
     void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override;
     void give_up(Peer& peer, std::string_view why) noexcept override;
 

@@ -133,8 +133,8 @@ public:
     // damaged, of another job, or of another incarnation than the one already known.
     virtual Peer* introduce(Bytes address) noexcept = 0;
 
-    // A rank's address, without making a peer of it. It may ask the launcher or the caller's lookup, and so
-    // finds only known peers when the service thread calls.
+    // A rank's address, without making a peer of it. It never waits for the launcher, so a later call may
+    // find more. It may run the caller's lookup, and so finds only known peers when the service thread calls.
     virtual std::optional<Address> look_up(Rank rank) noexcept = 0;
 
     // The frame may have any alignment, and is not used after the call. It is dropped if the peer is lost.

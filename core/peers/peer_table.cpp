@@ -2,12 +2,13 @@
 
 namespace tl {
 
-PeerTable::PeerTable(const Address& own, uint32_t job_size, Lookup lookup, const Log& log, Counters& counters,
-                     LastError& error)
+PeerTable::PeerTable(const Address& own, uint32_t job_size, Lookup lookup, Lookup at_hand, const Log& log,
+                     Counters& counters, LastError& error)
     : job_size_(job_size),
       table_(os::Mapping::anonymous(job_size * sizeof(void*))),
       own_(own),
       lookup_(std::move(lookup)),
+      at_hand_(at_hand ? std::move(at_hand) : lookup_),
       log_(log),
       counters_(counters),
       error_(error) {
@@ -44,11 +45,11 @@ Peer& PeerTable::add(Bytes address) {
     return *known;
 }
 
-Address PeerTable::fetch_address(Rank rank) const {
-    const std::vector<std::byte> bytes = lookup_ ? lookup_(rank) : std::vector<std::byte>();
+Address PeerTable::fetch_address(Rank rank, const Lookup& lookup) const {
+    const std::vector<std::byte> bytes = lookup ? lookup(rank) : std::vector<std::byte>();
     if (bytes.empty()) {
-        throw Error(Status::unreachable, lookup_ ? "the lookup does not know its address"
-                                                 : "its address is unknown; add it, or give a lookup");
+        throw Error(Status::unreachable, lookup ? "the lookup does not know its address"
+                                                : "its address is unknown; add it, or give a lookup");
     }
     const Address address = decode_address(bytes, own_, job_size_);
     if (address.rank != rank) {
@@ -62,7 +63,7 @@ std::optional<Address> PeerTable::look_up(Rank rank) const noexcept {
         return known->address;
     }
     try {
-        return in_range(rank) ? std::optional(fetch_address(rank)) : std::nullopt;
+        return in_range(rank) ? std::optional(fetch_address(rank, at_hand_)) : std::nullopt;
     } catch (const std::exception&) {
         return std::nullopt;
     }
@@ -71,7 +72,7 @@ std::optional<Address> PeerTable::look_up(Rank rank) const noexcept {
 Peer* PeerTable::resolve(Rank rank) noexcept {
     Peer* known = find(rank);
     try {
-        return known != nullptr ? known : &insert(fetch_address(rank));
+        return known != nullptr ? known : &insert(fetch_address(rank, at_hand_));
     } catch (const std::exception&) {
         return nullptr;
     }
@@ -81,7 +82,7 @@ Peer* PeerTable::connect(Rank rank, const char* operation, Status& status) noexc
     Peer* peer = find(rank);
     try {
         if (peer == nullptr && in_range(rank)) {
-            peer = &insert(fetch_address(rank));
+            peer = &insert(fetch_address(rank, lookup_));
         }
     } catch (const Error& error) {
         status = error_.set(error.status(), operation, ": cannot reach ", rank, ": ", error.what());

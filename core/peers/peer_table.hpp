@@ -26,8 +26,9 @@ struct LinkChoice {
 
 class PeerTable {
 public:
-    PeerTable(const Address& own, uint32_t job_size, Lookup lookup, const Log& log, Counters& counters,
-              LastError& error);
+    // `at_hand` may be empty, and is then `lookup`.
+    PeerTable(const Address& own, uint32_t job_size, Lookup lookup, Lookup at_hand, const Log& log,
+              Counters& counters, LastError& error);
 
     void set_links(Link& self, LinkChoice local, LinkChoice network);
 
@@ -40,7 +41,8 @@ public:
     // Throws Error for bad bytes, or for a second incarnation of a known rank.
     Peer& add(Bytes address);
 
-    // These run the lookup if they must, so only the caller's thread may use them.
+    // For progress: these find only an address that is at hand. They may run the caller's lookup, so only its
+    // thread may use them.
     std::optional<Address> look_up(Rank rank) const noexcept;
     Peer* resolve(Rank rank) noexcept;
 
@@ -66,7 +68,7 @@ public:
     std::string why_lost(const Peer& peer) const;
 
 private:
-    Address fetch_address(Rank rank) const;
+    Address fetch_address(Rank rank, const Lookup& lookup) const;
     Peer& insert(const Address& address);
 
     Peer** by_rank_;
@@ -80,6 +82,7 @@ private:
     std::array<LinkChoice, 2> links_;
     const Address& own_;
     Lookup lookup_;
+    Lookup at_hand_;
     const Log& log_;
     Counters& counters_;
     LastError& error_;

@@ -110,7 +110,7 @@ bool HandlerCopies::begin_receive(HandlerCopy& copy) noexcept {
 }
 
 bool HandlerCopies::start(HandlerCopy& copy) noexcept {
-    copy.bytes.reset(static_cast<std::byte*>(std::malloc(copy.length)));
+    copy.bytes.reset(new (std::nothrow) std::byte[copy.length]);
     if (copy.bytes == nullptr || !begin_receive(copy)) {
         copy.bytes.reset();
         return false;

@@ -24,17 +24,13 @@ struct HandlerCopy : Slot {
         abandoned,  // it is freed when its receive has ended
     };
 
-    struct Free {
-        void operator()(std::byte* memory) const noexcept { std::free(memory); }
-    };
-
     State state = State::waiting;
     bool is_direct = false;
     Index older = kNone;
     const Message* message = nullptr;
     uint64_t length = 0;
     Operation* receive = nullptr;
-    std::unique_ptr<std::byte, Free> bytes;
+    std::unique_ptr<std::byte[]> bytes;
     uint64_t arrived = 0;  // when it was last seen to move
     Instant moved_at;
     Duration patience{};

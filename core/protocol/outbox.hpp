@@ -1,6 +1,7 @@
 // What waits for room on a link. Each peer has three queues, served in this order: replies, which need no
 // credit and so are never held up by flow control; message headers, in matching order; and bulk chunks.
-// Peers with a backlog take turns, and one whose link is full costs the others only a look.
+// Peers with a backlog take turns, and one whose link is full costs the others only a look. A silent
+// one is set aside, and costs them nothing.
 #pragma once
 
 #include "core/peers/peer_table.hpp"
@@ -25,6 +26,12 @@ public:
     // Gives the peer a turn, after something was put in its `headers` or `chunks`.
     void schedule(Peer& peer) noexcept;
 
+    void schedule_if_backlogged(Peer& peer) noexcept {
+        if (!peer.controls.empty() || !peer.headers.empty() || !peer.chunks.empty()) {
+            schedule(peer);
+        }
+    }
+
     bool empty() const noexcept { return backlog_ == 0; }
     bool has_replies() const noexcept { return queued_replies_ != 0; }
 
@@ -37,13 +44,14 @@ public:
             if (peer.failure != Status::ok) {
                 continue;
             }
-            moved |= send_replies(peer);
+            bool has_sent = send_replies(peer);
             if (peer.controls.empty()) {
-                moved |= send_more(peer);
+                has_sent |= send_more(peer);
             }
-            if (!peer.controls.empty() || !peer.headers.empty() || !peer.chunks.empty()) {
-                schedule(peer);
+            if (has_sent || peer.link == nullptr || !peer.link->sets_aside(peer)) {
+                schedule_if_backlogged(peer);
             }
+            moved |= has_sent;
         }
         return moved;
     }

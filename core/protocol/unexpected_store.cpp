@@ -22,7 +22,7 @@ UnexpectedStore::~UnexpectedStore() {
     slab_.for_each([this](Message& message) { discard(message); });
     for (std::byte*& list : spares_) {
         while (list != nullptr) {
-            std::free(pop_spare(list));
+            delete[] pop_spare(list);
         }
     }
 }
@@ -32,7 +32,7 @@ bool UnexpectedStore::give_buffer(Message& message) noexcept {
         const uint32_t capacity = payload_capacity(message.length);
         std::byte*& list = spares_[std::bit_width(capacity)];
         spare_room_ += list != nullptr ? capacity : 0;
-        message.payload = list != nullptr ? pop_spare(list) : static_cast<std::byte*>(std::malloc(capacity));
+        message.payload = list != nullptr ? pop_spare(list) : new (std::nothrow) std::byte[capacity];
         if (message.payload == nullptr) {
             return false;
         }
@@ -48,7 +48,7 @@ void UnexpectedStore::take_buffer(Message& message) noexcept {
     }
     const uint32_t capacity = payload_capacity(message.length);
     if (capacity > spare_room_) {
-        std::free(message.payload);
+        delete[] message.payload;
         return;
     }
     std::byte*& list = spares_[std::bit_width(capacity)];

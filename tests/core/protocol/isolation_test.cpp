@@ -247,6 +247,43 @@ TEST(LostSender, AGapFailsOnlyAReceiveThatNamesItAndWouldOtherwiseSkipAMessage) 
     EXPECT_EQ(crowd.receive(kAnyRank, kAnyTag).status, Status::not_found);
 }
 
+TEST(SilentPeers, AreNotTriedUntilTheirLinkSaysSo) {
+    ScriptedPeer script;
+    script.link->has_room = false;
+    script.link->is_silent = true;
+    ASSERT_EQ(script.engine.sender().send({ScriptedPeer::kRank}, {}, Wrid{}, 0), Status::ok);
+    script.engine.progress();
+    script.link->has_room = true;
+    script.engine.progress();
+    EXPECT_TRUE(script.link->sent.empty());
+    script.engine.try_again(*script.peer);
+    script.engine.progress();
+    EXPECT_EQ(script.link->sent.size(), 1U);
+}
+
+TEST(SilentPeers, ProgressAsksOnlyForAddressesThatAreAtHand) {
+    unsigned blocking = 0;
+    unsigned at_hand = 0;
+    const auto counting_in = [](unsigned& count) {
+        return [&count](Rank) {
+            ++count;
+            return std::vector<std::byte>();
+        };
+    };
+    Engine engine(parse_settings(),
+                  {.job_size = 2, .lookup = counting_in(blocking), .lookup_at_hand = counting_in(at_hand)},
+                  []() noexcept { return ScriptedPeer::time; });
+    engine.attach({}, {}, {}, {});
+    ASSERT_EQ(engine.receiver().post({Rank{1}}, {}, Wrid{}), Status::ok);
+    for (int round = 0; round < 2; ++round) {
+        ScriptedPeer::time += 1s;
+        engine.wake_up();
+    }
+    EXPECT_FALSE(engine.look_up(Rank{1}));
+    EXPECT_EQ(at_hand, 2U);
+    EXPECT_EQ(blocking, 0U);
+}
+
 TEST(HandlerMemory, AMessageBeyondTheRanksShareWaitsForAReceive) {
     constexpr uint64_t kShare = 48 * kMiB;
     Crowd crowd("32M", static_cast<uint32_t>(std::max<uint64_t>(os::usable_memory() / 4 / kShare, 1)));

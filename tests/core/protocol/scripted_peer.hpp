@@ -59,11 +59,13 @@ public:
         }
         return false;
     }
+    bool sets_aside(Peer& /*peer*/) noexcept override { return is_silent; }
     bool arm() noexcept override { return true; }
     std::string describe() const override { return "scripted"; }
 
     std::function<void()> in_next_poll;
     bool has_room = true;
+    bool is_silent = false;
     bool has_rdma = false;
     size_t free_pins = 0;
     const Peer* heard = nullptr;  // if set, frames for any other peer vanish
