@@ -9,6 +9,7 @@
 
 #include "api/endpoint.hpp"
 #include "os/file.hpp"
+#include "os/standard_streams.hpp"
 
 using namespace tl;
 
@@ -137,6 +138,8 @@ tl_status make_endpoint(tl_endpoint** endpoint, tl_error* error, Make make) noex
     }
     *endpoint = nullptr;
     try {
+        // libibverbs, hwloc and PMIx open descriptors too.
+        const os::StandardStreamGuard guard;
         *endpoint = make().release();
         return report(Status::ok, "");
     } catch (const Error& failure) {

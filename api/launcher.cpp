@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "core/base/text.hpp"
+#include "os/standard_streams.hpp"
 
 namespace tl {
 namespace {
@@ -37,6 +38,8 @@ pmix_info_t directive(const char* key, Data data, pmix_data_type_t type) {
 }
 
 Value get(const pmix_proc_t& process, const char* key, const pmix_info_t& how, pmix_data_type_t type) {
+    // PMIx opens the files of its shared store as it needs them.
+    const os::StandardStreamGuard guard;
     pmix_value_t* found = nullptr;
     const pmix_status_t status = PMIx_Get(&process, key, &how, 1, &found);
     Value value(status == PMIX_SUCCESS ? found : nullptr);
@@ -103,6 +106,7 @@ std::unique_ptr<Launcher> Launcher::find() {
 }
 
 Launcher::~Launcher() {
+    const os::StandardStreamGuard guard;
     PMIx_Finalize(nullptr, 0);
 }
 

@@ -1,9 +1,13 @@
 // This process's mappings, as the kernel divides them.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <optional>
+#include <string_view>
+
+#include "os/descriptor.hpp"
 
 namespace tl::os {
 
@@ -24,10 +28,38 @@ AddressRange whole_pages(AddressRange range) noexcept;
 struct MemoryArea {
     AddressRange range;
     bool private_anonymous = false;  // so nothing outside this process can replace its pages
+    bool readable = false;
+    bool writable = false;
 };
 
-// Those that overlap `range`, whole and in order; none if /proc does not tell. It reads a file, so it is
-// slow.
-std::vector<MemoryArea> memory_areas(AddressRange range);
+// Goes through the areas that overlap a range, whole and in order. From Linux 6.11 the kernel finds each
+// directly. Before that, its list must be read from the lowest address on.
+class AreaWalk {
+public:
+    explicit AreaWalk(AddressRange range) noexcept;
+
+    // False if /proc does not tell. There are then no areas.
+    bool is_informed() const noexcept { return static_cast<bool>(list_); }
+
+    std::optional<MemoryArea> next() noexcept;
+    size_t lines_read() const noexcept { return lines_read_; }
+
+private:
+    std::optional<MemoryArea> ask() noexcept;
+    std::optional<MemoryArea> read_line() noexcept;
+    std::optional<char> read_letter() noexcept;
+
+    AddressRange rest_;
+    Descriptor list_;
+    bool kernel_answers_ = true;
+    size_t lines_read_ = 0;
+    std::array<char, 4096> buffer_{};
+    std::string_view unread_;
+};
+
+enum class MemoryRights : uint8_t { unmapped, none, read, write };
+
+// The least that any page of the range allows, up to `wanted`. Without /proc, being mapped is enough.
+MemoryRights rights_to(AddressRange range, MemoryRights wanted) noexcept;
 
 }  // namespace tl::os

@@ -21,11 +21,22 @@ void throw_errno(const std::string& what) {
     throw std::system_error(errno, std::generic_category(), what);
 }
 
-Descriptor own_or_throw(int number, const char* call) {
-    if (number < 0) {
+Descriptor off_the_streams(Descriptor made) noexcept {
+    if (made && made.get() <= STDERR_FILENO) {
+        return Descriptor(::fcntl(made.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+    }
+    return made;
+}
+
+Descriptor open_file(const char* path, int flags, unsigned mode) noexcept {
+    return make_descriptor([&] { return ::open(path, flags | O_CLOEXEC, mode); });
+}
+
+Descriptor made_or_throw(Descriptor made, const char* call) {
+    if (!made) {
         throw_errno(errno == EMFILE ? std::string(call) + " (raise `ulimit -n`)" : call);
     }
-    return Descriptor(number);
+    return made;
 }
 
 void set_nonblocking(int descriptor) {

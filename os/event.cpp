@@ -9,7 +9,9 @@
 
 namespace tl::os {
 
-Event::Event() : descriptor_(own_or_throw(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+Event::Event()
+    : descriptor_(made_or_throw(make_descriptor([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }),
+                                "eventfd")) {}
 
 void Event::signal() const noexcept {
     ::eventfd_write(descriptor_.get(), 1);
@@ -20,10 +22,12 @@ void Event::clear() const noexcept {
     ::eventfd_read(descriptor_.get(), &count);
 }
 
-DescriptorSet::DescriptorSet() : descriptor_(own_or_throw(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
+DescriptorSet::DescriptorSet()
+    : descriptor_(
+          made_or_throw(make_descriptor([] { return ::epoll_create1(EPOLL_CLOEXEC); }), "epoll_create1")) {}
 
 void DescriptorSet::add(int member) const {
-    epoll_event interest{.events = EPOLLIN, .data = {}};
+    epoll_event interest{.events = EPOLLIN, .data = {.u64 = static_cast<uint64_t>(member)}};
     if (::epoll_ctl(descriptor_.get(), EPOLL_CTL_ADD, member, &interest) != 0) {
         throw_errno("epoll_ctl");
     }
@@ -36,6 +40,15 @@ void DescriptorSet::remove(int member) const noexcept {
 bool DescriptorSet::any_readable() const noexcept {
     epoll_event ready{};
     return ::epoll_wait(descriptor_.get(), &ready, 1, 0) > 0;
+}
+
+std::span<const int> DescriptorSet::readable(Members& room) const noexcept {
+    std::array<epoll_event, std::tuple_size_v<Members>> ready{};
+    const int count = std::max(::epoll_wait(descriptor_.get(), ready.data(), ready.size(), 0), 0);
+    for (int index = 0; index < count; ++index) {
+        room[index] = static_cast<int>(ready[index].data.u64);
+    }
+    return std::span(room).first(count);
 }
 
 bool sleep_until(Instant deadline, std::initializer_list<int> descriptors) noexcept {

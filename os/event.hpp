@@ -1,7 +1,9 @@
 // Sleeping and waking: an eventfd, a set of descriptors, and a wait on a few of either.
 #pragma once
 
+#include <array>
 #include <initializer_list>
+#include <span>
 
 #include "os/clock.hpp"
 #include "os/descriptor.hpp"
@@ -23,10 +25,16 @@ private:
 // Readable while any member is.
 class DescriptorSet {
 public:
+    using Members = std::array<int, 16>;
+
     DescriptorSet();
     void add(int member) const;
     void remove(int member) const noexcept;
     bool any_readable() const noexcept;
+
+    // As many as fit into `room`. Those that stay readable take turns.
+    std::span<const int> readable(Members& room) const noexcept;
+
     int descriptor() const noexcept { return descriptor_.get(); }
 
 private:

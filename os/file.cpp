@@ -1,30 +1,28 @@
 #include "os/file.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
+#include <system_error>
+#include <vector>
 
 #include "os/descriptor.hpp"
-#include "os/process.hpp"
 
 namespace tl::os {
+namespace {
 
-std::string read_small_file(const std::string& path) {
-    constexpr size_t kMostBytes = 4096;
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    std::string text(kMostBytes, '\0');
-    const ssize_t count = file ? ::read(file.get(), text.data(), text.size()) : 0;
-    text.resize(count < 0 ? 0 : static_cast<size_t>(count));
-    return text;
-}
-
-void prepare_folder(const std::string& path) {
+void make_folders(const std::string& path, std::vector<std::string>& made) {
     for (size_t end = 0; end != std::string::npos;) {
         end = path.find('/', end + 1);
-        if (::mkdir(path.substr(0, end).c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
+        const std::string folder = path.substr(0, end);
+        if (::mkdir(folder.c_str(), ACCESSPERMS) == 0) {
+            made.push_back(folder);
+        } else if (errno != EEXIST) {
             throw_errno("cannot make the folder " + path);
         }
     }
@@ -33,21 +31,86 @@ void prepare_folder(const std::string& path) {
     }
 }
 
-void replace_file(const std::string& path, std::string_view contents) {
-    // Two jobs may share the folder, as a spawned one does with its parent, so each draft has its own name.
-    const std::string draft = path + "." + std::to_string(random_word()) + ".part";
-    bool written = false;
-    {
-        const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
-        ssize_t count = 0;
-        while (file && !contents.empty() &&
-               (count = ::write(file.get(), contents.data(), contents.size())) > 0) {
-            contents.remove_prefix(static_cast<size_t>(count));
+bool write_all(const Descriptor& file, std::string_view contents) noexcept {
+    while (file && !contents.empty()) {
+        const ssize_t count = ::write(file.get(), contents.data(), contents.size());
+        if (count <= 0) {
+            return false;
         }
-        written = file && contents.empty();
+        contents.remove_prefix(static_cast<size_t>(count));
     }
-    if (!written || std::rename(draft.c_str(), path.c_str()) != 0) {
-        const int cause = errno;
+    return static_cast<bool>(file);
+}
+
+bool give_name(const Descriptor& unnamed, const std::string& path) noexcept {
+    std::array<char, 48> link{};
+    std::snprintf(link.data(), link.size(), "/proc/thread-self/fd/%d", unnamed.get());
+    return ::linkat(AT_FDCWD, link.data(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+}  // namespace
+
+std::string read_small_file(const std::string& path) {
+    constexpr size_t kMostBytes = 4096;
+    const Descriptor file = open_file(path.c_str(), O_RDONLY);
+    std::string text(kMostBytes, '\0');
+    const ssize_t count = file ? ::read(file.get(), text.data(), text.size()) : 0;
+    text.resize(count < 0 ? 0 : static_cast<size_t>(count));
+    return text;
+}
+
+void prepare_folder(const std::string& path) {
+    std::vector<std::string> made;
+    make_folders(path, made);
+}
+
+void try_folder(const std::string& path) {
+    std::vector<std::string> made;
+    const auto remove_made = [&] {
+        for (; !made.empty(); made.pop_back()) {
+            ::rmdir(made.back().c_str());
+        }
+    };
+    try {
+        make_folders(path, made);
+    } catch (const std::system_error&) {
+        remove_made();
+        throw;
+    }
+    remove_made();
+}
+
+void require_file_size(uint64_t size, const std::string& what) {
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+        errno = EFBIG;
+        throw_errno(what + " needs a file of " + std::to_string(size) + " bytes, and the limit is " +
+                    std::to_string(limit.rlim_cur) + " (raise `ulimit -f`)");
+    }
+}
+
+// The contents go to a file without a name, which no kill can leave behind. Linux cannot put such a file in
+// another's place, so a replacement has the draft's name between two system calls.
+void replace_file(const std::string& path, std::string_view contents) {
+    require_file_size(contents.size(), "writing " + path);
+    const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+    const std::string draft = path + ".part";
+    ::unlink(draft.c_str());
+    const Descriptor unnamed = open_file(folder.c_str(), O_WRONLY | O_TMPFILE, DEFFILEMODE);
+    const bool written = write_all(unnamed, contents);
+    if (written && give_name(unnamed, path)) {
+        return;
+    }
+    // Some file systems, NFS among them, have no files without names.
+    const bool drafted =
+        (written && give_name(unnamed, draft)) ||
+        write_all(open_file(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE), contents);
+    if (drafted && std::rename(draft.c_str(), path.c_str()) == 0) {
+        return;
+    }
+    // Two jobs may share the folder, as a spawned one does with its parent. The other's contents then win.
+    const int cause = errno;
+    if (cause != (drafted ? ENOENT : EEXIST) || ::access(path.c_str(), F_OK) != 0) {
         ::unlink(draft.c_str());
         errno = cause;
         throw_errno("cannot write " + path);

@@ -1,6 +1,7 @@
 // Small files. The functions that write throw std::system_error.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,12 @@ std::string read_small_file(const std::string& path);
 
 // Makes the folder and its parents, and checks that files can be made in it.
 void prepare_folder(const std::string& path);
+
+// Fails as prepare_folder would, but removes the folders that it has made.
+void try_folder(const std::string& path);
+
+// Throws if the process may not make so large a file, since trying would kill it with SIGXFSZ.
+void require_file_size(uint64_t size, const std::string& what);
 
 // A reader sees the old contents or the new, never a part.
 void replace_file(const std::string& path, std::string_view contents);

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <span>
@@ -35,5 +36,20 @@ bool send_local(const Descriptor& socket, std::span<const std::byte> packet,
 // for which `attached`, or this process, has no room.
 ssize_t receive_local(const Descriptor& socket, std::span<std::byte> packet,
                       std::span<Descriptor> attached) noexcept;
+
+// ---- Datagrams of one byte, to wake a process. Any user can send them, so they prove nothing.
+
+Descriptor make_datagram_receiver(std::string_view name) noexcept;
+Descriptor make_datagram_sender() noexcept;
+
+// Returns 0 or an errno. EAGAIN means that the receiver's queue is full, or that too many of this sender's
+// datagrams are still unread, wherever they are.
+int send_byte(const Descriptor& sender, std::string_view name, std::byte byte) noexcept;
+
+using ByteBatch = std::array<std::byte, 16>;
+size_t receive_bytes(const Descriptor& receiver, ByteBatch& bytes) noexcept;
+
+// Disturbs nobody. It connects `sender`, which can still send to any name.
+bool nobody_receives_at(const Descriptor& sender, std::string_view name) noexcept;
 
 }  // namespace tl::os

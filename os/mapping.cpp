@@ -5,7 +5,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+#include <cerrno>
+#include <cstdio>
+
+#include "os/file.hpp"
+
 namespace tl::os {
+namespace {
+
+bool describes_memory_file(const struct stat& status, size_t size) noexcept {
+    return S_ISREG(status.st_mode) && status.st_nlink == 0 && status.st_uid == ::geteuid() &&
+           static_cast<size_t>(status.st_size) == size;
+}
+
+}  // namespace
 
 Mapping::Mapping(size_t size, int flags, int file, size_t offset) {
     void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, static_cast<off_t>(offset));
@@ -31,8 +45,18 @@ Mapping::~Mapping() {
     }
 }
 
+void Mapping::shorten(size_t size) noexcept {
+    const size_t kept = (size + page_size() - 1) / page_size() * page_size();
+    if (kept < size_ && ::munmap(data_ + kept, size_ - kept) == 0) {
+        size_ = kept;
+    }
+}
+
 Descriptor make_memory_file(const char* label, size_t size) {
-    Descriptor file = own_or_throw(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create");
+    require_file_size(size, "shared memory");
+    Descriptor file =
+        made_or_throw(make_descriptor([&] { return ::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); }),
+                      "memfd_create");
     // The seal keeps another holder from shrinking the file, which would raise SIGBUS here.
     if (::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||
         ::ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
@@ -40,6 +64,23 @@ Descriptor make_memory_file(const char* label, size_t size) {
         throw_errno("making " + std::to_string(size) + " bytes of shared memory");
     }
     return file;
+}
+
+Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noexcept {
+    std::array<char, 48> path{};
+    std::snprintf(path.data(), path.size(), "/proc/%u/fd/%u", process, number);
+    // By now the number may name anything, and merely opening a device can disturb it.
+    struct stat status {};
+    if (::stat(path.data(), &status) != 0 || !describes_memory_file(status, size)) {
+        errno = ENOENT;
+        return {};
+    }
+    return open_file(path.data(), O_RDWR | O_NONBLOCK | O_NOCTTY);
+}
+
+bool is_memory_file(const Descriptor& file, size_t size) noexcept {
+    struct stat status {};
+    return ::fstat(file.get(), &status) == 0 && describes_memory_file(status, size);
 }
 
 size_t page_size() noexcept {

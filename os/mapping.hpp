@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "os/descriptor.hpp"
@@ -28,6 +29,9 @@ public:
     std::byte* data() const noexcept { return data_; }
     size_t size() const noexcept { return size_; }
 
+    // Gives up the pages that lie wholly beyond `size`.
+    void shorten(size_t size) noexcept;
+
 private:
     Mapping(size_t size, int flags, int file, size_t offset);
 
@@ -37,6 +41,12 @@ private:
 
 // A file of fixed size with no name in any folder, and mode 0600. It does not count against /dev/shm.
 Descriptor make_memory_file(const char* label, size_t size);
+
+// Opens the one that a process of this user holds under `number`, without that process's help. Empty, with
+// errno, if there is none of that size or /proc does not lead to it.
+Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noexcept;
+
+bool is_memory_file(const Descriptor& file, size_t size) noexcept;
 
 size_t page_size() noexcept;
 

@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "os/valgrind.hpp"
+
 namespace tl::os {
 namespace {
 
@@ -17,6 +19,10 @@ constexpr size_t kMostRemembered = 256;
 
 // Nothing reports that refused memory has gone, so refusals are forgotten after this many uses.
 constexpr unsigned kRefusalLifetime = 1024;
+
+// Where the list of mappings must be read, each new range pays for this many of its lines. So a process with
+// many mappings has few ranges watched, and does not spend more on the list than registering them would cost.
+constexpr int64_t kLinesPerRange = 16;
 
 // UFFD_USER_MODE_ONLY, which old headers lack. A kernel that knows it also leaves pinned pages with the
 // parent in a fork, and so a fork is no change.
@@ -31,8 +37,14 @@ struct WriteProtect {
 constexpr unsigned long kWriteProtect = _IOWR(UFFDIO, 6, WriteProtect);
 
 Descriptor open_events() {
-    const long number = ::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | kUserModeOnly);
-    Descriptor events = own_or_throw(static_cast<int>(number), "userfaultfd");
+    // It would warn of a system call that it does not know.
+    if (is_under_valgrind()) {
+        errno = ENOSYS;
+        throw_errno("userfaultfd under valgrind");
+    }
+    Descriptor events = made_or_throw(
+        make_descriptor([] { return ::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | kUserModeOnly); }),
+        "userfaultfd");
     uffdio_api api{
         .api = UFFD_API,
         .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP};
@@ -44,10 +56,6 @@ Descriptor open_events() {
         throw_errno("asking userfaultfd for its write-protect mode");
     }
     return events;
-}
-
-AddressRange extent_of(const std::vector<MemoryArea>& areas) noexcept {
-    return areas.empty() ? AddressRange{} : AddressRange{areas.front().range.begin, areas.back().range.end};
 }
 
 bool any_contains(const std::vector<AddressRange>& ranges, AddressRange range) {
@@ -89,16 +97,33 @@ bool MemoryMonitor::watch(AddressRange range) {
         }
         return false;
     }
-    const std::vector<MemoryArea> areas = memory_areas(range);
-    const AddressRange all = extent_of(areas);
-    if (!all.contains(range) || !std::ranges::all_of(areas, &MemoryArea::private_anonymous) || !enrol(all)) {
-        remember(refused_, areas.size() == 1 ? all : range);
+    lines_allowed_ = std::min(lines_allowed_ + kLinesPerRange, kMostLinesAllowed);
+    if (lines_allowed_ < 0) {
+        return false;
+    }
+    const Extent all = extent_of(range);
+    if (!all.range.contains(range) || !all.private_anonymous || !enrol(all.range)) {
+        remember(refused_, all.areas == 1 ? all.range : range);
         return false;
     }
     // Another thread may have unmapped a part before it was enrolled, and what fills that hole is not
     // watched. It cannot merge with a mapping that is, so the list now tells them apart.
-    remember(watched_, extent_of(memory_areas(range)));
+    remember(watched_, extent_of(range).range);
     return true;
+}
+
+MemoryMonitor::Extent MemoryMonitor::extent_of(AddressRange range) noexcept {
+    Extent extent;
+    AreaWalk walk(range);
+    while (const auto area = walk.next()) {
+        if (extent.areas++ == 0) {
+            extent.range.begin = area->range.begin;
+        }
+        extent.range.end = area->range.end;
+        extent.private_anonymous = extent.private_anonymous && area->private_anonymous;
+    }
+    lines_allowed_ -= static_cast<int64_t>(walk.lines_read());
+    return extent;
 }
 
 std::optional<std::span<const AddressRange>> MemoryMonitor::take_changes() noexcept {
@@ -126,15 +151,12 @@ bool MemoryMonitor::enrol(AddressRange range) const noexcept {
 // Closing the descriptor is not enough: a forked child may hold it open, and then munmap would wait for ever.
 // Watched memory may have moved, so every mapping is tried; enrolling fails for another monitor's.
 void MemoryMonitor::withdraw_all() const noexcept {
-    try {
-        for (const MemoryArea& area : memory_areas(kAllAddresses)) {
-            if (area.private_anonymous && enrol(area.range)) {
-                uffdio_range range{area.range.begin, area.range.size()};
-                ::ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
-            }
+    AreaWalk walk(kAllAddresses);
+    while (const auto area = walk.next()) {
+        if (area->private_anonymous && enrol(area->range)) {
+            uffdio_range range{area->range.begin, area->range.size()};
+            ::ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
         }
-    } catch (const std::bad_alloc&) {
-        return;
     }
 }
 

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "os/address_space.hpp"
 #include "os/event.hpp"
@@ -28,7 +29,8 @@ public:
     ~MemoryMonitor();
 
     // Returns whether the next change to `range` will be reported. It will not for files and shared memory,
-    // which others can change, or for memory that another monitor watches.
+    // which others can change, or for memory that another monitor watches, nor if finding that out
+    // has lately cost too much.
     bool watch(AddressRange range);
 
     // What has changed since the last call, perhaps overstated; valid until the next. Empty while another
@@ -39,6 +41,16 @@ private:
     static constexpr size_t kMostChanges = 64;
     using Changes = std::array<AddressRange, kMostChanges>;
 
+    static constexpr int64_t kMostLinesAllowed = 32'768;
+
+    // Of the areas that a range overlaps.
+    struct Extent {
+        AddressRange range;
+        size_t areas = 0;
+        bool private_anonymous = true;
+    };
+
+    Extent extent_of(AddressRange range) noexcept;
     bool enrol(AddressRange range) const noexcept;
     void withdraw_all() const noexcept;
     bool is_changing() const noexcept;
@@ -51,6 +63,7 @@ private:
     std::vector<AddressRange> watched_;  // not all of them: these save reading the list of mappings
     std::vector<AddressRange> refused_;
     unsigned refusals_ = 0;
+    int64_t lines_allowed_ = kMostLinesAllowed;
     Changes taken_;
 
     // Held from before an event is read, which lets its system call return, until it is recorded.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -24,12 +25,13 @@ using SmallFile = std::array<char, 1024>;
 
 bool read_small_file(const char* path, SmallFile& text) noexcept {
     text.fill(0);
-    const Descriptor file(::open(path, O_RDONLY | O_CLOEXEC));
+    const Descriptor file = open_file(path, O_RDONLY);
     return file && ::read(file.get(), text.data(), text.size() - 1) > 0;
 }
 
 struct ProcessStat {
     uint64_t pid = 0;
+    char state = 0;
     bool exited = false;
     uint64_t start_time = 0;
 };
@@ -46,6 +48,7 @@ std::optional<ProcessStat> read_stat(const char* path) noexcept {
          ++field) {
         ++cursor;
         if (field == kStateField) {
+            stat.state = *cursor;
             stat.exited = *cursor == 'Z' || *cursor == 'X';
         } else if (field == kThreadsField) {
             // A main thread that has ended shows as a zombie while the other threads still run.
@@ -73,8 +76,7 @@ ProcessId own_process() noexcept {
     return own;
 }
 
-Life life_of(const ProcessId& process) noexcept {
-    const ProcessId own = own_process();
+Life life_of(const ProcessId& process, const ProcessId& own) noexcept {
     if (process.pid_namespace == 0 || process.pid_namespace != own.pid_namespace || process.pid == 0 ||
         process.pid > INT_MAX) {
         return Life::unknown;
@@ -90,6 +92,24 @@ Life life_of(const ProcessId& process) noexcept {
     }
     const bool reused = process.start_time != 0 && stat->start_time != process.start_time;
     return stat->exited || reused ? Life::dead : Life::alive;
+}
+
+bool see_each_other(const ProcessId& one, const ProcessId& other) noexcept {
+    return one.pid_namespace != 0 && one.pid_namespace == other.pid_namespace && one.start_time != 0 &&
+           other.start_time != 0;
+}
+
+uint32_t own_thread() noexcept {
+    return static_cast<uint32_t>(::syscall(SYS_gettid));
+}
+
+bool is_halted(const ProcessId& process, uint32_t thread) noexcept {
+    std::array<char, 48> path{};
+    std::snprintf(path.data(), path.size(), "/proc/%u/task/%u/stat", process.pid, thread);
+    if (const auto stat = read_stat(path.data())) {
+        return std::string_view("TtZX").find(stat->state) != std::string_view::npos;
+    }
+    return ::syscall(SYS_tgkill, process.pid, thread, 0) != 0 && errno == ESRCH;
 }
 
 std::string host_name() {

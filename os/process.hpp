@@ -20,7 +20,16 @@ enum class Life : uint8_t { alive, dead, unknown };
 ProcessId own_process() noexcept;
 
 // For a process of this host. A stopped one is alive, a zombie dead, one in another PID namespace unknown.
-Life life_of(const ProcessId& process) noexcept;
+Life life_of(const ProcessId& process, const ProcessId& own = own_process()) noexcept;
+
+// Whether each of two processes of a host finds the other in its /proc, under the other's own number.
+bool see_each_other(const ProcessId& one, const ProcessId& other) noexcept;
+
+uint32_t own_thread() noexcept;
+
+// Whether the thread has ended, or is stopped by a signal or a debugger. It is then in no copy, since the
+// kernel stops a thread only on the way into or out of a system call.
+bool is_halted(const ProcessId& process, uint32_t thread) noexcept;
 
 std::string host_name();
 

@@ -17,10 +17,9 @@ namespace tl::os {
 namespace {
 
 template <typename Call>
-int copy(Call call, pid_t process, uint64_t address, const std::byte* local, size_t length) noexcept {
+int copy(Call call, pid_t process, const iovec* there, const std::byte* local, size_t length) noexcept {
     const iovec here{.iov_base = const_cast<std::byte*>(local), .iov_len = length};
-    const iovec there{.iov_base = reinterpret_cast<void*>(address), .iov_len = length};
-    const ssize_t copied = call(process, &here, 1, &there, 1, 0);
+    const ssize_t copied = call(process, &here, 1, there, 1, 0);
     if (copied < 0) {
         return errno;
     }
@@ -29,7 +28,7 @@ int copy(Call call, pid_t process, uint64_t address, const std::byte* local, siz
 
 std::string beginning_of(const std::string& path) {
     std::array<char, 256> text{};
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const Descriptor file = open_file(path.c_str(), O_RDONLY);
     return file && ::read(file.get(), text.data(), text.size() - 1) > 0 ? text.data() : "";
 }
 
@@ -47,11 +46,15 @@ pid_t parent_of(pid_t process) {
 }  // namespace
 
 int read_process(pid_t process, uint64_t address, std::span<std::byte> into) noexcept {
-    return copy(::process_vm_readv, process, address, into.data(), into.size());
+    const iovec there{.iov_base = reinterpret_cast<void*>(address), .iov_len = into.size()};
+    return copy(::process_vm_readv, process, &there, into.data(), into.size());
 }
 
-int write_process(pid_t process, uint64_t address, std::span<const std::byte> from) noexcept {
-    return copy(::process_vm_writev, process, address, from.data(), from.size());
+int write_process(pid_t process, const WriteTarget& target, std::span<const std::byte> from) noexcept {
+    static_assert(sizeof target == sizeof(iovec) &&
+                  offsetof(WriteTarget, length) == offsetof(iovec, iov_len));
+    return copy(::process_vm_writev, process, reinterpret_cast<const iovec*>(&target), from.data(),
+                from.size());
 }
 
 std::vector<pid_t> ancestors_of(pid_t process) {

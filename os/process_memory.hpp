@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -10,9 +11,16 @@
 
 namespace tl::os {
 
+// The kernel reads this as the write begins. So whoever shares it can call off a write that has not begun, by
+// storing a length of 0.
+struct WriteTarget {
+    std::atomic<uintptr_t> address;
+    std::atomic<size_t> length;
+};
+
 // Each returns 0 once every byte is copied, or else an errno; any part may then have been copied.
 int read_process(pid_t process, uint64_t address, std::span<std::byte> into) noexcept;
-int write_process(pid_t process, uint64_t address, std::span<const std::byte> from) noexcept;
+int write_process(pid_t process, const WriteTarget& target, std::span<const std::byte> from) noexcept;
 
 // With Yama's ptrace_scope at 1, a process may name one other whose descendants can reach its memory. This
 // names the nearest ancestor shared with every process admitted so far (the launcher's daemon, as a rule),

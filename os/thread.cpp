@@ -19,13 +19,22 @@ void* run(void* body) {
     return nullptr;
 }
 
+// A fault whose signal is blocked kills the process, whatever handler the program has.
+sigset_t signals_from_outside() noexcept {
+    sigset_t signals;
+    ::sigfillset(&signals);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+        ::sigdelset(&signals, fault);
+    }
+    return signals;
+}
+
 }  // namespace
 
 Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(body)) {
-    sigset_t all;
+    const sigset_t blocked = signals_from_outside();
     sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    ::pthread_sigmask(SIG_SETMASK, &blocked, &before);
     pthread_attr_t small;
     ::pthread_attr_init(&small);
     ::pthread_attr_setstacksize(&small, kStackSize);
@@ -40,6 +49,8 @@ Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(b
         errno = error;
         throw_errno(std::string("starting the thread ") + name);
     }
+    // This opens a file in /proc.
+    const StandardStreamGuard guard;
     ::pthread_setname_np(thread_, name);
 }
 

@@ -7,7 +7,8 @@
 
 namespace tl::os {
 
-// Has a small stack and every signal blocked. Destruction joins it, so its body must have been told to end.
+// Has a small stack, and takes no signal but those of its own faults. Destruction joins it, so its body must
+// have been told to end.
 class Thread {
 public:
     Thread(const char* name, std::function<void()> body);

@@ -131,7 +131,7 @@ int main(int count, char** arguments) {
     }
     const int fabric = softdev::create_memory_file();
     if (fabric < 0) {
-        return fail(kLauncherFailed, std::string("cannot make a fabric: ") + std::strerror(errno));
+        return fail(kLauncherFailed, softdev::explain_failed_creation(errno));
     }
     setenv(softdev::kFabricVariable, softdev::locate_memory_file(fabric).c_str(), 1);
     append_to("LD_PRELOAD", adapter);

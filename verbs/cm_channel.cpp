@@ -63,6 +63,8 @@ CmId CmChannel::make_id(void* cookie) const noexcept {
 }
 
 std::optional<CmEvent> CmChannel::next_event() noexcept {
+    // librdmacm opens a device when an id first arrives on it.
+    const os::StandardStreamGuard guard;
     rdma_cm_event* raw = nullptr;
     if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
         return std::nullopt;
@@ -80,6 +82,7 @@ std::optional<CmEvent> CmChannel::next_event() noexcept {
 }
 
 CmId CmChannel::resolve_address(const PortAddress& far, uint16_t service, void* cookie) const noexcept {
+    const os::StandardStreamGuard guard;
     CmId id = make_id(cookie);
     sockaddr_storage from = socket_address(port_.address().gid, 0);
     sockaddr_storage to = socket_address(far.gid, service);

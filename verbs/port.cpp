@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "os/file.hpp"
+#include "os/standard_streams.hpp"
 #include "verbs/port_probe.hpp"
 #include "verbs/topology.hpp"
 
@@ -124,6 +125,8 @@ ibv_ah_attr Port::path_to(const PortAddress& far, uint32_t own_qp, uint32_t far_
 
 Ah Port::make_ah(const PortAddress& far, uint32_t own_qp, uint32_t far_qp) const noexcept {
     ibv_ah_attr path = path_to(far, own_qp, far_qp);
+    // Some providers resolve the neighbour themselves, through a netlink socket.
+    const os::StandardStreamGuard guard;
     return Ah(ibv_create_ah(pd(), &path));
 }
 

@@ -133,7 +133,7 @@ uint32_t PortFacts::megabits() const noexcept {
 // Where the kernel does not copy pinned pages at a fork, the parent's next write to one leaves the adapter
 // with the child's copy.
 DeviceList::DeviceList() noexcept : list_(ibv_get_device_list(nullptr)) {
-    if (list_ && *list_.get() != nullptr && ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
+    if (!empty() && ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
         fork_error_ = ibv_fork_init();
     }
 }

@@ -34,6 +34,8 @@ public:
     // Also prepares libibverbs for forks, where the kernel needs that, since it must precede every device.
     DeviceList() noexcept;
 
+    bool empty() const noexcept { return !list_ || *list_.get() == nullptr; }
+
     // Why a fork may take the queues of a device away, as an errno; or 0.
     int fork_error() const noexcept { return fork_error_; }
 

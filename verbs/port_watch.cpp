@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "os/standard_streams.hpp"
+
 namespace tl::verbs {
 namespace {
 
@@ -26,6 +28,8 @@ void PortWatch::on_event(const AsyncEvent& event) noexcept {
         return;
     }
     was_down_ = was_down_ || event.type == IBV_EVENT_PORT_ERR;
+    // libibverbs reads the tables from sysfs.
+    const os::StandardStreamGuard guard;
     try {
         look();
     } catch (const std::bad_alloc&) {

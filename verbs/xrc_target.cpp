@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "os/standard_streams.hpp"
+
 namespace tl::verbs {
 
 XrcTarget XrcTarget::open(ibv_xrcd* domain, int file, uint32_t number) noexcept {
     if (mlx5::drives(domain->context)) {
+        // This opens the domain again, which may cost a descriptor.
+        const os::StandardStreamGuard guard;
         return {Mlx5Handle(mlx5::open_target(domain->context, file, number)), number};
     }
     ibv_qp_open_attr attributes{};

@@ -1,5 +1,8 @@
 #include "core/protocol/regions.hpp"
 
+#include "os/address_space.hpp"
+#include "os/valgrind.hpp"
+
 namespace tl {
 namespace {
 
@@ -8,6 +11,21 @@ uint64_t mix(uint64_t hash, uint64_t word) noexcept {
     constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
     hash = (hash ^ word) * kOdd;
     return hash ^ (hash >> 32);
+}
+
+// Empty if peers' accesses can be carried out there. Otherwise the first would crash this process.
+std::string_view flaw_of(std::span<std::byte> memory, bool writable) noexcept {
+    using Rights = os::MemoryRights;
+    const auto begin = reinterpret_cast<uintptr_t>(memory.data());
+    const Rights wanted = writable ? Rights::write : Rights::read;
+    const Rights found = memory.empty() ? wanted : os::rights_to({begin, begin + memory.size()}, wanted);
+    if (found == wanted) {
+        return {};
+    }
+    if (found == Rights::read) {
+        return "is read-only; expose it with TL_EXPOSE_READ_ONLY";
+    }
+    return found == Rights::none ? "can be neither read nor written" : "is not mapped";
 }
 
 }  // namespace
@@ -25,12 +43,19 @@ Status Regions::expose(std::span<std::byte> memory, unsigned flags, Key& key) no
     if ((flags & ~unsigned{Key::read_only | Key::adapter_atomics}) != 0) {
         return error_.set(Status::bad_argument, "expose: unknown flags ", flags);
     }
+    const bool writable = (flags & Key::read_only) == 0;
+    if (const std::string_view flaw = flaw_of(memory, writable); !flaw.empty()) {
+        return error_.set(Status::bad_argument, "expose: some of the memory ", flaw);
+    }
     Region* region = slab_.acquire();
     if (region == nullptr) {
         return error_.out_of_memory("expose");
     }
-    const PinUse use = (flags & Key::read_only) != 0 ? PinUse::read_only_region : PinUse::region;
+    const PinUse use = writable ? PinUse::region : PinUse::read_only_region;
     region->pin = network_ == nullptr || memory.empty() ? std::nullopt : network_->pin(nullptr, memory, use);
+    if (region->pin && writable) {
+        os::note_written_from_outside(memory.data(), memory.size());
+    }
     // Where no adapter can reach the region, the CPU runs all of its atomics, which is just as consistent.
     if (!region->pin || !network_->traits().atomics) {
         flags &= ~unsigned{Key::adapter_atomics};

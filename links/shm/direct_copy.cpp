@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "os/process_memory.hpp"
+#include "links/shm/presence.hpp"
 
 namespace tl::shm {
 namespace {
@@ -25,23 +25,29 @@ int confirm_process(Neighbour& neighbour, Instant now) noexcept {
     return error;
 }
 
+bool is_welcome(const Neighbour& neighbour) noexcept {
+    return !neighbour.segment().closed.load() && neighbour.seat().refusal.load() == Refusal::none;
+}
+
 int read_from(Segment& own, const Neighbour& neighbour, const Transfer& transfer) noexcept {
     const int error =
         os::read_process(neighbour.process, transfer.remote_address, {transfer.local, transfer.length});
-    // Once it has closed, its caller may have put anything there. The store keeps the copy's loads before
-    // the load of `closed`, as a fence would; ThreadSanitizer accepts no fence.
+    // Once it has closed or given this side up, its caller may have put anything there. The store keeps the
+    // copy's loads before the next ones, as a fence would; ThreadSanitizer accepts no fence.
     own.writing_to.store(0);
-    return neighbour.segment().closed.load() ? ESRCH : error;
+    return is_welcome(neighbour) ? error : ESRCH;
 }
 
 int write_to(Segment& own, const Neighbour& neighbour, const Transfer& transfer) noexcept {
-    // The closing side stores `closed` and then loads `writing_to`. All four accesses are sequentially
-    // consistent, so either it waits for this copy or the copy does not start.
+    own.write_target.address.store(transfer.remote_address, std::memory_order_relaxed);
+    own.write_target.length.store(transfer.length, std::memory_order_relaxed);
+    own.writing_thread.store(os::own_thread(), std::memory_order_relaxed);
+    // The other side stores `closed` or the refusal, and then loads `writing_to`. All four accesses are
+    // sequentially consistent, so either it sees this copy or the copy does not start.
     own.writing_to.store(neighbour.peer->address.incarnation);
     int error = ESRCH;
-    if (!neighbour.segment().closed.load()) {
-        error =
-            os::write_process(neighbour.process, transfer.remote_address, {transfer.local, transfer.length});
+    if (is_welcome(neighbour)) {
+        error = os::write_process(neighbour.process, own.write_target, {transfer.local, transfer.length});
     }
     own.writing_to.store(0, std::memory_order_release);
     return error;
@@ -51,7 +57,10 @@ int write_to(Segment& own, const Neighbour& neighbour, const Transfer& transfer)
 
 Started copy_directly(LinkHost& host, Segment& own, Neighbour& neighbour, const Transfer& transfer) noexcept {
     const bool reads = transfer.kind == Transfer::Kind::read;
-    if (neighbour.process == 0 || (!reads && transfer.kind != Transfer::Kind::write)) {
+    // A neighbour that could not see whether this thread is stopped could not shut it out.
+    const bool writes = transfer.kind == Transfer::Kind::write &&
+                        os::see_each_other(host.own_address().process, neighbour.peer->address.process);
+    if (neighbour.process == 0 || (!reads && !writes)) {
         return Started::unavailable;
     }
     int error = confirm_process(neighbour, host.now());
@@ -67,8 +76,17 @@ Started copy_directly(LinkHost& host, Segment& own, Neighbour& neighbour, const 
     return error == 0 ? Started::done : Started::unavailable;
 }
 
-bool is_writing_to(const Segment& own, const Neighbour& neighbour) noexcept {
-    return neighbour.attached() && neighbour.segment().writing_to.load() == own.incarnation;
+bool shut_out(const Address& own, const Neighbour& neighbour, Doorbell& doorbell) noexcept {
+    if (!neighbour.mapped() || neighbour.segment().writing_to.load() != own.incarnation) {
+        return true;
+    }
+    // If it has gone on to a copy for somebody else, that one fails, and goes in frames.
+    neighbour.segment().write_target.length.store(0);
+    const Address& writer = neighbour.peer->address;
+    bool is_halted = false;
+    doorbell.lend_descriptor(
+        [&] { is_halted = os::is_halted(writer.process, neighbour.segment().writing_thread.load()); });
+    return is_halted || !departure_of(own, writer, true, doorbell).empty();
 }
 
 }  // namespace tl::shm

@@ -4,15 +4,16 @@
 // in the ring that it is back in the queue, so there is one place to look for its next frame.
 #pragma once
 
-#include "links/shm/neighbour.hpp"
+#include "links/shm/doorbell.hpp"
+#include "links/shm/ring.hpp"
 #include "links/shm/shared_queue.hpp"
+#include "os/mapping.hpp"
 
 namespace tl::shm {
 
 class Inbox {
 public:
-    Inbox(LinkHost& host, Segment& segment, const Neighbours& neighbours)
-        : host_(host), segment_(segment), neighbours_(neighbours) {}
+    Inbox(LinkHost& host, Segment& segment, Doorbell& doorbell);
     Inbox(const Inbox&) = delete;
     Inbox& operator=(const Inbox&) = delete;
 
@@ -29,12 +30,24 @@ public:
     void poll_queue() noexcept;
     bool rings_empty() const noexcept;
 
-    // Delivers all that the neighbour has committed, and takes back what it holds. It must have left.
-    void drain(Neighbour& departed) noexcept;
+    void on_timer() noexcept;
 
-    // Takes back the cells of senders that died while filling them.
-    void reclaim_cells() noexcept;
+    // Its holder is told, and its later frames are dropped.
+    void refuse(SenderId seat, Refusal refusal) noexcept;
 
+    // Delivers all that the seat's holder has committed. False if that must wait for memory.
+    bool drain(SenderId seat) noexcept;
+
+    // Null until a frame from that seat has been delivered.
+    Peer* peer_at(SenderId seat) const noexcept { return origins_[seat].peer; }
+
+    // Takes back a drained seat, with its cells and its ring. Its holder must have left.
+    void vacate(SenderId seat) noexcept;
+
+    // Whether, since the last call, a newcomer has come or something has seemed to be held for too long.
+    bool take_doubt() noexcept { return std::exchange(has_doubt_, false); }
+
+    SenderId last_seat() const noexcept { return std::min(segment_.last_seat.load(), seats_); }
     size_t rings_in_use() const noexcept { return static_cast<size_t>(held_end_ - held_.data()); }
 
 private:
@@ -45,26 +58,35 @@ private:
     // A ring that carried nothing while the queue carried this many frames is recalled.
     static constexpr uint32_t kReviewEvery = 512;
 
+    struct Origin {
+        Peer* peer;
+        uint16_t cells_received;
+    };
+
     struct HeldRing {
         RingReader reader;
         Peer* from = nullptr;
         uint64_t position_at_review = 0;
+        SenderId seat = kNobody;
         uint8_t ring = kNoRing;
     };
 
     bool read_rings(HeldRing* last) noexcept;
     void read(HeldRing& held, size_t most) noexcept;
     bool deliver_cell(CellIndex cell) noexcept;
-    HeldRing* ring_of(const Neighbour& neighbour) noexcept;
+    bool deliver_pending() noexcept;
+    void deliver_spares() noexcept;
+    void introduce(SenderId seat) noexcept;
+    void count_round(uint32_t steps) noexcept;
+    HeldRing* ring_of(SenderId seat) noexcept;
     void close_ring(HeldRing& held) noexcept;
     void review_rings() noexcept;
     void announce_room() noexcept;
     void wake_waiters() noexcept;
-    bool has_left(const Neighbour& neighbour) const noexcept;
 
     LinkHost& host_;
     Segment& segment_;
-    const Neighbours& neighbours_;
+    Doorbell& doorbell_;
     size_t burst_ = 1;
     std::array<HeldRing, kRings> held_{};
     HeldRing* held_end_ = held_.data();
@@ -73,6 +95,13 @@ private:
     std::array<CellIndex, kCells> pending_{};
     size_t pending_count_ = 0;
     uint32_t cells_since_review_ = 0;
+    uint32_t rounds_ = 0;
+    bool has_doubt_ = false;
+    bool lacks_memory_ = false;  // to make a peer of a newcomer, whose cells wait
+
+    SenderId seats_;
+    os::Mapping origin_table_;  // resident only as far as seats are taken
+    Origin* origins_;
 };
 
 }  // namespace tl::shm

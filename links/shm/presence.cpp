@@ -2,33 +2,20 @@
 
 #include <sys/stat.h>
 
-#include "os/local_socket.hpp"
-
 namespace tl::shm {
 namespace {
 
-uint64_t namespace_of(const Address& address) noexcept {
+uint32_t namespace_of(const Address& address) noexcept {
     return address.local.as<LocalDetails>().network_namespace;
-}
-
-// Trying to take the name disturbs nobody, and needs no process id, so it works between containers.
-bool name_is_free(const Address& address) noexcept {
-    try {
-        return static_cast<bool>(os::listen_local(socket_name(address)));
-    } catch (const std::bad_alloc&) {
-        return false;
-    }
 }
 
 }  // namespace
 
-LocalDetails own_details() noexcept {
+LocalDetails own_details(const os::Descriptor& segment_file) noexcept {
     struct stat space {};
-    return {.network_namespace = ::stat("/proc/thread-self/ns/net", &space) == 0 ? space.st_ino : 0};
-}
-
-std::string socket_name(const Address& address) {
-    return concat("trunkline-shm-", hex_text(address.incarnation));
+    const bool known = ::stat("/proc/thread-self/ns/net", &space) == 0;
+    return {.network_namespace = known ? static_cast<uint32_t>(space.st_ino) : 0,
+            .segment_file = static_cast<uint32_t>(segment_file.get())};
 }
 
 std::string_view obstacle_between(const Address& own, const Address& other) noexcept {
@@ -44,18 +31,14 @@ std::string_view obstacle_between(const Address& own, const Address& other) noex
     return {};
 }
 
-std::string_view departure_of(const Address& own, const Peer& peer) noexcept {
-    const Neighbour* neighbour = neighbour_of(peer);
-    const bool attached = neighbour != nullptr && neighbour->attached();
-    if (attached && neighbour->segment().closed.load()) {
-        return "has closed its endpoint";
-    }
-    // A child that it forked keeps the name taken, so the process is asked after as well.
-    if (os::life_of(peer.address.process) == os::Life::dead) {
+std::string_view departure_of(const Address& own, const Address& other, bool has_met,
+                              Doorbell& doorbell) noexcept {
+    // A child that it forked keeps its bell, so the process is asked after as well.
+    if (os::life_of(other.process, own.process) == os::Life::dead) {
         return "has died";
     }
-    const bool sees_name = attached || (namespace_of(own) != 0 && namespace_of(peer.address) != 0);
-    return sees_name && name_is_free(peer.address) ? "has died or closed its endpoint" : "";
+    const bool sees_bell = has_met || (namespace_of(own) != 0 && namespace_of(other) != 0);
+    return sees_bell && doorbell.is_gone(other.incarnation) ? kHasVanished : "";
 }
 
 }  // namespace tl::shm

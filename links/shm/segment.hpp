@@ -5,9 +5,11 @@
 // here changes kWireVersion.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
 #include "core/peers/link.hpp"
+#include "os/process_memory.hpp"
 
 namespace tl::shm {
 
@@ -20,7 +22,7 @@ inline constexpr size_t kApart = 2 * kLine;
 inline constexpr size_t kMaxPayload = 12 * kKiB;
 inline constexpr size_t kMaxFrame = kMaxHeaderSize + kMaxPayload;
 
-// A neighbour's number in this segment. Sender ids start at 1, and are never used again.
+// The number of a neighbour's seat in this segment, from 1 on.
 using SenderId = uint16_t;
 inline constexpr SenderId kNobody = 0;
 inline constexpr size_t kSenderIds = 8192;
@@ -33,6 +35,7 @@ struct SharedBits {
 
     // Returns whether the bit was clear.
     bool set(size_t bit) noexcept { return (words[bit / kWordBits].fetch_or(mask(bit)) & mask(bit)) == 0; }
+    void clear(size_t bit) noexcept { words[bit / kWordBits].fetch_and(~mask(bit)); }
     bool has(size_t bit) const noexcept { return (words[bit / kWordBits].load() & mask(bit)) != 0; }
 
     // Clears every bit, and visits those that were set.
@@ -47,6 +50,21 @@ struct SharedBits {
     }
 
     static constexpr uint64_t mask(size_t bit) noexcept { return uint64_t{1} << (bit % kWordBits); }
+};
+
+// ---- Seats: see seats.hpp.
+
+// Why the owner takes no frames from a seat.
+enum class Refusal : uint8_t { none, stranger, restarted, given_up };
+
+// Why its holder will never write to the segment again.
+enum class Farewell : uint8_t { none, closed, given_up };
+
+struct Seat {
+    std::atomic<uint64_t> holder;  // its incarnation, or 0
+    std::atomic<Refusal> refusal;
+    std::atomic<Farewell> farewell;
+    Address address;  // whole before the holder's first frame
 };
 
 // ---- Rings: see ring.hpp.
@@ -83,39 +101,51 @@ struct alignas(kApart) Cell {
 
 inline constexpr size_t kSmallFrame = 8 * kLine - sizeof(CellHeader);
 
-// Why the receiver should look beyond its rings.
-enum News : uint32_t {
-    kCellsReady = 1,
-    kRingRecalled = 2,  // a ring that it writes to has `leave` set
-    kQueueStarved = 4,  // a sender has found no cell for long: dead ones may hold them
-};
-
+// One spare cell for each seat follows this structure.
 struct Segment {
-    // Read on every send, and written only around a sleep: see wake.hpp.
+    // Read on every send, and written only around a sleep: see doorbell.hpp.
     alignas(kApart) std::atomic<uint32_t> nap;
     std::atomic<bool> closed;
+    std::atomic<bool> bypasses;  // the owner reaches some neighbour by another link
+    uint64_t job_key;
     uint64_t incarnation;
     uint64_t mapped_at;  // in its owner's address space
 
-    // Read on every poll.
+    // `news` is read on every poll, and says that cells are ready.
     alignas(kApart) std::atomic<uint32_t> news;
     std::atomic<bool> room_wanted;
+    std::atomic<uint32_t> rounds;  // odd while the owner reads the queue
     SharedBits<kCells> ready;
 
     // The incarnation into whose memory the owner is copying, or 0: see direct_copy.hpp.
     alignas(kApart) std::atomic<uint64_t> writing_to;
+    std::atomic<uint32_t> writing_thread;
+    os::WriteTarget write_target;
 
+    alignas(kApart) std::atomic<SenderId> last_seat;  // none beyond it has ever been taken
+    SharedBits<kSenderIds> ready_spares;
     alignas(kApart) std::array<std::atomic<SenderId>, kRings> ring_holders;
     alignas(kApart) std::array<std::atomic<SenderId>, kCells> cell_holders;
     alignas(kApart) SharedBits<kSenderIds> waiting_for_room;
-    SharedBits<kSenderIds> dismissed;  // neighbours that the owner has given up for lost
 
     std::array<Cell<kSmallFrame>, kSmallCells> small_cells;
+    std::array<Seat, kSenderIds> seats;
     std::array<Cell<kMaxFrame>, kLargeCells> large_cells;
     std::array<Ring, kRings> rings;
 };
 
+// A few more than the job has ranks, so that a process that must be refused can be told why.
+constexpr SenderId seats_for(uint32_t job_size) noexcept {
+    constexpr size_t kForStrangers = 16;
+    return static_cast<SenderId>(std::min(job_size + kForStrangers, kSenderIds - 1));
+}
+
+// Up to the end of that seat's spare cell.
+constexpr size_t segment_size(SenderId seats) noexcept {
+    return sizeof(Segment) + seats * sizeof(Cell<kMaxFrame>);
+}
+
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would not be shared between processes");
-static_assert(sizeof(Segment) < 11 * kMiB / 2);
+static_assert(sizeof(Segment) < 25 * kMiB / 4);
 
 }  // namespace tl::shm

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
+#include "links/shm/attacher.hpp"
 #include "links/shm/direct_copy.hpp"
-#include "links/shm/handshake.hpp"
-#include "links/shm/inbox.hpp"
 #include "links/shm/presence.hpp"
-#include "links/shm/wake.hpp"
+#include "links/shm/seats.hpp"
 
 namespace tl::shm {
 namespace {
@@ -29,37 +28,47 @@ constexpr LinkTraits kTraits{.fragment = kFragment,
 constexpr uint8_t kCellsBeforeRing = 8;
 
 // How often neighbours that have no room are asked after.
-constexpr Duration kPatrolEvery = std::chrono::milliseconds(250);
+constexpr Duration kSuspectEvery = std::chrono::milliseconds(250);
+
+// About the time that a neighbour needs to write one chunk.
+constexpr Duration kCopyPause = std::chrono::microseconds(100);
 
 class ShmLink final : public Link {
 public:
     ShmLink(LinkHost& host, const Address& own)
         : Link(kTraits),
           host_(host),
-          memory_(os::make_memory_file("trunkline-shm", sizeof(Segment))),
-          mapping_(os::Mapping::shared(memory_, sizeof(Segment))),
+          memory_(os::make_memory_file("trunkline-shm", segment_size(seats_for(host.job_size())))),
+          mapping_(os::Mapping::shared(memory_, segment_size(seats_for(host.job_size())))),
           segment_(segment_in(mapping_)),
-          inbox_(host, segment_, neighbours_),
-          handshakes_(host, neighbours_, own, memory_.get(), doorbell_.descriptor()) {
+          doorbell_(own.incarnation),
+          inbox_(host, segment_, doorbell_),
+          patrol_(host, segment_, neighbours_, inbox_, doorbell_),
+          attacher_(host, own, memory_, segment_, doorbell_, patrol_) {
+        segment_.job_key = host.job_key();
         segment_.incarnation = own.incarnation;
         segment_.mapped_at = reinterpret_cast<uintptr_t>(&segment_);
         host_.wakers().add(doorbell_.descriptor());
     }
 
-    ~ShmLink() override { host_.wakers().remove(doorbell_.descriptor()); }
+    // Closing may have been cut short, and its caller is about to use its buffers again.
+    ~ShmLink() override {
+        announce_closing();
+        neighbours_.for_each([this](const Neighbour& neighbour) { await_last_write(neighbour); });
+        host_.wakers().remove(doorbell_.descriptor());
+    }
+
+    LocalDetails details() const noexcept { return own_details(memory_); }
 
     bool reach(Peer& peer, std::string& why_not) override {
         why_not = obstacle_between(host_.own_address(), peer.address);
         if (!why_not.empty()) {
             return false;
         }
-        const Neighbour* neighbour = neighbours_.find_or_add(peer);
-        if (neighbour == nullptr || neighbour->stage == Stage::barred) {
-            why_not = neighbour == nullptr ? concat("at most ", kSenderIds - 1, " peers can share memory")
-                                           : "attaching to its shared memory has failed";
+        if (const Neighbour& neighbour = neighbours_.find_or_add(peer); neighbour.stage == Stage::bypassed) {
+            why_not = neighbour.obstacle;
             return false;
         }
-        blocked_.reserve(std::bit_ceil(neighbours_.size()));
         peer.link_kind = LinkKind::shm;
         peer.eager_limit = kMaxPayload;
         return true;
@@ -80,7 +89,7 @@ public:
             return;
         }
         to.writer.commit(length);
-        wake(to);
+        doorbell_.wake(to.segment());
     }
 
     bool send_short(Peer& peer, uint32_t head, uint64_t rest, Bytes payload) noexcept override {
@@ -90,7 +99,7 @@ public:
         }
         to.writer.send_line(kEagerHeaderSize + payload.size(),
                             [&](std::byte* room) { write_short(room, head, rest, payload); });
-        wake(to);
+        doorbell_.wake(to.segment());
         return true;
     }
 
@@ -100,6 +109,9 @@ public:
 
     Started start(Peer& peer, const Transfer& transfer) noexcept override {
         Neighbour& neighbour = *neighbour_of(peer);
+        if (neighbour.stage == Stage::known) [[unlikely]] {
+            attach(neighbour);
+        }
         if (neighbour.attached()) [[likely]] {
             return copy_directly(host_, segment_, neighbour, transfer);
         }
@@ -119,13 +131,18 @@ public:
     }
 
     void on_event() noexcept override {
-        doorbell_.clear();
-        handshakes_.on_event();
+        if (doorbell_.clear()) {
+            leave_recalled_rings();
+            patrol_.read_notices();
+        }
+        attacher_.on_event();
     }
 
     void on_timer(Instant now) noexcept override {
-        handshakes_.on_timer(now);
-        patrol(now);
+        attacher_.on_timer(now);
+        inbox_.on_timer();
+        suspect_the_blocked(now);
+        patrol_.on_timer(now);
         if (now < settled_at_) {
             host_.wake_at(settled_at_);
         }
@@ -137,13 +154,11 @@ public:
         // Sequentially consistent, like the requests for room: each is visible before the looks below.
         bool newly = segment_.nap.exchange(naps_) == 0;
         bool room = false;
-        std::erase_if(blocked_, [&](Neighbour* to) {
-            if (to->blocked && to->attached()) {
-                newly |= ask_for_room(*to);
-                to->blocked = !has_room(*to);
-                room |= !to->blocked;
-            }
-            return !to->blocked;
+        drop_blocked_if([&](Neighbour& to) {
+            newly |= to.attached() && ask_for_room(to);
+            const bool has = to.attached() && has_room(to);
+            room |= has;
+            return has;
         });
         if (newly) {
             settled_at_ = now + kSettleTime;
@@ -154,40 +169,40 @@ public:
         return !room && segment_.news.load() == 0 && inbox_.rings_empty();
     }
 
-    void check(Peer& peer, Instant /*now*/) noexcept override {
-        const Neighbour* neighbour = neighbour_of(peer);
-        // Where a network link carries a peer's frames, it alone knows when the last has arrived.
-        const bool ours = peer.network_state == nullptr || (neighbour != nullptr && neighbour->attached());
-        if (ours && obstacle_between(host_.own_address(), peer.address).empty()) {
-            report_if_gone(peer);
+    void check(Peer& peer, Instant now) noexcept override {
+        if (obstacle_between(host_.own_address(), peer.address).empty()) {
+            patrol_.check(peer, now);
         }
     }
 
+    // The host is about to end the peer's operations, so it must be out of their buffers on return.
     void forget(Peer& peer) noexcept override {
-        if (Neighbour* neighbour = neighbour_of(peer)) {
-            segment_.dismissed.set(neighbour->sender_id);
-            if (neighbour->writer.open()) {
-                neighbour->writer.leave();
+        if (!obstacle_between(host_.own_address(), peer.address).empty()) {
+            return;
+        }
+        Neighbour* neighbour = neighbour_of(peer);
+        if (neighbour != nullptr && neighbour->attached()) {
+            say_farewell(*neighbour, Farewell::given_up);
+            if (!neighbour->segment().closed.load()) {
+                doorbell_.notify(peer.address.incarnation);
             }
-            neighbour->stage = Stage::lost;
-            neighbour->blocked = false;
-            neighbour->mapping = {};
-            neighbour->doorbell = {};
+        }
+        if (const SenderId seat = seat_of(segment_, peer.address.incarnation); seat != kNobody) {
+            inbox_.refuse(seat, Refusal::given_up);
+            patrol_.call_roll_soon();
+        }
+        if (neighbour != nullptr) {
+            await_last_write(*neighbour);
+            neighbours_.remove(*neighbour);
         }
     }
 
     // Committed frames are in their receivers' memory already.
     bool close() noexcept override {
-        neighbours_.for_each([](Neighbour& neighbour) {
-            if (neighbour.writer.open()) {
-                neighbour.writer.leave();
-            }
-        });
-        segment_.closed.store(true);
+        announce_closing();
         bool written_to = false;
         neighbours_.for_each([&](const Neighbour& neighbour) {
-            written_to |= is_writing_to(segment_, neighbour) &&
-                          departure_of(host_.own_address(), *neighbour.peer).empty();
+            written_to |= !shut_out(host_.own_address(), neighbour, doorbell_);
         });
         if (written_to) {
             host_.wake_at(host_.now() + kSettleTime);
@@ -214,19 +229,46 @@ public:
 
 private:
     [[gnu::noinline]] std::byte* reserve_slowly(Neighbour& to, size_t length) noexcept {
+        if (to.stage == Stage::known) {
+            attach(to);
+        }
         if (to.writer.open()) {
             to.writer.refresh();
             if (to.writer.fits(length)) {
                 return to.writer.frame(length);
             }
-        } else if (to.attached()) {
-            if (const auto cell = take_cell(to.segment(), to.id_there, length)) {
-                reserved_cell_ = *cell;
-                return room_of(to.segment(), *cell).data();
-            }
+        } else if (to.attached() && reserve_cell(to, length)) {
+            return room_of(to.segment(), reserved_cell_).data();
         }
         block(to, length);
         return nullptr;
+    }
+
+    void attach(Neighbour& neighbour) noexcept {
+        if (!segment_.closed.load()) {
+            attacher_.start(neighbour);
+        }
+    }
+
+    bool reserve_cell(Neighbour& to, size_t length) noexcept {
+        Segment& segment = to.segment();
+        const uint32_t round = segment.rounds.load();
+        const bool is_between_rounds = round % 2 == 0;
+        // So asking a stopped receiver again costs one load.
+        if (is_between_rounds && round == to.refused_in_round && length >= to.refused_length) {
+            return false;
+        }
+        if (const auto cell = take_cell(segment, to.id_there, length)) {
+            reserved_cell_ = *cell;
+            return true;
+        }
+        to.refused_in_round = round;
+        // The senders of the cells that are ready may have been stopped before they could say so.
+        if (is_between_rounds) {
+            segment.news.store(1);
+            doorbell_.wake(segment);
+        }
+        return false;
     }
 
     [[gnu::noinline]] void commit_cell(Neighbour& to, size_t length) noexcept {
@@ -241,47 +283,53 @@ private:
         publish_cell(
             to.segment(), reserved_cell_,
             {.length = static_cast<uint32_t>(length), .sequence = to.cells_sent++, .then_ring = ring});
-        wake(to);
+        doorbell_.wake(to.segment());
     }
 
     [[gnu::noinline]] bool read_news() noexcept {
-        const uint32_t news = segment_.news.exchange(0);
-        if ((news & kCellsReady) != 0) {
-            inbox_.poll_queue();
-        }
-        if ((news & kQueueStarved) != 0) {
-            inbox_.reclaim_cells();
-        }
-        if ((news & kRingRecalled) != 0) {
-            neighbours_.for_each([](Neighbour& to) {
-                if (to.writer.recalled()) {
-                    to.writer.leave();
-                }
-            });
-        }
+        segment_.news.store(0);
+        inbox_.poll_queue();
         inbox_.poll_rings();
+        if (inbox_.take_doubt()) {
+            patrol_.call_roll_soon();
+        }
         return true;
     }
 
-    // Notes that the host waits for room at the neighbour, or for a handshake, which this starts.
+    void leave_recalled_rings() noexcept {
+        neighbours_.for_each([](Neighbour& to) {
+            if (to.writer.recalled()) {
+                to.writer.leave();
+            }
+        });
+    }
+
+    // Notes that the host waits for room at the neighbour, or for a handshake.
     void block(Neighbour& to, size_t length) noexcept {
         to.refused_length = static_cast<uint32_t>(length);
-        if (to.stage == Stage::known) {
-            handshakes_.call(to);
+        // Without memory for the list, the timer alone wakes the host to ask again.
+        to.blocked = to.blocked || try_append(blocked_, to.peer);
+        if (suspect_at_ == os::kNever) {
+            suspect_at_ = host_.now() + kSuspectEvery;
+            host_.wake_at(suspect_at_);
         }
-        // reach() has made the capacity.
-        if (!std::exchange(to.blocked, true) && std::count(blocked_.begin(), blocked_.end(), &to) == 0) {
-            blocked_.push_back(&to);
-        }
-        if (patrol_at_ == os::kNever) {
-            patrol_at_ = host_.now() + kPatrolEvery;
-            host_.wake_at(patrol_at_);
-        }
+    }
+
+    // Also drops those that the host has stopped waiting for.
+    template <typename Condition>
+    void drop_blocked_if(Condition condition) noexcept {
+        std::erase_if(blocked_, [&](const Peer* peer) {
+            Neighbour* to = neighbour_of(*peer);
+            if (to != nullptr) {
+                to->blocked = to->stage != Stage::bypassed && to->stage != Stage::parted && !condition(*to);
+            }
+            return to == nullptr || !to->blocked;
+        });
     }
 
     static bool has_room(Neighbour& to) noexcept {
         if (!to.writer.open()) {
-            return has_free_cell(to.segment(), to.refused_length);
+            return to.segment().rounds.load() != to.refused_in_round;
         }
         to.writer.refresh();
         return to.writer.fits(to.refused_length);
@@ -289,44 +337,73 @@ private:
 
     // Returns whether the request is new.
     static bool ask_for_room(const Neighbour& to) noexcept {
-        const bool newly = to.segment().waiting_for_room.set(to.id_there);
-        return !to.segment().room_wanted.exchange(true) || newly;
+        Segment& segment = to.segment();
+        if (segment.waiting_for_room.has(to.id_there) && segment.room_wanted.load()) {
+            return false;
+        }
+        segment.waiting_for_room.set(to.id_there);
+        segment.room_wanted.store(true);
+        return true;
     }
 
-    // Looks after neighbours that the host waits for, since a dead one never makes room.
-    void patrol(Instant now) noexcept {
-        const bool due = patrol_at_ <= now;
-        if (due) {
-            patrol_at_ = os::kNever;
+    // A dead neighbour never makes room.
+    void suspect_the_blocked(Instant now) noexcept {
+        if (suspect_at_ <= now) {
+            drop_blocked_if([this](Neighbour& to) {
+                if (to.attached() && has_room(to)) {
+                    return true;
+                }
+                patrol_.suspect(to);
+                return false;
+            });
+            suspect_at_ = blocked_.empty() ? os::kNever : now + kSuspectEvery;
         }
-        // Losing a peer calls the host, which may block others.
-        for (size_t index = 0; index < blocked_.size(); ++index) {
-            Neighbour& to = *blocked_[index];
-            if (!to.blocked || !(due || to.stage == Stage::barred) || (to.attached() && has_room(to))) {
-                continue;
-            }
-            report_if_gone(*to.peer);
-            if (to.attached() && !to.writer.open()) {
-                tell(to, kQueueStarved);
-            }
-            patrol_at_ = std::min(patrol_at_, now + kPatrolEvery);
-        }
-        if (patrol_at_ != os::kNever) {
-            host_.wake_at(patrol_at_);
+        if (suspect_at_ != os::kNever) {
+            host_.wake_at(suspect_at_);
         }
     }
 
-    void report_if_gone(Peer& peer) noexcept {
-        Neighbour* neighbour = neighbour_of(peer);
-        std::string_view how = departure_of(host_.own_address(), peer);
-        if (neighbour != nullptr && !how.empty()) {
-            inbox_.drain(*neighbour);
-        } else if (neighbour != nullptr && neighbour->attached() &&
-                   neighbour->segment().dismissed.has(neighbour->id_there)) {
-            how = "has given this rank up for lost";
+    // The seat may be another's as soon as the farewell is stored.
+    static void say_farewell(Neighbour& neighbour, Farewell farewell) noexcept {
+        if (neighbour.writer.open()) {
+            neighbour.writer.leave();
         }
-        if (!how.empty() && peer.failure == Status::ok) {
-            host_.peer_lost(peer, Status::peer_gone, how);
+        neighbour.stage = Stage::parted;
+        neighbour.seat().farewell.store(farewell);
+    }
+
+    void announce_closing() noexcept {
+        if (segment_.closed.load()) {
+            return;
+        }
+        // Before `closed`, which also lets a neighbour free this side's seat.
+        neighbours_.for_each([](Neighbour& neighbour) {
+            if (neighbour.attached()) {
+                say_farewell(neighbour, Farewell::closed);
+            } else if (neighbour.stage == Stage::calling) {
+                neighbour.stage = Stage::parted;
+            }
+        });
+        segment_.closed.store(true);
+        neighbours_.for_each([this](const Neighbour& neighbour) {
+            if (neighbour.mapped() && !neighbour.segment().closed.load()) {
+                doorbell_.notify(neighbour.peer->address.incarnation);
+            }
+        });
+        for (SenderId seat = inbox_.last_seat(); seat != kNobody; --seat) {
+            const Peer* peer = inbox_.peer_at(seat);
+            const Neighbour* neighbour = peer == nullptr ? nullptr : neighbour_of(*peer);
+            const uint64_t holder = segment_.seats[seat].holder.load();
+            if (holder != 0 && (neighbour == nullptr || !neighbour->mapped())) {
+                doorbell_.notify(holder);
+            }
+        }
+    }
+
+    // It never waits for a neighbour that is stopped, and for one that runs only to the end of one chunk.
+    void await_last_write(const Neighbour& neighbour) noexcept {
+        while (!shut_out(host_.own_address(), neighbour, doorbell_)) {
+            os::sleep_until(os::now() + kCopyPause, {});
         }
     }
 
@@ -334,16 +411,17 @@ private:
     os::Descriptor memory_;
     os::Mapping mapping_;
     Segment& segment_;
-    os::Event doorbell_;
+    Doorbell doorbell_;
     Neighbours neighbours_;
     Inbox inbox_;
-    Handshakes handshakes_;
+    Patrol patrol_;
+    Attacher attacher_;
 
     CellIndex reserved_cell_ = 0;
     uint32_t naps_ = 0;
-    std::vector<Neighbour*> blocked_;  // with some that no longer are
+    std::vector<Peer*> blocked_;  // with some that no longer are
     Instant settled_at_{};
-    Instant patrol_at_ = os::kNever;
+    Instant suspect_at_ = os::kNever;
 };
 
 }  // namespace
@@ -351,7 +429,7 @@ private:
 std::unique_ptr<Link> make_link(LinkHost& host, Address& own) {
     auto link = std::make_unique<ShmLink>(host, own);
     own.links.add(LinkKind::shm);
-    own.local.set(own_details());
+    own.local.set(link->details());
     return link;
 }
 

@@ -30,6 +30,10 @@ int start_thread(void* (*body)(void*), void* argument) {
     sigset_t all;
     sigset_t original;
     sigfillset(&all);
+    // A fault whose signal is blocked would kill the process, whatever handler the program has.
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+        sigdelset(&all, fault);
+    }
     pthread_sigmask(SIG_SETMASK, &all, &original);
     pthread_t thread;
     const int error = pthread_create(&thread, nullptr, body, argument);

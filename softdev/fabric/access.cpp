@@ -18,11 +18,26 @@ constexpr useconds_t kPauseMicroseconds = 50;
 
 thread_local pid_t thread_id = 0;
 
+// An adapter uses no descriptor for this, so the program must not find one where it has closed a stream.
+int open_above_streams(const char* path) {
+    const int stand_in = open("/", O_PATH | O_CLOEXEC);
+    if (stand_in < 0) {
+        return -1;
+    }
+    if (stand_in > STDERR_FILENO) {
+        close(stand_in);
+        return open(path, O_RDONLY | O_CLOEXEC);
+    }
+    const int file = open_above_streams(path);
+    close(stand_in);
+    return file;
+}
+
 // By a signal or a debugger. Neither can stop a thread halfway through process_vm_writev.
 bool is_stopped(pid_t thread) {
     char text[128];
     std::snprintf(text, sizeof(text), "/proc/%d/task/%d/stat", thread, thread);
-    const int file = open(text, O_RDONLY | O_CLOEXEC);
+    const int file = open_above_streams(text);
     if (file < 0) {
         return false;
     }

@@ -11,9 +11,14 @@
 
 #include "softdev/fabric/memory_file.hpp"
 
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#endif
+
 namespace softdev {
 
 FabricRecord* fabric = nullptr;
+std::atomic<uint64_t> hidden_from = UINT64_MAX;
 
 namespace {
 
@@ -38,6 +43,17 @@ void raise_to(std::atomic<Number>& peak, Number value) {
     }
 }
 
+// Its leak check would read every page, and so make them all resident.
+void hide_from_valgrind() {
+#ifdef VALGRIND_MAKE_MEM_NOACCESS
+    if (RUNNING_ON_VALGRIND != 0) {
+        char* first_hidden = reinterpret_cast<char*>(fabric) + kFirstGrain * kGrain;
+        static_cast<void>(VALGRIND_MAKE_MEM_NOACCESS(first_hidden, kFabricBytes - kFirstGrain * kGrain));
+        hidden_from = kFirstGrain;
+    }
+#endif
+}
+
 void hold_for_life(pthread_mutex_t& life) {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
@@ -59,10 +75,10 @@ std::string attach_fabric() {
     founder = getpid();
     const int file = launched ? open_memory_file(location, founder) : create_memory_file();
     if (file < 0) {
-        const std::string cause = std::strerror(errno);
         if (!launched) {
-            return "cannot make a fabric: " + cause;
+            return explain_failed_creation(errno);
         }
+        const std::string cause = std::strerror(errno);
         return "cannot reach the fabric at " + std::string(kFabricVariable) + "=" + location + ": " + cause +
                "; its launcher must be running, as the same user and in the same PID namespace";
     }
@@ -75,7 +91,18 @@ std::string attach_fabric() {
     }
     madvise(memory, kFabricBytes, MADV_DONTDUMP);
     fabric = static_cast<FabricRecord*>(memory);
+    hide_from_valgrind();
     return {};
+}
+
+void reveal_used_blocks() {
+#ifdef VALGRIND_MAKE_MEM_DEFINED
+    const uint64_t first = hidden_from;
+    const uint64_t end = kFirstGrain + fabric->grains_used;
+    char* start = reinterpret_cast<char*>(fabric) + first * kGrain;
+    static_cast<void>(VALGRIND_MAKE_MEM_DEFINED(start, (end - first) * kGrain));
+    raise_to(hidden_from, end);
+#endif
 }
 
 pid_t fabric_founder() {

@@ -20,8 +20,15 @@ pid_t fabric_founder();
 
 extern FabricRecord* fabric;
 
+// Under valgrind, the part of the fabric that holds no block counts as inaccessible.
+extern std::atomic<uint64_t> hidden_from;
+void reveal_used_blocks();
+
 template <typename Type>
 Type* at(Offset offset) {
+    if (offset >= hidden_from.load(std::memory_order_relaxed)) [[unlikely]] {
+        reveal_used_blocks();
+    }
     return reinterpret_cast<Type*>(reinterpret_cast<char*>(fabric) + offset * kGrain);
 }
 

@@ -2,18 +2,30 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 
 #include "softdev/fabric/layout.hpp"
 
 namespace softdev {
 
 int create_memory_file() {
-    const int descriptor = memfd_create("softdev-fabric", MFD_CLOEXEC);
+    // Growing a file beyond the limit would raise SIGXFSZ.
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < kFabricBytes) {
+        errno = EFBIG;
+        return -1;
+    }
+    int descriptor = memfd_create("softdev-fabric", MFD_CLOEXEC);
+    // In the place of a closed standard stream, it would take what is printed.
+    if (const int low = descriptor; low >= 0 && low <= STDERR_FILENO) {
+        descriptor = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        close(low);
+    }
     if (descriptor >= 0 && ftruncate(descriptor, kFabricBytes) != 0) {
         const int error = errno;
         close(descriptor);
@@ -21,6 +33,12 @@ int create_memory_file() {
         return -1;
     }
     return descriptor;
+}
+
+std::string explain_failed_creation(int error) {
+    const std::string remedy = "; its sparse file of " + std::to_string(kFabricBytes >> 30) +
+                               " GiB is beyond the limit, so raise `ulimit -f`";
+    return std::string("cannot make a fabric: ") + std::strerror(error) + (error == EFBIG ? remedy : "");
 }
 
 std::string locate_memory_file(int descriptor) {

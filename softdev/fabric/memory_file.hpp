@@ -11,6 +11,7 @@ inline constexpr const char* kFabricVariable = "SOFTDEV_FABRIC";
 
 // Returns a close-on-exec descriptor, or -1 with errno set.
 int create_memory_file();
+std::string explain_failed_creation(int error);
 
 // The value of SOFTDEV_FABRIC for a file that this process keeps open: "PID:DESCRIPTOR:INODE".
 std::string locate_memory_file(int descriptor);

@@ -2,6 +2,7 @@
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "softdev/mlx5/doorbells.hpp"
 #include "softdev/mlx5/ioctl_methods.hpp"
@@ -38,6 +39,12 @@ const Object* event_source(const Resource& resource) {
 
 // A forked child has only the real descriptor. At the end of a file that cannot grow, its commands fail.
 int DeviceFile::open(const Node& node) {
+    // Growing a file beyond the limit would raise SIGXFSZ.
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+                        limit.rlim_cur <= static_cast<rlim_t>(kMappablePages * getpagesize())) {
+        errno = EFBIG;
+        return -1;
+    }
     const int descriptor = memfd_create("softdev-uverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (descriptor >= 0 &&
         (ftruncate(descriptor, kMappablePages * getpagesize()) != 0 ||

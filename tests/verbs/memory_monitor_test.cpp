@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdarg>
+#include <fstream>
 #include <thread>
 
 #include "os/mapping.hpp"
@@ -16,6 +17,9 @@
 namespace {
 // Stands for another thread, which unmaps this just before the next range is enrolled.
 thread_local std::span<std::byte> to_unmap_meanwhile;
+
+// Stands for a kernel before 6.11, which cannot be asked about one mapping.
+thread_local bool is_old_kernel = false;
 }  // namespace
 
 int ioctl(int fd, unsigned long request, ...) noexcept {
@@ -23,6 +27,10 @@ int ioctl(int fd, unsigned long request, ...) noexcept {
     va_start(arguments, request);
     void* argument = va_arg(arguments, void*);
     va_end(arguments);
+    if (is_old_kernel && _IOC_TYPE(request) == 'f') {
+        errno = ENOTTY;
+        return -1;
+    }
     if (request == UFFDIO_REGISTER && !to_unmap_meanwhile.empty()) {
         ::munmap(to_unmap_meanwhile.data(), to_unmap_meanwhile.size());
         to_unmap_meanwhile = {};
@@ -84,10 +92,64 @@ TEST_F(Monitor, WatchingAPartLeavesTheWholeMovable) {
     Replaceable memory(Way::mremap, kSize);
     const AddressRange part{memory.range().begin + kSize / 4, memory.range().begin + kSize / 2};
     ASSERT_TRUE(monitor_->watch(part));
-    const auto areas = memory_areas(memory.range());
-    EXPECT_EQ(areas.size(), 1);
+    EXPECT_TRUE(AreaWalk(memory.range()).next().value().range.contains(memory.range()));
     memory.replace();
     EXPECT_FALSE(still_trusts(part));
+}
+
+uint64_t bytes_read() {
+    std::string key;
+    uint64_t count = 0;
+    std::ifstream("/proc/thread-self/io") >> key >> count;
+    return count;
+}
+
+TEST_F(Monitor, NewRangesCostLittleHoweverManyMappingsThereAre) {
+    constexpr size_t kMappings = 5000;
+    constexpr size_t kRanges = 500;
+    const size_t page = page_size();
+    const Mapping memory = Mapping::anonymous(kMappings * page);
+    for (size_t index = 1; index < kMappings; index += 2) {
+        ::mprotect(memory.data() + index * page, page, PROT_READ);
+    }
+    auto end = reinterpret_cast<uintptr_t>(memory.data() + memory.size());
+    for (const bool is_old : {false, true}) {
+        is_old_kernel = is_old;
+        const uint64_t before = bytes_read();
+        for (size_t count = 0; count < kRanges; ++count) {
+            const bool watched = monitor_->watch({end - page, end});
+            EXPECT_TRUE(watched || count != 0 || is_old);
+            end -= page;
+        }
+        // The whole list has about 50 bytes for each mapping.
+        EXPECT_LT((bytes_read() - before) / kRanges, kMappings * 2) << "on an old kernel: " << is_old;
+    }
+    is_old_kernel = false;
+}
+
+TEST(AddressSpace, TheListAndTheKernelsAnswersAgree) {
+    const size_t page = page_size();
+    const Mapping memory = Mapping::anonymous(100 * page);
+    const Mapping shared = Mapping::shared(make_memory_file(std::string(200, 'x').c_str(), page), page);
+    ::mprotect(memory.data() + 50 * page, page, PROT_READ);
+    ::mprotect(memory.data() + 75 * page, page, PROT_NONE);
+    const auto first = reinterpret_cast<uintptr_t>(memory.data());
+    const auto rights = [&](size_t pages) {
+        return rights_to({first, first + pages * page}, MemoryRights::write);
+    };
+    const auto is_private = [](const Mapping& mapping) {
+        const auto begin = reinterpret_cast<uintptr_t>(mapping.data());
+        return AreaWalk({begin, begin + 1}).next().value().private_anonymous;
+    };
+    for (const bool is_old : {true, false}) {
+        is_old_kernel = is_old;
+        EXPECT_EQ(rights(50), MemoryRights::write);
+        EXPECT_EQ(rights(51), MemoryRights::read);
+        EXPECT_EQ(rights(100), MemoryRights::none);
+        EXPECT_EQ(rights_to({0, first}, MemoryRights::read), MemoryRights::unmapped);
+        EXPECT_TRUE(is_private(memory));
+        EXPECT_FALSE(is_private(shared));
+    }
 }
 
 TEST_F(Monitor, DoesNotTakeAHoleThatOpenedMeanwhileForWatched) {

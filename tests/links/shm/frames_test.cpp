@@ -44,6 +44,7 @@ struct Frames : testing::Test {
 
 TEST_F(Frames, EveryLengthArrivesInOrderAcrossTheSwitchToARing) {
     start(2);
+    hide_segment(*directory, 1);
     EXPECT_FALSE(all[0]->try_send(1, 1));
     EXPECT_EQ(all[0]->link().waits_for(all[0]->peer(1)), "a handshake");
     for (const size_t length : {shm::kMaxFrame, shm::kSmallFrame, shm::kSmallFrame + 1, size_t{0}}) {
@@ -66,6 +67,9 @@ TEST_F(Frames, SixtyFourEndpointsAllCallEachOtherAtOnce) {
         GTEST_SKIP() << "needs 16,000 descriptors";
     }
     start(kRanks);
+    for (uint32_t rank = 0; rank < kRanks; rank += 2) {
+        hide_segment(*directory, rank);
+    }
     ASSERT_TRUE(turn_until(all, [&] {
         bool finished = true;
         for (uint32_t from = 0; from < kRanks; ++from) {

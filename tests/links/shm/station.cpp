@@ -91,6 +91,9 @@ bool Station::wait_until(const std::function<bool()>& condition) {
 }
 
 Peer* Station::introduce(Bytes address) noexcept {
+    if (lacks_memory) {
+        return nullptr;
+    }
     Address decoded;
     std::memcpy(static_cast<void*>(&decoded), address.data(), sizeof decoded);
     Peer& known =
@@ -112,6 +115,10 @@ void Station::peer_lost(Peer& peer, Status status, std::string_view why) noexcep
     lost[number(peer.rank)] = why;
     received_when_lost[number(peer.rank)] = received[number(peer.rank)];
     link_->forget(peer);
+}
+
+void hide_segment(Directory& directory, uint32_t rank) {
+    directory.addresses[rank].process.pid_namespace = 0;
 }
 
 bool turn_until(const std::vector<Station*>& stations, const std::function<bool()>& condition) {

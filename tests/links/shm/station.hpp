@@ -11,7 +11,7 @@
 
 namespace tl::shm_test {
 
-inline constexpr uint32_t kJobSize = 256;
+inline constexpr uint32_t kJobSize = 1024;
 inline constexpr uint64_t kJobKey = 0x5eed;
 
 // Where stations of any process find each other.
@@ -46,6 +46,7 @@ public:
     std::map<uint32_t, uint64_t> received_when_lost;
     std::map<uint32_t, std::string> given_up;
     Instant deadline = os::kNever;
+    bool lacks_memory = false;  // to make new peers
 
     const Settings& settings() const noexcept override { return settings_; }
     const Log& log() const noexcept override { return log_; }
@@ -78,6 +79,9 @@ private:
     std::array<Peer*, kJobSize> by_rank_{};
     std::unique_ptr<Link> link_;
 };
+
+// As if that rank were in a container: its segment can then be had only by a handshake.
+void hide_segment(Directory& directory, uint32_t rank);
 
 // Turns stations of this process until the condition holds. False after a minute.
 bool turn_until(const std::vector<Station*>& stations, const std::function<bool()>& condition);

@@ -1,5 +1,5 @@
 // Neighbours that stop, die, close, or are not who they should be.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <sys/resource.h>
 
 #include <list>
@@ -36,7 +36,7 @@ TEST_F(Trouble, ASenderStoppedInsideAFrameHoldsUpNobody) {
         ASSERT_TRUE(turn_until({&receiver}, [&] { return receiver.received[rank] == 7; }));
     }
     receiver.link().check(receiver.peer(1), os::now());
-    EXPECT_TRUE(receiver.lost.empty());
+    EXPECT_FALSE(receiver.lost.contains(1));
     stopped.resume();
     EXPECT_TRUE(receiver.wait_until([&] { return receiver.received[1] == 2; }));
     EXPECT_EQ(receiver.wrong_frames, 0);
@@ -55,8 +55,10 @@ TEST_F(Trouble, CellsThatDeadSendersHeldComeBack) {
     }
     Station sender(*directory, 1);
     ASSERT_TRUE(turn_until({&receiver, &sender}, [&] { return sender.try_send(0, 8); }));
-    EXPECT_FALSE(sender.try_send(0, shm::kMaxFrame));
-    EXPECT_TRUE(turn_until({&receiver, &sender}, [&] { return sender.try_send(0, shm::kMaxFrame); }));
+    ASSERT_TRUE(receiver.wait_until([&] { return receiver.lost.size() == shm::kLargeCells; }));
+    for (size_t frame = 0; frame < 4; ++frame) {
+        EXPECT_TRUE(sender.try_send(0, shm::kMaxFrame));
+    }
 }
 
 TEST_F(Trouble, AKilledSendersCommittedFramesArriveBeforeItsLoss) {
@@ -74,7 +76,8 @@ TEST_F(Trouble, AKilledSendersCommittedFramesArriveBeforeItsLoss) {
         ASSERT_TRUE(receiver.wait_until([&] { return receiver.received[rank] >= enough; }));
         sender.kill();
         receiver.link().check(receiver.peer(rank), os::now());
-        EXPECT_EQ(receiver.lost[rank], "has died");
+        ASSERT_TRUE(receiver.wait_until([&] { return receiver.lost.contains(rank); }));
+        EXPECT_THAT(receiver.lost[rank], testing::StartsWith("has died"));
         EXPECT_LE(receiver.received_when_lost[rank] - *committed, 1);
     }
     EXPECT_EQ(receiver.wrong_frames, 0);
@@ -118,6 +121,7 @@ TEST_F(Trouble, APeerThatLeftBeforeOrDuringTheHandshakeIsLost) {
     for (const uint32_t rank : {1, 2, 3}) {
         const Station leaving(*directory, rank);
         if (rank == 1) {
+            hide_segment(*directory, 1);
             EXPECT_FALSE(caller.try_send(1, 8));
         }
     }
@@ -135,19 +139,37 @@ TEST_F(Trouble, APeerLearnsThatItWasGivenUpForLost) {
     EXPECT_TRUE(mentions(one.lost[1], "for lost"));
 }
 
-TEST_F(Trouble, AnotherJobOrIncarnationIsRefused) {
+TEST_F(Trouble, AnotherJobOrIncarnationIsToldWhichItIs) {
     Station receiver(*directory, 0);
     Station foreign(*directory, 1, kJobKey + 1);
-    Station first(*directory, 2);
+    EXPECT_FALSE(foreign.try_send(0, 8));
+    EXPECT_TRUE(turn_until({&receiver, &foreign}, [&] { return !foreign.given_up[0].empty(); }));
+    EXPECT_EQ(foreign.given_up[0], "it belongs to another job");
+    EXPECT_EQ(receiver.find_peer(Rank{1}), nullptr);
+
+    const Station first(*directory, 2);
     receiver.peer(2);
     Station second(*directory, 2);
-    for (Station* caller : {&foreign, &second}) {
-        EXPECT_FALSE(caller->try_send(0, 8));
-        EXPECT_TRUE(turn_until({&receiver, caller}, [&] { return !caller->given_up[0].empty(); }));
-        EXPECT_TRUE(mentions(caller->given_up[0], "another job")) << caller->given_up[0];
+    second.try_send(0, 8);
+    EXPECT_TRUE(turn_until({&receiver, &second}, [&] { return second.lost.contains(0); }));
+    EXPECT_TRUE(mentions(second.lost[0], "a restarted process")) << second.lost[0];
+    EXPECT_EQ(receiver.received[2], 0);
+}
+
+TEST_F(Trouble, ANewcomersFramesWaitUntilThereIsMemoryForIt) {
+    Station receiver(*directory, 0);
+    {
+        Station sender(*directory, 1);
+        for (int frame = 0; frame < 20; ++frame) {
+            ASSERT_TRUE(sender.try_send(0, 8));
+        }
     }
-    EXPECT_EQ(receiver.counters().strays_dropped, 1);
-    EXPECT_EQ(receiver.find_peer(Rank{1}), nullptr);
+    receiver.lacks_memory = true;
+    receiver.turn();
+    EXPECT_TRUE(receiver.received.empty());
+    receiver.lacks_memory = false;
+    EXPECT_TRUE(receiver.wait_until([&] { return receiver.lost.contains(1); }));
+    EXPECT_EQ(receiver.received_when_lost[1], 20);
 }
 
 TEST_F(Trouble, AnotherHostOrNetworkNamespaceIsRefusedAtOnce) {
