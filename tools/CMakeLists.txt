@@ -10,7 +10,8 @@ foreach(dependency CLI11 fmt nlohmann_json xxHash)
 endforeach()
 
 # What the command shares with the study's worker.
-add_library(trunkline_tool_support STATIC host_facts.cpp process.cpp job/participant.cpp job/route.cpp job/test_data.cpp)
+add_library(trunkline_tool_support STATIC
+    host_facts.cpp input_file.cpp process.cpp job/participant.cpp job/route.cpp job/test_data.cpp)
 target_link_libraries(trunkline_tool_support
     PUBLIC trunkline trunkline_core fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 

@@ -16,7 +16,7 @@ namespace trunkline::tools {
 class Options {
 public:
     // A list takes its items separated by commas, or by repeating the option.
-    using Variable = std::variant<std::string*, std::uint64_t*, double*, std::vector<std::string>*>;
+    using Variable = std::variant<std::string*, std::vector<std::string>*>;
 
     virtual ~Options() = default;
 

@@ -6,7 +6,12 @@
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
+
+#include "core/base/setting_syntax.hpp"
+#include "os/standard_streams.hpp"
+#include "tools/notes.hpp"
 
 namespace trunkline::tools {
 namespace {
@@ -14,9 +19,17 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 
-// CLI11 would wrap a negative number around.
-std::string refuse_negative(const std::string& text) {
-    return text.find('-') == std::string::npos ? "" : text + " is negative";
+// Numbers are written as in the settings. CLI11 would read 010 as 8, and wrap a negative number around.
+CLI::Validator read_with(const std::function<std::uint64_t(std::string_view)>& parse) {
+    const auto to_decimal = [parse](std::string& text) -> std::string {
+        try {
+            text = std::to_string(parse(text));
+            return {};
+        } catch (const std::invalid_argument& expected) {
+            return fmt::format("'{}' is not {}", text, expected.what());
+        }
+    };
+    return {to_decimal, ""};
 }
 
 class Parser final : public Options {
@@ -36,14 +49,16 @@ public:
 
     void count(const std::string& name, std::uint64_t& variable, std::uint64_t least, std::uint64_t most,
                const std::string& help) override {
-        CLI::Option* option = add(name, &variable, help)->check(CLI::Range(least, most));
+        const auto parse = [=](std::string_view text) { return tl::parse_number(text, least, most); };
+        CLI::Option* option = add_number(name, variable, help)->transform(read_with(parse));
+        option->type_name(fmt::format("{}..{}", least, most));
         if (variable < least) {
             option->default_str("");
         }
     }
 
     void size(const std::string& name, std::uint64_t& variable, const std::string& help) override {
-        add(name, &variable, help)->transform(CLI::AsSizeValue(false).description(""))->type_name("SIZE");
+        add_number(name, variable, help)->transform(read_with(tl::parse_size))->type_name("SIZE");
     }
 
     void choice(const std::string& name, std::string& variable, const std::vector<std::string>& choices,
@@ -90,10 +105,11 @@ private:
     CLI::Option* add(const std::string& name, Variable variable, const std::string& help) {
         CLI::Option* option =
             std::visit([&](auto* target) { return app_.add_option(name, *target, help); }, variable);
-        if (std::holds_alternative<std::uint64_t*>(variable)) {
-            option->check(refuse_negative);
-        }
         return option->capture_default_str();
+    }
+
+    CLI::Option* add_number(const std::string& name, std::uint64_t& variable, const std::string& help) {
+        return app_.add_option(name, variable, help)->capture_default_str();
     }
 
     // CLI11 must not see the other program's arguments: it would read mpirun's -host as -h.
@@ -122,12 +138,12 @@ private:
     CLI::Option* remainder_option_ = nullptr;
 };
 
-void print_overview(std::span<const Subcommand> subcommands, std::FILE* stream) {
-    fmt::print(stream, "Usage: trunkline COMMAND [OPTIONS]\n\nCommands:\n");
+std::string overview_of(std::span<const Subcommand> subcommands) {
+    std::string text = "Usage: trunkline COMMAND [OPTIONS]\n\nCommands:\n";
     for (const Subcommand& subcommand : subcommands) {
-        fmt::print(stream, "  {:10}{}\n", subcommand.name, subcommand.summary);
+        text += fmt::format("  {:10}{}\n", subcommand.name, subcommand.summary);
     }
-    fmt::print(stream, "\nEach command has --help. `trunkline --version` prints the version.\n");
+    return text + "\nEach command has --help. `trunkline --version` prints the version.\n";
 }
 
 int run_subcommand(const Subcommand& subcommand, std::span<const char* const> arguments) {
@@ -138,26 +154,26 @@ int run_subcommand(const Subcommand& subcommand, std::span<const char* const> ar
         command->declare(parser);
         return parser.parse({arguments.begin(), arguments.end()}) ? command->run() : 0;
     } catch (const CLI::ParseError& error) {
-        fmt::print(stderr, "{}: {}; see `{} --help`\n", name, error.what(), name);
+        print_note("{}: {}; see `{} --help`\n", name, error.what(), name);
         return kMisused;
     } catch (const std::exception& error) {
-        fmt::print(stderr, "{}: {}\n", name, error.what());
+        print_note("{}: {}\n", name, error.what());
         return kFailed;
     }
 }
 
 int dispatch(std::span<const Subcommand> subcommands, std::span<const char* const> arguments) {
     if (arguments.empty()) {
-        print_overview(subcommands, stderr);
+        print_note("{}", overview_of(subcommands));
         return kMisused;
     }
     const std::string_view word = arguments.front();
     if (word == "--help" || word == "-h" || word == "help") {
-        print_overview(subcommands, stdout);
+        std::fputs(overview_of(subcommands).c_str(), stdout);
         return 0;
     }
     if (word == "--version") {
-        fmt::print("trunkline {}\n", TRUNKLINE_TOOL_VERSION);
+        std::puts("trunkline " TRUNKLINE_TOOL_VERSION);
         return 0;
     }
     for (const Subcommand& subcommand : subcommands) {
@@ -165,15 +181,21 @@ int dispatch(std::span<const Subcommand> subcommands, std::span<const char* cons
             return run_subcommand(subcommand, arguments.subspan(1));
         }
     }
-    fmt::print(stderr, "trunkline: there is no command '{}'; see `trunkline --help`\n", word);
+    print_note("trunkline: there is no command '{}'; see `trunkline --help`\n", word);
     return kMisused;
 }
 
 }  // namespace
 
 int run_command_line(std::span<const Subcommand> subcommands, std::span<const char* const> arguments) {
+    const tl::os::StandardStreamGuard guard;
+    // A write beyond `ulimit -f` then just fails. Unlike SIG_IGN, a handler is not passed on to other
+    // programs.
+    if (std::signal(SIGXFSZ, [](int) {}) == SIG_IGN) {
+        std::signal(SIGXFSZ, SIG_IGN);
+    }
     const int status = dispatch(subcommands, arguments);
-    if (std::fflush(stdout) != 0) {
+    if (std::fflush(stdout) != 0 || (status == 0 && std::ferror(stdout) != 0)) {
         std::perror("trunkline: cannot write the output");
         return kFailed;
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "os/file.hpp"
 #include "os/process.hpp"
 #include "tools/budgets.hpp"
 #include "tools/command.hpp"
@@ -61,6 +62,16 @@ std::string settings_table(bool with_help) {
     return lines;
 }
 
+// An endpoint would make the folder and write to it. This leaves things as they were.
+std::optional<std::string> refusal_of_stats(const std::string& folder) {
+    try {
+        tl::os::try_folder(folder);
+        return std::nullopt;
+    } catch (const std::system_error& error) {
+        return fmt::format("TRUNKLINE_STATS: {}", error.what());
+    }
+}
+
 class InfoCommand final : public Command {
 public:
     void declare(tools::Options& options) override {
@@ -77,7 +88,8 @@ public:
 
         // The links are those of a real endpoint, so that this cannot disagree with what a job gets.
         std::string limits = process_limits();
-        std::optional<std::string> refusal;
+        std::optional<std::string> refusal =
+            settings.stats.empty() ? std::nullopt : refusal_of_stats(settings.stats);
         try {
             const Endpoint endpoint = Endpoint::create(Rank{0}, 2, {.settings = {{"stats", ""}}});
             print_section("Links", endpoint.report(TL_REPORT_LINKS));

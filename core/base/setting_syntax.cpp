@@ -5,6 +5,7 @@
 #include <charconv>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "core/base/text.hpp"
 
@@ -16,13 +17,18 @@ struct Unit {
     uint64_t scale;
 };
 
+bool is_in_word(char letter) noexcept {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
 // A whole number and one of `units`, unless their product is above `most`.
 std::optional<uint64_t> scaled(std::string_view text, std::span<const Unit> units, uint64_t most) {
     const std::string plain = normalized(text);
     const char* end = plain.data() + plain.size();
     uint64_t count = 0;
     const auto [rest, error] = std::from_chars(plain.data(), end, count);
-    const auto unit = std::ranges::find(units, std::string_view(rest, end), &Unit::suffix);
+    const std::string_view suffix(rest != end && *rest == ' ' ? rest + 1 : rest, end);
+    const auto unit = std::ranges::find(units, suffix, &Unit::suffix);
     if (error != std::errc() || unit == units.end() || count > most / unit->scale) {
         return std::nullopt;
     }
@@ -33,11 +39,18 @@ std::optional<uint64_t> scaled(std::string_view text, std::span<const Unit> unit
 
 std::string normalized(std::string_view text) {
     std::string plain;
+    bool after_space = false;
     for (const char letter : text) {
         const auto code = static_cast<unsigned char>(letter);
-        if (std::isspace(code) == 0) {
-            plain += static_cast<char>(std::tolower(code));
+        if (std::isspace(code) != 0) {
+            after_space = true;
+            continue;
         }
+        if (std::exchange(after_space, false) && !plain.empty() && is_in_word(plain.back()) &&
+            is_in_word(letter)) {
+            plain += ' ';
+        }
+        plain += static_cast<char>(std::tolower(code));
     }
     return plain;
 }
@@ -62,15 +75,19 @@ uint64_t parse_size(std::string_view text) {
                                                  {"b", 1},
                                                  {"k", kKiB},
                                                  {"kb", kKiB},
+                                                 {"ki", kKiB},
                                                  {"kib", kKiB},
                                                  {"m", kMiB},
                                                  {"mb", kMiB},
+                                                 {"mi", kMiB},
                                                  {"mib", kMiB},
                                                  {"g", kGiB},
                                                  {"gb", kGiB},
+                                                 {"gi", kGiB},
                                                  {"gib", kGiB},
                                                  {"t", kTiB},
                                                  {"tb", kTiB},
+                                                 {"ti", kTiB},
                                                  {"tib", kTiB}});
     if (const auto size = scaled(text, kUnits, kKiB * kTiB)) {
         return *size;

@@ -9,7 +9,7 @@
 
 namespace tl {
 
-// Lower case, without white space.
+// Lower case, and without white space but for one between two words, so that "1 0" never passes for 10.
 std::string normalized(std::string_view text);
 
 // Decimal, or hexadecimal after 0x.

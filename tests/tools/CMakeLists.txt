@@ -24,6 +24,7 @@ endfunction()
 
 add_tool_test(command_line)
 add_tool_test(examples)
+add_tool_test(surroundings)
 if(TARGET trunkline_softdev_run AND TARGET mpi_all_to_all)
     add_tool_test(soft_nodes LABELS long-sanitized)
 endif()

@@ -34,7 +34,14 @@ class InfoTest(CommandTest):
 
     def test_it_writes_no_counter_file(self):
         self.info(TRUNKLINE_STATS=str(self.folder))
+        self.info(TRUNKLINE_STATS=str(self.folder / "new" / "newer"))
         self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_a_counter_folder_that_would_stop_a_job_fails(self):
+        (self.folder / "file").touch()
+        for folder in "file", "file/below", "new/" + "x" * 300:
+            self.assertIn("TRUNKLINE_STATS: cannot", self.info(status=1, TRUNKLINE_STATS=folder).stderr)
+        self.assertEqual([path.name for path in self.folder.iterdir()], ["file"])
 
 
 if __name__ == "__main__":

@@ -19,10 +19,11 @@ class SelfTest(CommandTest):
 
 
 class WithoutExchanges(SelfTest):
-    def test_alone_it_says_what_it_did_not_try(self):
+    def test_alone_it_tries_every_link_with_itself(self):
         printed = self.on_fabric("selftest").stdout
         self.assertRegex(printed, r"conformance +[1-9]\d+ passed, 0 skipped, 0 differ harmlessly, 0 failed")
-        self.assertRegex(printed, "xrc +not tried")
+        for link in "shm", "xrc", "rc", "ud":
+            self.assertRegex(printed, f"\n{link} +1 exchanges passed, 0 failed\n")
         self.assertIn("PASSED on one node", printed)
         self.assertIn("chosen: softdev0:1", self.report())
 
@@ -32,9 +33,17 @@ class WithoutExchanges(SelfTest):
         self.assertRegex(printed, "(?s)on a software device.*PASSED on 2 nodes")
         self.assertIn("chosen: mlx5_0:1", self.report())
 
-    def test_a_node_without_a_device_fails(self):
-        printed = self.on_fabric("selftest", status=1, TRUNKLINE_SOFTDEV="adapters=0").stdout
+    def test_without_a_device_it_tests_shared_memory(self):
+        printed = self.on_fabric("selftest", TRUNKLINE_SOFTDEV="adapters=0").stdout
+        self.assertRegex(printed, "shm +1 exchanges passed, 0 failed\nxrc +not tried")
+        self.assertIn("PASSED on one node, which has no RDMA device", printed)
+
+    def test_a_node_that_needs_a_device_fails_without_one(self):
+        printed = self.on_fabric("selftest", status=1, TRUNKLINE_SOFTDEV="adapters=0",
+                                 TRUNKLINE_LINKS="shm,rc").stdout
         self.assertIn("port: this host has no RDMA device", printed)
+        self.assertEqual(self.with_one_bad_node("adapters=0", "--only", "conformance"),
+                         {"127.0.0.3": "port: this host has no RDMA device"})
 
     def test_a_link_that_was_asked_for_must_be_there(self):
         printed = self.on_fabric("selftest", "--only", "exchanges", status=1, TRUNKLINE_SOFTDEV="xrc=0",

@@ -30,9 +30,8 @@ public:
     int run() override {
         meeting_.validate();
         const Request request = make_request();
-        // Both become errors of the write, which the other side is then told of.
+        // It becomes an error of the write, which the other side is then told of.
         std::signal(SIGPIPE, SIG_IGN);
-        std::signal(SIGXFSZ, SIG_IGN);
         meeting_.run(2, [&](Participant& member) { take_part(member, request); });
         return 0;
     }

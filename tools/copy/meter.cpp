@@ -6,6 +6,7 @@
 
 #include "tools/host_facts.hpp"
 #include "tools/job/route.hpp"
+#include "tools/notes.hpp"
 
 namespace trunkline::tools::copy {
 namespace {
@@ -47,7 +48,7 @@ void Meter::add(Participant::Bytes bytes) {
             ? fmt::format(" of {} ({}%)", rounded_size(*expected_), 100 * length_ / *expected_)
             : "";
     line_is_open_ = ::isatty(STDERR_FILENO) != 0;
-    fmt::print(stderr, "{} {}{}, {:.1f} MB/s{}", verb_, rounded_size(length_), share, megabytes_a_second(),
+    print_note("{} {}{}, {:.1f} MB/s{}", verb_, rounded_size(length_), share, megabytes_a_second(),
                line_is_open_ ? "" : "\n");
 }
 
@@ -60,8 +61,8 @@ void Meter::print_summary(Participant& member) {
     erase_progress();
     const uint64_t datagrams = member.endpoint().counter("datagrams").value_or(0);
     const uint64_t resent = member.endpoint().counter("retransmits").value_or(0);
-    fmt::print(stderr, "{} {} bytes in {:.2f} s ({:.1f} MB/s) over {}, XXH128 {}, peak resident {} KiB{}\n",
-               verb_, length_, seconds(), megabytes_a_second(), route_of(member.endpoint()).text(),
+    print_note("{} {} bytes in {:.2f} s ({:.1f} MB/s) over {}, XXH128 {}, peak resident {} KiB{}\n", verb_,
+               length_, seconds(), megabytes_a_second(), route_of(member.endpoint()).text(),
                text_of(checksum()), peak_resident_bytes() / tl::kKiB,
                resent == 0 ? "" : fmt::format(", {} of {} datagrams sent again", resent, datagrams));
 }

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "core/base/setting_syntax.hpp"
+#include "tools/notes.hpp"
 
 namespace trunkline::tools {
 namespace {
@@ -81,8 +82,9 @@ Channel Channel::accept_at(const std::string& place) {
         ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
         return ::bind(socket, address.ai_addr, address.ai_addrlen) == 0 && ::listen(socket, 1) == 0;
     });
-    fmt::print(stderr, "listening on {}\n", place_of(listener));
-    return Channel(tl::os::own_or_throw(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept"));
+    print_note("listening on {}\n", place_of(listener));
+    return Channel(tl::os::made_or_throw(
+        tl::os::Descriptor(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)), "accept"));
 }
 
 Channel Channel::connect_to(const std::string& place) {

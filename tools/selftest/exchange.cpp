@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <future>
 #include <set>
 
+#include "os/process.hpp"
 #include "tools/job/participant.hpp"
 #include "tools/job/route.hpp"
 #include "tools/job/test_data.hpp"
@@ -141,11 +143,41 @@ std::string failure_of(Step step) {
     }
 }
 
-// Makes two roll calls, as a rank without a partner does.
-Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chrono::seconds time_limit) {
-    const trunkline::Options options{
+trunkline::Options options_for(const std::string& link, uint32_t rank, uint32_t partner,
+                               std::chrono::seconds time_limit) {
+    return {
         .settings = {{"links", link}, {"stats", ""}, {"peer_timeout", std::to_string(time_limit.count())}},
         .job_key = seed_of({std::min(rank, partner), std::max(rank, partner)})};
+}
+
+std::string text_of(const Address& address) {
+    return {reinterpret_cast<const char*>(address.data()), address.size()};
+}
+
+// Between two endpoints of this process, each in a thread of its own.
+Exchange meet_self(const std::string& link, uint32_t rank, std::chrono::seconds time_limit) {
+    const auto take_part = [&](Endpoint endpoint, const Address& other) {
+        Participant member(std::move(endpoint));
+        member.give_up_after(time_limit);
+        converse(member, link, text_of(other));
+    };
+    const std::string failure = failure_of([&] {
+        trunkline::Options options = options_for(link, rank, rank, time_limit);
+        options.job_key = tl::os::random_word();
+        Endpoint first = Endpoint::create(Rank{0}, 2, options);
+        Endpoint second = Endpoint::create(Rank{1}, 2, options);
+        const Address first_address = first.address();
+        const Address second_address = second.address();
+        auto other_side = std::async(std::launch::async, take_part, std::move(second), first_address);
+        take_part(std::move(first), second_address);
+        other_side.get();
+    });
+    return {link, rank, failure};
+}
+
+// Makes two roll calls, as a rank without a partner does.
+Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chrono::seconds time_limit) {
+    const trunkline::Options options = options_for(link, rank, partner, time_limit);
     std::optional<Participant> member;
     Address address;
     std::string failure = failure_of([&] {
@@ -153,8 +185,7 @@ Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chr
         member->give_up_after(time_limit);
         address = member->endpoint().address();
     });
-    const std::string partner_address =
-        RollCall({reinterpret_cast<const char*>(address.data()), address.size()}).answer_of(partner);
+    const std::string partner_address = RollCall(text_of(address)).answer_of(partner);
     if (member && !partner_address.empty()) {
         failure = failure_of([&] { converse(*member, link, partner_address); });
     }
@@ -170,6 +201,10 @@ Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, std::chr
 std::vector<Exchange> exchange_over(const std::string& link, const std::vector<Findings>& ranks,
                                     uint32_t own_rank, std::chrono::seconds time_limit) {
     const std::vector<Ring> rings = rings_for(link, ranks);
+    // A link that no two ranks share is still tried, by each rank that has it.
+    if (partners_in(0, rings).empty() && std::ranges::count(rings, Ring{own_rank}) != 0) {
+        return {meet_self(link, own_rank, time_limit)};
+    }
     std::vector<Exchange> exchanges;
     for (size_t round = 0; round < kRounds; ++round) {
         const std::map<uint32_t, uint32_t> partners = partners_in(round, rings);

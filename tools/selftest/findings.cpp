@@ -8,7 +8,8 @@ namespace trunkline::tools::selftest {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Check, name, outcome, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Exchange, link, peer, failure)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, host, port, software, links, surroundings, checks, exchanges)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, host, port, software, lacks_device, links, surroundings, checks,
+                                   exchanges)
 
 bool Findings::has_failed_check() const noexcept {
     return std::ranges::any_of(checks, [](const Check& check) { return check.outcome == Outcome::fail; });

@@ -26,6 +26,7 @@ struct Findings {
     std::string host;
     std::string port;  // empty if it has none that can be used
     bool software = false;
+    bool lacks_device = false;       // and no setting asks for one, so this fails it only among other nodes
     std::vector<std::string> links;  // that it can try
     std::string surroundings;        // the kernel, the ports, the limits and the settings
     std::vector<Check> checks;

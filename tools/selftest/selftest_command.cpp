@@ -54,6 +54,10 @@ conformance::Target look_around(const tl::Settings& settings, Findings& findings
     if (!settings.links.has_network()) {
         return {};
     }
+    if (!settings.links_chosen && settings.devices.empty() && tl::verbs::DeviceList().empty()) {
+        findings.lacks_device = true;
+        return {};
+    }
     try {
         const auto port = tl::verbs::Port::open(settings, tl::Log(tl::LogLevel::none, "", tl::Rank{}));
         findings.port = port->name();

@@ -34,7 +34,7 @@ bool ever_passed(const Ranks& ranks, uint32_t rank, const std::string& link) {
 
 // A broken node fails with both its neighbours. So a rank that got on with somebody else is not blamed for a
 // partner that got on with nobody.
-std::map<std::string, Trouble> failing_nodes(const Ranks& ranks) {
+std::map<std::string, Trouble> failing_nodes(const Ranks& ranks, bool needs_network) {
     std::map<std::string, Trouble> nodes;
     for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
         const auto blame = [&](const std::string& failure) {
@@ -43,6 +43,9 @@ std::map<std::string, Trouble> failing_nodes(const Ranks& ranks) {
                 trouble.first = failure;
             }
         };
+        if (needs_network && ranks[rank].lacks_device) {
+            blame("port: this host has no RDMA device");
+        }
         for (const Check& check : ranks[rank].checks) {
             if (check.outcome == Outcome::fail) {
                 blame(fmt::format("{}: {}", check.name, check.reason));
@@ -80,7 +83,7 @@ std::string link_line(const Ranks& ranks, const std::string& link) {
     for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
         able += static_cast<size_t>(std::ranges::count(ranks[rank].links, link));
         for (const Exchange& exchange : ranks[rank].exchanges) {
-            if (exchange.link == link && rank < exchange.peer) {
+            if (exchange.link == link && rank <= exchange.peer) {
                 ++(exchange.failure.empty() ? passed : failed);
             }
         }
@@ -124,9 +127,12 @@ JobVerdict judge(const Ranks& ranks, const std::vector<std::string>& links) {
         summary += link_line(ranks, link);
     }
 
-    const std::map<std::string, Trouble> failing = failing_nodes(ranks);
+    const std::map<std::string, Trouble> failing = failing_nodes(ranks, hosts.size() > 1);
     if (!failing.empty()) {
         summary += fmt::format("FAILED on {} of {} nodes:\n", failing.size(), hosts.size());
+    } else if (ranks.front().lacks_device) {
+        summary +=
+            "PASSED on one node, which has no RDMA device, and so can run only jobs that stay on it.\n";
     } else if (hosts.size() == 1) {
         summary += "PASSED on one node. To test the fabric, start it on two or more, with mpirun or srun.\n";
     } else {

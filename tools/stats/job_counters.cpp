@@ -5,9 +5,8 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
-#include "os/descriptor.hpp"
+#include "tools/input_file.hpp"
 
 namespace trunkline::tools::stats {
 namespace {
@@ -42,15 +41,16 @@ void add_to(uint64_t& total, uint64_t amount) {
 }
 
 json parse_file(const fs::path& path) {
-    std::error_code error;
-    if (!fs::is_regular_file(path, error) || fs::file_size(path, error) > kLargestFile) {
-        refuse_damage(fmt::format("it is not a regular file of at most {}", rounded_size(kLargestFile)));
+    std::string text;
+    try {
+        text = read_regular_file(path, kLargestFile);
+        check_json_depth(text);
+    } catch (const BadFile& flaw) {
+        refuse_damage(flaw.what());
+    } catch (const std::system_error& error) {
+        throw std::system_error(error.code(), "it cannot be read");
     }
-    std::ifstream stream(path);
-    if (!stream) {
-        tl::os::throw_errno("it cannot be read");
-    }
-    json file = json::parse(stream, nullptr, false);
+    json file = json::parse(text, nullptr, false);
     if (!file.is_object()) {
         refuse_damage("it is not a whole JSON object");
     }

@@ -5,6 +5,7 @@
 
 #include "core/base/setting_syntax.hpp"
 #include "srq/sizing.hpp"
+#include "tools/notes.hpp"
 #include "verbs/memory_limits.hpp"
 
 namespace trunkline::tools::study {
@@ -47,7 +48,7 @@ Job JobOptions::job() const {
     std::vector<std::string> misspelt;
     tl::Settings settings = tl::parse_settings(tl::settings_in(environ, misspelt));
     for (const std::string& warning : misspelt) {
-        fmt::print(stderr, "trunkline: {}\n", warning);
+        print_note("trunkline: {}\n", warning);
     }
     if (!incoming_budget_.empty()) {
         settings.incoming_budget = parse_qp_budget("--incoming-budget", incoming_budget_);

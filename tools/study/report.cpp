@@ -1,8 +1,8 @@
 #include "tools/study/report.hpp"
 
-#include <fstream>
 #include <set>
 
+#include "tools/input_file.hpp"
 #include "tools/installation.hpp"
 
 namespace trunkline::tools::study {
@@ -70,6 +70,15 @@ std::vector<Series> series_of(const Json& points) {
     return all;
 }
 
+std::string read_template() {
+    constexpr uint64_t kLargestTemplate = 16 * tl::kMiB;
+    try {
+        return read_regular_file(installed_path(kTemplate), kLargestTemplate);
+    } catch (const BadFile& flaw) {
+        throw std::runtime_error(private_path(kTemplate) + " is damaged: " + flaw.what());
+    }
+}
+
 }  // namespace
 
 std::string csv_of(const Json& points) {
@@ -96,8 +105,7 @@ std::string html_of(const Json& points) {
                         {"plan", curve_of(series.job, series.nodes, plan_for)},
                         {"private_queues", curve_of(series.job, {}, plan_with_private_queues)}});
     }
-    std::ifstream file(installed_path(kTemplate));
-    std::string page(std::istreambuf_iterator<char>(file), {});
+    std::string page = read_template();
     const size_t mark = page.find(kDataMark);
     if (mark == std::string::npos) {
         throw std::runtime_error(private_path(kTemplate) + " is damaged");

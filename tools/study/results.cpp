@@ -3,16 +3,17 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
-
-#include <fstream>
+#include <unistd.h>
 
 #include "os/file.hpp"
+#include "tools/input_file.hpp"
 #include "tools/study/report.hpp"
 
 namespace trunkline::tools::study {
 namespace {
 
 constexpr const char* kFormat = "trunkline-study";
+constexpr uint64_t kLargestResults = 64 * tl::kMiB;
 
 Json json_of(const Point& point) {
     Json json{{"job", study::json_of(point.job)}, {"label", point.label}, {"launched", point.launched}};
@@ -54,16 +55,14 @@ std::string Results::path(std::string_view extension) const {
 }
 
 void Results::load() {
-    std::ifstream file(path("json"));
-    if (!file && errno == ENOENT) {
+    if (::access(path("json").c_str(), F_OK) != 0 && errno == ENOENT) {
         return;
-    }
-    if (!file) {
-        tl::os::throw_errno("cannot read " + path("json"));
     }
     uint64_t version = 0;
     try {
-        const Json json = Json::parse(file);
+        const std::string text = read_regular_file(path("json"), kLargestResults);
+        check_json_depth(text);
+        const Json json = Json::parse(text);
         version = count_from(json, "format_version");
         if (version <= kFormatVersion) {
             if (version == 0 || json.at("format") != kFormat || !json.at("points").is_array()) {
@@ -73,6 +72,8 @@ void Results::load() {
                 points_.push_back(point_from(point));
             }
         }
+    } catch (const std::system_error&) {
+        throw;
     } catch (const std::exception& error) {
         std::string cause = error.what();
         std::ranges::replace(cause, '\n', ' ');

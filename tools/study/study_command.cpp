@@ -5,6 +5,7 @@
 
 #include "core/base/setting_syntax.hpp"
 #include "tools/host_facts.hpp"
+#include "tools/notes.hpp"
 #include "tools/study/job_options.hpp"
 #include "tools/study/plan.hpp"
 #include "tools/study/results.hpp"
@@ -55,8 +56,7 @@ public:
         const bool succeeded = run_missing(jobs, results);
         if (!results.points().empty()) {
             results.write_reports();
-            fmt::print(stderr, "{} points; the report is {}\n", results.points().size(),
-                       results.path("html"));
+            print_note("{} points; the report is {}\n", results.points().size(), results.path("html"));
         }
         if (json_) {
             fmt::print("{}", results.json());
@@ -121,7 +121,7 @@ private:
                                     ? saved->outcome
                                     : run_point(point.job, launcher_, std::chrono::seconds(timeout_));
             } catch (const std::exception& error) {
-                fmt::print(stderr, "trunkline study: {}: {}\n", describe(point.job), error.what());
+                print_note("trunkline study: {}: {}\n", describe(point.job), error.what());
                 return false;
             }
             const bool is_new = saved == nullptr;
@@ -129,11 +129,11 @@ private:
                 results.add(point);
             }
             const Measurement& measured = point.outcome.measured;
-            fmt::print(stderr, "[{}/{}] {}: {} queue pairs, {} pinned{}\n", index + 1, jobs.size(),
+            print_note("[{}/{}] {}: {} queue pairs, {} pinned{}\n", index + 1, jobs.size(),
                        describe(point.job), measured.send_qps, rounded_size(measured.pinned_bytes),
                        is_new ? "" : " (saved earlier)");
             for (const std::string& broken : broken_budgets(point.job, measured)) {
-                fmt::print(stderr, "trunkline study: {}: {}\n", describe(point.job), broken);
+                print_note("trunkline study: {}: {}\n", describe(point.job), broken);
                 within_budgets = false;
             }
         }

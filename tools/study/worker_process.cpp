@@ -10,7 +10,9 @@
 
 #include "os/clock.hpp"
 #include "os/descriptor.hpp"
+#include "tools/input_file.hpp"
 #include "tools/installation.hpp"
+#include "tools/notes.hpp"
 #include "tools/process.hpp"
 #include "tools/study/json.hpp"
 
@@ -85,11 +87,13 @@ RunOutcome run_point(const Job& job, const std::string& launcher, std::chrono::s
     }
     const size_t mark = output->find(kOutcomeMark);
     if (status != 0 || mark == std::string::npos) {
-        fmt::print(stderr, "{}", *output);
+        print_note("{}", *output);
         throw std::runtime_error(status != 0 ? "the worker failed" : "the launcher passed on no outcome");
     }
     const size_t first = mark + kOutcomeMark.size();
-    return outcome_from(Json::parse(output->substr(first, output->find('\n', first) - first)));
+    const std::string line = output->substr(first, output->find('\n', first) - first);
+    check_json_depth(line);
+    return outcome_from(Json::parse(line));
 }
 
 }  // namespace trunkline::tools::study
