@@ -50,11 +50,14 @@ void Doorbell::renew_sender() noexcept {
     sender_ = os::make_datagram_sender();
 }
 
-bool Doorbell::clear() noexcept {
+Doorbell::Heard Doorbell::clear() noexcept {
     os::ByteBatch reasons{};
     const size_t count = os::receive_bytes(bell_, reasons);
     // With several in it the queue may have been full, and a notice turned away.
-    return count > 1 || reasons.front() == static_cast<std::byte>(Reason::notice);
+    if (count > 1 || reasons.front() == static_cast<std::byte>(Reason::notice)) {
+        return Heard::notice;
+    }
+    return count == 0 ? Heard::nothing : Heard::ring;
 }
 
 bool Doorbell::is_gone(uint64_t incarnation) noexcept {

@@ -45,8 +45,10 @@ public:
     // Has it look at what concerns it in the segments: a refusal, a farewell, a closing or a recalled ring.
     void notify(uint64_t incarnation) noexcept { send(incarnation, Reason::notice); }
 
-    // Returns whether there may have been a notice.
-    bool clear() noexcept;
+    enum class Heard : uint8_t { nothing, ring, notice };
+
+    // In doubt, it reports a notice.
+    Heard clear() noexcept;
 
     // It needs no process id, so it works between containers. A forked child keeps its parent's bell.
     bool is_gone(uint64_t incarnation) noexcept;

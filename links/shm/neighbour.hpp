@@ -36,9 +36,11 @@ struct Neighbour : LinkState {
     SenderId id_there = kNobody;
     uint16_t cells_sent = 0;
     uint8_t cells_in_a_row = 0;
+    uint8_t looks_without_room = 0;
     CopyVotes copy_votes;
     Stage stage = Stage::known;
     bool blocked = false;    // in the list of those that wait for room
+    bool set_aside = false;  // by the host, until it is told to try again
     bool suspected = false;  // in the list of those to be asked after
 
     bool attached() const noexcept { return stage == Stage::attached; }

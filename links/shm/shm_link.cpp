@@ -30,6 +30,9 @@ constexpr uint8_t kCellsBeforeRing = 8;
 // How often neighbours that have no room are asked after.
 constexpr Duration kSuspectEvery = std::chrono::milliseconds(250);
 
+// One that has made no room between two such looks is silent.
+constexpr uint8_t kLooksUntilSilent = 2;
+
 // About the time that a neighbour needs to write one chunk.
 constexpr Duration kCopyPause = std::chrono::microseconds(100);
 
@@ -131,9 +134,13 @@ public:
     }
 
     void on_event() noexcept override {
-        if (doorbell_.clear()) {
+        const Doorbell::Heard heard = doorbell_.clear();
+        if (heard == Doorbell::Heard::notice) {
             leave_recalled_rings();
             patrol_.read_notices();
+        }
+        if (heard != Doorbell::Heard::nothing) {
+            drop_blocked_if([](Neighbour& to) { return to.set_aside && has_room(to); });
         }
         attacher_.on_event();
     }
@@ -173,6 +180,17 @@ public:
         if (obstacle_between(host_.own_address(), peer.address).empty()) {
             patrol_.check(peer, now);
         }
+    }
+
+    // Its bell announces room. Should that cross with the request, the next look finds the room.
+    bool sets_aside(Peer& peer) noexcept override {
+        Neighbour* to = neighbour_of(peer);
+        if (to == nullptr || !to->blocked || !to->attached() || to->looks_without_room < kLooksUntilSilent) {
+            return false;
+        }
+        ask_for_room(*to);
+        to->set_aside = !has_room(*to);
+        return to->set_aside;
     }
 
     // The host is about to end the peer's operations, so it must be out of their buffers on return.
@@ -235,6 +253,7 @@ private:
         if (to.writer.open()) {
             to.writer.refresh();
             if (to.writer.fits(length)) {
+                to.looks_without_room = 0;
                 return to.writer.frame(length);
             }
         } else if (to.attached() && reserve_cell(to, length)) {
@@ -260,6 +279,7 @@ private:
         }
         if (const auto cell = take_cell(segment, to.id_there, length)) {
             reserved_cell_ = *cell;
+            to.looks_without_room = 0;
             return true;
         }
         to.refused_in_round = round;
@@ -320,11 +340,23 @@ private:
     void drop_blocked_if(Condition condition) noexcept {
         std::erase_if(blocked_, [&](const Peer* peer) {
             Neighbour* to = neighbour_of(*peer);
-            if (to != nullptr) {
-                to->blocked = to->stage != Stage::bypassed && to->stage != Stage::parted && !condition(*to);
+            if (to == nullptr) {
+                return true;
             }
-            return to == nullptr || !to->blocked;
+            if (to->stage != Stage::bypassed && to->stage != Stage::parted && !condition(*to)) {
+                return false;
+            }
+            to->blocked = false;
+            to->looks_without_room = 0;
+            recall_to_host(*to);
+            return true;
         });
+    }
+
+    void recall_to_host(Neighbour& to) noexcept {
+        if (std::exchange(to.set_aside, false)) {
+            host_.try_again(*to.peer);
+        }
     }
 
     static bool has_room(Neighbour& to) noexcept {
@@ -353,7 +385,9 @@ private:
                 if (to.attached() && has_room(to)) {
                     return true;
                 }
+                to.looks_without_room += to.looks_without_room < kLooksUntilSilent ? 1 : 0;
                 patrol_.suspect(to);
+                recall_to_host(to);
                 return false;
             });
             suspect_at_ = blocked_.empty() ? os::kNever : now + kSuspectEvery;

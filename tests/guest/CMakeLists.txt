@@ -1,15 +1,16 @@
 add_executable(guest_tests process_test.cpp neighbours_test.cpp memcheck_test.cpp)
 target_link_libraries(guest_tests PRIVATE test_support GTest::gmock GTest::gtest_main)
 
+# A sanitizer opens descriptors of its own, and fails where there are none to be had.
 add_test(NAME guest COMMAND guest_tests --gtest_filter=-*Memcheck*:Long*)
-set_tests_properties(guest PROPERTIES TIMEOUT 600)
+set_tests_properties(guest PROPERTIES TIMEOUT 600 LABELS release-only)
 
 add_test(NAME guest.long COMMAND guest_tests --gtest_filter=Long*)
 set_tests_properties(guest.long PROPERTIES TIMEOUT 600 LABELS "full;release-only")
 
 add_test(NAME guest.mlx5 COMMAND guest_tests --gtest_filter=Over/Guest.*/xrc)
 set_tests_properties(guest.mlx5 PROPERTIES TIMEOUT 600 ENVIRONMENT TRUNKLINE_SOFTDEV=driver=mlx5
-                                           FAIL_REGULAR_EXPRESSION "Running 0 tests")
+                                           LABELS release-only FAIL_REGULAR_EXPRESSION "Running 0 tests")
 
 find_program(VALGRIND valgrind)
 function(add_memcheck_test link labels)

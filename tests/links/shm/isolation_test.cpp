@@ -136,6 +136,20 @@ TEST_F(Isolation, UnansweredHandshakesGiveWayWhenDescriptorsRunOut) {
     EXPECT_EQ(healthy.sent[0], 1);
 }
 
+TEST_F(Isolation, ASilentReceiverIsSetAsideUntilItMakesRoom) {
+    while (healthy.try_send(0, shm::kMaxFrame)) {
+    }
+    Peer& peer = healthy.peer(0);
+    EXPECT_FALSE(healthy.link().sets_aside(peer));
+    ASSERT_TRUE(healthy.wait_until([&] { return healthy.link().sets_aside(peer); }));
+    EXPECT_EQ(healthy.retries[0], 0);
+    receiver.turn();
+    receiver.turn();
+    healthy.link().on_event();
+    EXPECT_EQ(healthy.retries[0], 1);
+    EXPECT_TRUE(healthy.try_send(0, shm::kMaxFrame));
+}
+
 TEST_F(Isolation, OnlyAFewOfManyAreAskedAfterAtOnce) {
     constexpr uint32_t kSilent = 100;
     for (uint32_t count = 0; count < kSilent; ++count) {

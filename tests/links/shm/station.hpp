@@ -45,6 +45,7 @@ public:
     std::map<uint32_t, std::string> lost;
     std::map<uint32_t, uint64_t> received_when_lost;
     std::map<uint32_t, std::string> given_up;
+    std::map<uint32_t, unsigned> retries;
     Instant deadline = os::kNever;
     bool lacks_memory = false;  // to make new peers
 
@@ -63,6 +64,7 @@ public:
     std::optional<Address> look_up(Rank /*rank*/) noexcept override { return std::nullopt; }
     void deliver(Peer& from, Bytes frame) noexcept override;
     void transfer_ended(RecordId /*id*/, TransferEnd /*end*/) noexcept override { ++wrong_frames; }
+    void try_again(Peer& peer) noexcept override { ++retries[number(peer.rank)]; }
     void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override;
     void give_up(Peer& peer, std::string_view why) noexcept override { given_up[number(peer.rank)] = why; }
 
