@@ -2,6 +2,9 @@
  *
  * usage: mpirun -n RANKS mpi_first_contact
  *
+ * Open MPI's pairwise algorithm, which makes every rank wait for each peer in turn, is the hardest case:
+ * --mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_alltoall_algorithm 2.
+ *
  * Prints the seconds for the first and for the second. The ranks sleep before and after each, so that none
  * counts the time that it spins while others are still starting. */
 #include <mpi.h>
