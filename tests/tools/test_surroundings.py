@@ -7,13 +7,13 @@ import unittest
 from launching import CommandTest
 
 PLAN = "plan --nodes 2 --ranks-per-node 2"
-DEEP = 200_000
+DEEP = "[" * 200_000 + "]" * 200_000
 
 
 class SurroundingsTest(CommandTest):
     def shell(self, line):
-        return subprocess.run(["/bin/sh", "-c", line.replace("trunkline", 'exec "$0"'), self.program], text=True,
-                              env=self.environment, cwd=self.folder, stdin=subprocess.DEVNULL,
+        return subprocess.run(["/bin/sh", "-c", line.replace("trunkline", 'exec "$0"'), self.program],
+                              env=self.environment, cwd=self.folder, stdin=subprocess.DEVNULL, text=True,
                               capture_output=True, timeout=20)
 
     def test_an_unusable_standard_error_changes_no_status(self):
@@ -60,7 +60,7 @@ class SurroundingsTest(CommandTest):
 
     def test_files_that_would_block_or_overwhelm_a_reader_are_refused(self):
         (self.folder / "in").mkdir()
-        nested = '{"points": %s, "format_version": 1, "format": "trunkline-study"}' % ("[" * DEEP + "]" * DEEP)
+        nested = '{"points": %s, "format_version": 1, "format": "trunkline-study"}' % DEEP
         for name, arguments in (("study.json", "study --report-only --out in"), ("rank-0.json", "stats in")):
             path = self.folder / "in" / name
             for make, message in ((os.mkfifo, "not a regular file"),
