@@ -23,7 +23,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BATCH_SIZE = 24
 # The compile commands are GCC's.
 TIDY = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", "--extra-arg=-ferror-limit=0",
-        "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-ignored-optimization-argument"]
+        "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-ignored-optimization-argument",
+        "--extra-arg=-Wreserved-identifier", "--extra-arg=-Wno-error=reserved-identifier"]
 
 
 @dataclass

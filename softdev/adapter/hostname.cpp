@@ -1,5 +1,5 @@
 // The fortified header would define gethostname inline.
-#undef _FORTIFY_SOURCE
+#undef _FORTIFY_SOURCE  // NOLINT(clang-diagnostic-reserved-macro-identifier)
 
 #include "softdev/adapter/hostname.hpp"
 
@@ -96,7 +96,7 @@ SOFTDEV_EXPORT int gethostname(char* name, size_t capacity) noexcept {
     return softdev::copy_host_name(name, capacity);
 }
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): what a fortified program calls instead.
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier): what a fortified program calls instead.
 SOFTDEV_EXPORT int __gethostname_chk(char* name, size_t capacity, size_t real_capacity) noexcept {
     return softdev::copy_host_name(name, std::min(capacity, real_capacity));
 }
