@@ -11,7 +11,7 @@
 
 namespace tl::shm_test {
 
-inline constexpr uint32_t kJobSize = 256;
+inline constexpr uint32_t kJobSize = 1024;
 inline constexpr uint64_t kJobKey = 0x5eed;
 
 // Where stations of any process find each other.
@@ -45,7 +45,9 @@ public:
     std::map<uint32_t, std::string> lost;
     std::map<uint32_t, uint64_t> received_when_lost;
     std::map<uint32_t, std::string> given_up;
+    std::map<uint32_t, unsigned> retries;
     Instant deadline = os::kNever;
+    bool lacks_memory = false;  // to make new peers
 
     const Settings& settings() const noexcept override { return settings_; }
     const Log& log() const noexcept override { return log_; }
@@ -62,6 +64,7 @@ public:
     std::optional<Address> look_up(Rank /*rank*/) noexcept override { return std::nullopt; }
     void deliver(Peer& from, Bytes frame) noexcept override;
     void transfer_ended(RecordId /*id*/, TransferEnd /*end*/) noexcept override { ++wrong_frames; }
+    void try_again(Peer& peer) noexcept override { ++retries[number(peer.rank)]; }
     void peer_lost(Peer& peer, Status status, std::string_view why) noexcept override;
     void give_up(Peer& peer, std::string_view why) noexcept override { given_up[number(peer.rank)] = why; }
 
@@ -78,6 +81,9 @@ private:
     std::array<Peer*, kJobSize> by_rank_{};
     std::unique_ptr<Link> link_;
 };
+
+// As if that rank were in a container: its segment can then be had only by a handshake.
+void hide_segment(Directory& directory, uint32_t rank);
 
 // Turns stations of this process until the condition holds. False after a minute.
 bool turn_until(const std::vector<Station*>& stations, const std::function<bool()>& condition);
