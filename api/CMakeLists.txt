@@ -7,7 +7,8 @@ target_include_directories(trunkline PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SO
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_definitions(trunkline PRIVATE TRUNKLINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trunkline PRIVATE trunkline_shm trunkline_rc trunkline_ud trunkline_iwarp trunkline_xrc PkgConfig::pmix)
-target_link_options(trunkline PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# nodelete: PMIx may answer a look-up after any dlclose.
+target_link_options(trunkline PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(trunkline PROPERTIES
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}

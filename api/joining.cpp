@@ -102,9 +102,11 @@ std::unique_ptr<tl_endpoint> join(const tl_options& options) {
     }
     std::unique_ptr<tl_endpoint> endpoint;
     try {
-        endpoint = assemble(options, {launcher->rank(), launcher->job_size(), launcher->job_key(),
-                                      [source = launcher.get()](Rank rank) { return source->look_up(rank); },
-                                      launcher->ranks_on_host()});
+        endpoint = assemble(options,
+                            {launcher->rank(), launcher->job_size(), launcher->job_key(),
+                             [source = launcher.get()](Rank rank) { return source->look_up(rank); },
+                             launcher->ranks_on_host(),
+                             [source = launcher.get()](Rank rank) { return source->look_up_at_hand(rank); }});
     } catch (...) {
         launcher->publish({});
         throw;

@@ -15,6 +15,10 @@ namespace {
 constexpr uint32_t kLargestCollectedJob = 4096;
 constexpr int kLookupSeconds = 60;
 
+// Fetches that nobody waits for. Those from a silent host keep their places until they time out.
+constexpr long kMostFetches = 256;
+constexpr int kFetchSeconds = 5;
+
 // PMIx keeps this count, so that the library needs no state of its own across endpoints.
 constexpr const char* kJoinsKey = "trunkline.joins";
 
@@ -44,6 +48,33 @@ Value get(const pmix_proc_t& process, const char* key, const pmix_info_t& how, p
     const pmix_status_t status = PMIx_Get(&process, key, &how, 1, &found);
     Value value(status == PMIX_SUCCESS ? found : nullptr);
     return value && value->type == type ? std::move(value) : Value();
+}
+
+std::vector<std::byte> address_in(const Value& value) {
+    if (!value || value->data.bo.size <= 1) {
+        return {};
+    }
+    const auto* bytes = reinterpret_cast<const std::byte*>(value->data.bo.bytes);
+    return {bytes, bytes + value->data.bo.size};
+}
+
+// What PMIx may read until it has answered. It keeps the answer in this process's store.
+struct Fetch {
+    pmix_proc_t process;
+    std::string key;
+    pmix_info_t how;
+    std::shared_ptr<int> place;
+};
+
+void send_for(std::unique_ptr<Fetch> fetch) {
+    const auto on_answer = [](pmix_status_t /*status*/, pmix_value_t* /*value*/, void* state) {
+        delete static_cast<Fetch*>(state);
+    };
+    Fetch* const pending = fetch.release();
+    if (PMIx_Get_nb(&pending->process, pending->key.c_str(), &pending->how, 1, on_answer, pending) !=
+        PMIX_SUCCESS) {
+        delete pending;
+    }
 }
 
 void check(pmix_status_t status, const char* call) {
@@ -134,13 +165,19 @@ void Launcher::publish(Bytes address) const {
 }
 
 std::vector<std::byte> Launcher::look_up(Rank rank) const {
-    const Value value = get(process_of(job_, number(rank)), key_.c_str(),
-                            directive(PMIX_TIMEOUT, kLookupSeconds, PMIX_INT), PMIX_BYTE_OBJECT);
-    if (!value || value->data.bo.size <= 1) {
-        return {};
+    return address_in(get(process_of(job_, number(rank)), key_.c_str(),
+                          directive(PMIX_TIMEOUT, kLookupSeconds, PMIX_INT), PMIX_BYTE_OBJECT));
+}
+
+std::vector<std::byte> Launcher::look_up_at_hand(Rank rank) const {
+    const pmix_proc_t process = process_of(job_, number(rank));
+    const Value value =
+        get(process, key_.c_str(), directive(PMIX_OPTIONAL, true, PMIX_BOOL), PMIX_BYTE_OBJECT);
+    if (!value && fetches_.use_count() <= kMostFetches) {
+        send_for(std::make_unique<Fetch>(
+            Fetch{process, key_, directive(PMIX_TIMEOUT, kFetchSeconds, PMIX_INT), fetches_}));
     }
-    const auto* bytes = reinterpret_cast<const std::byte*>(value->data.bo.bytes);
-    return {bytes, bytes + value->data.bo.size};
+    return address_in(value);
 }
 
 }  // namespace tl

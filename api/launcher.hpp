@@ -32,6 +32,9 @@ public:
     // Empty if the rank published none.
     std::vector<std::byte> look_up(Rank rank) const;
 
+    // Likewise, but it never waits. An address that this process does not have yet is sent for.
+    std::vector<std::byte> look_up_at_hand(Rank rank) const;
+
 private:
     Launcher() = default;
 
@@ -39,6 +42,7 @@ private:
     std::string key_;  // of the address; differs for each join of a process
     Rank rank_{};
     uint32_t job_size_ = 0;
+    std::shared_ptr<int> fetches_ = std::make_shared<int>();  // each unanswered one holds a copy
 };
 
 }  // namespace tl

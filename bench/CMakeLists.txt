@@ -18,7 +18,7 @@ endif()
 
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-    foreach(program mpi_patterns mpi_turns)
+    foreach(program mpi_first_contact mpi_patterns mpi_turns)
         add_executable(${program} ${program}.c)
         target_link_libraries(${program} PRIVATE MPI::MPI_C)
     endforeach()

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <cstring>
 #include <system_error>
 
 #include "core/base/text.hpp"
@@ -134,8 +135,9 @@ std::optional<AsyncEvent> next_event(ibv_context* context) noexcept {
     return event;
 }
 
-std::string error_text(int error) {
-    return std::generic_category().message(error);
+std::string error_text(int error) noexcept {
+    std::array<char, 128> room{};
+    return try_concat(::strerror_r(error, room.data(), room.size()));
 }
 
 void throw_refusal(std::string_view what, int error) {

@@ -1,5 +1,7 @@
 #include "core/protocol/chunker.hpp"
 
+#include "os/valgrind.hpp"
+
 namespace tl {
 namespace {
 
@@ -130,6 +132,11 @@ void Chunker::end(Chunk& chunk, Status status) noexcept {
         stop_awaiting(chunk);
     }
     unpin(chunk);
+    const bool comes_in = chunk.role == Role::cleared || chunk.role == Role::pull || chunk.role == Role::get;
+    if (comes_in && status == Status::ok && chunk.remote.reach != frame::Reach::none &&
+        operation->buffer.data != nullptr) {
+        os::note_written_from_outside(operation->buffer.data + chunk.offset, chunk.length);
+    }
     chunks_.release(chunk);
     if (operation == nullptr) {
         return;
