@@ -93,3 +93,9 @@ void tl_mpi_leave(void) {
         tl_mpi.endpoint = NULL;
     }
 }
+
+bool tl_mpi_has_network(void) {
+    uint64_t ports = 0;
+    tl_counter(tl_mpi.endpoint, "ports", &ports);
+    return ports != 0;
+}

@@ -1,4 +1,4 @@
-/* The process's one endpoint, which the PML and the BTL share. Its ranks are those of MPI_COMM_WORLD.
+/* The process's one endpoint, which the plugins share. Its ranks are those of MPI_COMM_WORLD.
  *
  * A peer's address is fetched from Open MPI's modex when the library first needs it, so joining does nothing
  * for each peer. */
@@ -9,9 +9,10 @@
 
 #include "mpi-shim/open_mpi.h"
 
-/* Each communicator takes two contexts, and the BTL one above them all. */
-#define TL_MPI_CONTEXT_ID_MAX (UINT32_C(1) << 30)
+/* The PML's contexts lie below these. */
 #define TL_MPI_BTL_CONTEXT UINT32_MAX
+#define TL_MPI_OSC_ORDER_CONTEXT (UINT32_MAX - 1)
+#define TL_MPI_OSC_REPLY_CONTEXT (UINT32_MAX - 2)
 
 /* Constant while any plugin has joined. */
 struct tl_mpi_process {
@@ -27,6 +28,9 @@ TL_API bool tl_mpi_join(bool threaded);
 
 /* Once for each successful join. Nothing completes after the first call, and the last closes the endpoint. */
 TL_API void tl_mpi_leave(void);
+
+/* Whether any link leads to other hosts. */
+TL_API bool tl_mpi_has_network(void);
 
 /* Spawned and connected processes belong to other jobs, which the endpoint cannot reach. */
 static inline bool tl_mpi_is_in_job(const opal_proc_t* process) {

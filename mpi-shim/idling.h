@@ -2,7 +2,9 @@
  *
  * Counting ranks and cores misses other jobs, threads and CPU limits, so the yield itself is the measurement:
  * a slow one means that somebody else ran. With a core of its own, a process yields rarely. On a shared
- * one it yields after a few polls. Threads share the counts, and may lose an update without harm. */
+ * one it yields after a few polls. Threads share the counts, and may lose an update without harm.
+ *
+ * An idle process also has time for chores, such as telling the library that it is blocked. */
 #ifndef TRUNKLINE_MPI_SHIM_IDLING_H
 #define TRUNKLINE_MPI_SHIM_IDLING_H
 
@@ -18,6 +20,11 @@ struct tl_mpi_idling {
 extern TL_API struct tl_mpi_idling tl_mpi_idling;
 
 void tl_mpi_yield(void);
+
+enum tl_mpi_chore { kTlMpiPmlChore, kTlMpiOscChore, kTlMpiChores };
+
+/* `chore`, which may be null, runs a few dozen times a second while the process idles. */
+TL_API void tl_mpi_set_chore(enum tl_mpi_chore which, void (*chore)(void));
 
 /* How long a blocking receive may poll inside the library, where it neither yields nor drives Open MPI. */
 static inline unsigned tl_mpi_prompt_polls(void) {

@@ -20,6 +20,7 @@
 
 #define TL_MPI_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define TL_MPI_MODEX_SCOPE PMIX_GLOBAL
+#define TL_MPI_PARRIVED PMPI_Parrived
 #define TL_MPI_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 
 #if OPAL_ENABLE_FT_MPI
@@ -69,6 +70,7 @@ static inline void tl_mpi_deliver(mca_btl_base_module_t* btl, struct mca_btl_bas
 
 #define TL_MPI_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
 #define TL_MPI_MODEX_SCOPE OPAL_PMIX_GLOBAL
+#define TL_MPI_PARRIVED NULL
 #define TL_MPI_REMOTE_COMPLETION 0
 
 static inline uint32_t tl_mpi_context_id(const ompi_communicator_t* comm) {

@@ -22,6 +22,12 @@ static struct batch* batch_in_hand;
 
 static bool is_registered;
 
+static void ignore(struct tl_mpi_operation* operation, const tl_completion* completion) {
+    (void)operation, (void)completion;
+}
+
+struct tl_mpi_operation tl_mpi_unheeded = {ignore};
+
 static size_t route_rest(struct batch* batch) {
     const size_t rest = batch->count - batch->routed;
     while (batch->routed < batch->count) {

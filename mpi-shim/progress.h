@@ -26,6 +26,9 @@ static inline void tl_mpi_route(const tl_completion* completion) {
     operation->complete(operation, completion);
 }
 
+/* For operations whose end matters to nobody. */
+extern TL_API struct tl_mpi_operation tl_mpi_unheeded;
+
 /* Makes opal_progress poll the endpoint. A plugin that is loaded but never used does not call it. */
 TL_API void tl_mpi_start_progress(void);
 void tl_mpi_stop_progress(void);

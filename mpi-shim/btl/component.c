@@ -50,10 +50,8 @@ static int finalize(mca_btl_base_module_t* btl) {
 /* Without a network, any other BTL must get the other hosts. Where there is none, the first message comes
  * here, and the library says what is missing. */
 static void step_back_without_network(void) {
-    uint64_t ports = 0;
-    tl_counter(tl_mpi.endpoint, "ports", &ports);
     const bool is_one_host = (uint32_t)opal_process_info.num_local_peers + 1 == tl_job_size(tl_mpi.endpoint);
-    if (ports == 0 && !is_one_host) {
+    if (!tl_mpi_has_network() && !is_one_host) {
         btl_module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_LOW;
         btl_module.btl_flags = MCA_BTL_FLAGS_SEND;
     }
@@ -95,7 +93,7 @@ static mca_btl_base_module_t btl_module = {
     .btl_rdma_pipeline_frag_size = INT32_MAX,
     /* Below this, a message is one get. The library cuts it into chunks itself. */
     .btl_min_rdma_pipeline_size = INT32_MAX,
-    /* Above tcp. Below self and vader, which keep ob1's messages on the node; windows come here even so. */
+    /* Above tcp. Below self and vader, which keep ob1's messages on the node. */
     .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
     .btl_latency = kLatencyMicroseconds,
     .btl_bandwidth = kBandwidthMegabits,

@@ -87,7 +87,10 @@ btl_region* btl_register_mem(mca_btl_base_module_t* btl, btl_peer* peer, void* b
     const unsigned flags = (access & changing) == 0 ? TL_EXPOSE_READ_ONLY : 0;
     const tl_status status = tl_expose(tl_mpi.endpoint, (void*)begin, end - begin, flags, &region->key);
     if (status != TL_OK) {
-        tl_mpi_fail(status, tl_own_rank(tl_mpi.endpoint));
+        /* ob1 sends the message in fragments instead, so that is no failure. */
+        if (is_window) {
+            tl_mpi_fail(status, tl_own_rank(tl_mpi.endpoint));
+        }
         free(region);
         return NULL;
     }
@@ -169,10 +172,12 @@ int btl_get(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
     return accepted(tl_get(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), peer);
 }
 
-/* What is refused here, osc/rdma does by get and put under a lock. */
+/* What is refused here, osc/rdma does by get and put under a lock. In 4.1 it also asks for atomics on memory
+ * that it shares on the node, and has not registered. */
 static int start_atomic(struct notice notice, uint64_t remote, const btl_region* region, tl_atomic_kind kind,
                         uint64_t operand, uint64_t expected, int flags) {
-    if ((flags & (MCA_BTL_ATOMIC_FLAG_32BIT | MCA_BTL_ATOMIC_FLAG_FLOAT)) != 0 || remote % kWord != 0) {
+    if (region == NULL || (flags & (MCA_BTL_ATOMIC_FLAG_32BIT | MCA_BTL_ATOMIC_FLAG_FLOAT)) != 0 ||
+        remote % kWord != 0) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
     const tl_wrid wrid = begin_transfer(region, notice, 1);

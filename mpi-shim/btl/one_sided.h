@@ -1,4 +1,4 @@
-/* Registration, put, get and atomics, for osc/rdma and for ob1's long messages.
+/* Registration, put, get and atomics, for ob1's long messages, and for those who choose osc/rdma.
  *
  * Only the remote side of a transfer needs a registration. A put completes once its data is visible at the
  * target, since osc/rdma then releases its lock, perhaps through another process. Atomics run on the target's

@@ -27,17 +27,17 @@ static struct buffered_message* take_room(size_t length) {
     return message != NULL ? message : mca_pml_base_bsend_request_alloc_buf(size);
 }
 
-int pml_buffered_send(struct pml_buffer buffer, int peer, int tag, ompi_communicator_t* comm) {
-    const size_t length = pml_length(buffer);
+int pml_buffered_send(struct tl_mpi_buffer buffer, int peer, int tag, ompi_communicator_t* comm) {
+    const size_t length = tl_mpi_length(buffer);
     struct buffered_message* message = take_room(length);
     if (message == NULL) {
         return MPI_ERR_BUFFER;
     }
     message->operation.complete = complete_buffered;
-    struct pml_stream stream;
-    pml_open_for_packing(&stream, buffer);
+    struct tl_mpi_stream stream;
+    tl_mpi_open_for_packing(&stream, buffer);
     stream.stream.copy(&stream, 0, message->data, length);
-    pml_close_stream(&stream);
+    tl_mpi_close_stream(&stream);
 
     const tl_rank to = pml_world_rank(comm, peer);
     const tl_status status = tl_send(tl_mpi.endpoint, to, pml_context(comm, tag), tag, message->data, length,

@@ -5,9 +5,17 @@
 #ifndef TRUNKLINE_MPI_SHIM_PML_CALLS_H
 #define TRUNKLINE_MPI_SHIM_PML_CALLS_H
 
-#include "mpi-shim/pml/buffer.h"
+#include "mpi-shim/buffer.h"
 
 #include <ompi/message/message.h>
+
+/* The datatype flag that alone proves a buffer plain; none, where it may be on a device. */
+extern __attribute__((visibility("hidden"))) uint16_t pml_plain_flag;
+
+/* The fast paths' test. It misses some plain buffers. */
+static inline bool pml_is_surely_plain(const ompi_datatype_t* type) {
+    return (type->super.flags & pml_plain_flag) != 0;
+}
 
 /* send.c */
 int pml_send(const void* base, size_t count, ompi_datatype_t* type, int peer, int tag,
@@ -18,7 +26,7 @@ int pml_isend_init(const void* base, size_t count, ompi_datatype_t* type, int pe
                    mca_pml_base_send_mode_t mode, ompi_communicator_t* comm, ompi_request_t** handle);
 
 /* buffered_send.c: copies the message into the attached buffer, and sends it from there. */
-int pml_buffered_send(struct pml_buffer buffer, int peer, int tag, ompi_communicator_t* comm);
+int pml_buffered_send(struct tl_mpi_buffer buffer, int peer, int tag, ompi_communicator_t* comm);
 
 /* receive.c */
 int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,

@@ -3,12 +3,15 @@
 
 #include "mpi-shim/errors.h"
 #include "mpi-shim/pml/calls.h"
+#include "mpi-shim/pml/contexts.h"
 #include "mpi-shim/pml/envelope.h"
 #include "mpi-shim/pml/request.h"
 #include "mpi-shim/settings.h"
 
 /* Open MPI considers an outside PML only when it is asked for by name, so any number will do. */
 enum { kPriority = 50 };
+
+uint16_t pml_plain_flag;
 
 static int refuse_other_job(void) {
     tl_mpi_say(
@@ -42,11 +45,14 @@ static int enable(bool is_enabled) {
 /* A second attempt to connect skips add_procs, since Open MPI knows the processes by then. */
 static int add_comm(ompi_communicator_t* comm) {
     comm->c_pml_comm = NULL;
-    return OMPI_COMM_IS_DYNAMIC(comm) ? refuse_other_job() : OMPI_SUCCESS;
+    if (OMPI_COMM_IS_DYNAMIC(comm)) {
+        return refuse_other_job();
+    }
+    return pml_add_communicator(comm) ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
 
 static int del_comm(ompi_communicator_t* comm) {
-    pml_forget_ranks(comm);
+    pml_remove_communicator(comm);
     return OMPI_SUCCESS;
 }
 
@@ -77,7 +83,7 @@ static mca_pml_base_module_t module = {
     .pml_imrecv = pml_imrecv,
     .pml_mrecv = pml_mrecv,
     .pml_dump = dump,
-    .pml_max_contextid = TL_MPI_CONTEXT_ID_MAX,
+    .pml_max_contextid = kPmlIdLimit,
     .pml_max_tag = INT_MAX,
 };
 
@@ -96,6 +102,7 @@ static mca_pml_base_module_t* init(int* priority, bool progress_threads, bool th
 }
 
 static int finalize(void) {
+    pml_forget_contexts();
     tl_mpi_leave();
     pml_destroy_free_requests();
     return OMPI_SUCCESS;

@@ -1,7 +1,8 @@
 #include "mpi-shim/pml/envelope.h"
 
-#include <opal/class/opal_hash_table.h>
 #include <pthread.h>
+
+#include "mpi-shim/pml/contexts.h"
 
 static pthread_mutex_t tables_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -45,10 +46,10 @@ static opal_hash_table_t* make_table(const ompi_communicator_t* comm) {
 }
 
 static int rank_by_table(ompi_communicator_t* comm, tl_rank world_rank) {
-    if (comm->c_pml_comm == NULL) {
-        comm->c_pml_comm = (struct mca_pml_comm_t*)make_table(comm);
+    if (comm->c_pml_comm->ranks == NULL) {
+        comm->c_pml_comm->ranks = make_table(comm);
     }
-    opal_hash_table_t* table = (opal_hash_table_t*)comm->c_pml_comm;
+    opal_hash_table_t* table = comm->c_pml_comm->ranks;
     void* rank = NULL;
     if (table == NULL || opal_hash_table_get_value_uint32(table, world_rank, &rank) != OPAL_SUCCESS) {
         return rank_by_search(comm, world_rank);
@@ -70,10 +71,28 @@ int pml_rank_in(ompi_communicator_t* comm, tl_rank world_rank) {
     return rank;
 }
 
-void pml_forget_ranks(ompi_communicator_t* comm) {
-    opal_hash_table_t* table = (opal_hash_table_t*)comm->c_pml_comm;
-    if (table != NULL) {
-        OBJ_RELEASE(table);
-        comm->c_pml_comm = NULL;
+bool pml_add_communicator(ompi_communicator_t* comm) {
+    uint32_t context = 0;
+    if (!pml_take_context(comm, &context)) {
+        return false;
     }
+    comm->c_pml_comm = malloc(sizeof *comm->c_pml_comm);
+    if (comm->c_pml_comm == NULL) {
+        return false;
+    }
+    *comm->c_pml_comm = (struct mca_pml_comm_t){.context = context};
+    return true;
+}
+
+void pml_remove_communicator(ompi_communicator_t* comm) {
+    struct mca_pml_comm_t* state = comm->c_pml_comm;
+    if (state == NULL) {
+        return;
+    }
+    pml_retire_context(state->context);
+    if (state->ranks != NULL) {
+        OBJ_RELEASE(state->ranks);
+    }
+    free(state);
+    comm->c_pml_comm = NULL;
 }

@@ -1,16 +1,28 @@
 /* Translates between MPI's envelope (communicator, rank, tag) and the library's (context, world rank, tag).
  *
- * Both directions take constant time, and making a communicator prepares nothing. */
+ * Both directions take constant time. */
 #ifndef TRUNKLINE_MPI_SHIM_PML_ENVELOPE_H
 #define TRUNKLINE_MPI_SHIM_PML_ENVELOPE_H
 
 #include "mpi-shim/endpoint.h"
 
+#include <opal/class/opal_hash_table.h>
+
 _Static_assert((uint32_t)MPI_ANY_TAG == TL_ANY_TAG, "tags pass unchanged, the wildcard too");
+
+/* What Open MPI keeps for the PML with each communicator. */
+struct mca_pml_comm_t {
+    uint32_t context;
+    opal_hash_table_t* ranks; /* see pml_rank_in */
+};
+
+/* False if memory is short. */
+bool pml_add_communicator(ompi_communicator_t* comm);
+void pml_remove_communicator(ompi_communicator_t* comm);
 
 /* Open MPI's collectives use negative tags, which MPI_ANY_TAG must not match: they get their own context. */
 static inline uint32_t pml_context(const ompi_communicator_t* comm, int tag) {
-    return 2 * tl_mpi_context_id(comm) + (tag < MPI_ANY_TAG);
+    return comm->c_pml_comm->context + (tag < MPI_ANY_TAG);
 }
 
 /* Where Open MPI has made no object for a process, a group holds its name in place of the pointer. */
@@ -41,7 +53,5 @@ static inline int pml_sender(ompi_communicator_t* comm, int source, tl_rank worl
     }
     return comm == &ompi_mpi_comm_world.comm ? (int)world_rank : pml_rank_in(comm, world_rank);
 }
-
-void pml_forget_ranks(ompi_communicator_t* comm);
 
 #endif

@@ -5,10 +5,10 @@
 #include "mpi-shim/pml/envelope.h"
 #include "mpi-shim/pml/request.h"
 
-static inline tl_status receive_plain(struct pml_buffer buffer, tl_rank source, int tag,
+static inline tl_status receive_plain(struct tl_mpi_buffer buffer, tl_rank source, int tag,
                                       const ompi_communicator_t* comm, tl_wrid wrid) {
-    return tl_recv(tl_mpi.endpoint, source, pml_context(comm, tag), tag, pml_first_byte(buffer),
-                   pml_length(buffer), wrid);
+    return tl_recv(tl_mpi.endpoint, source, pml_context(comm, tag), tag, tl_mpi_first_byte(buffer),
+                   tl_mpi_length(buffer), wrid);
 }
 
 /* Fills all but MPI_ERROR, which a blocking call must leave alone. */
@@ -38,27 +38,27 @@ static __attribute__((noinline)) void complete_receive(struct tl_mpi_operation* 
 }
 
 /* Finishes the request if memory is short. */
-static bool attach_stream(struct pml_request* request, struct pml_buffer buffer) {
+static bool attach_stream(struct pml_request* request, struct tl_mpi_buffer buffer) {
     request->stream = malloc(sizeof *request->stream);
     if (request->stream == NULL) {
         pml_finish_empty(request, MPI_ERR_NO_MEM);
         return false;
     }
-    pml_open_for_unpacking(request->stream, buffer);
+    tl_mpi_open_for_unpacking(request->stream, buffer);
     return true;
 }
 
-static inline void start_receive(struct pml_request* request, struct pml_buffer buffer, int tag) {
+static inline void start_receive(struct pml_request* request, struct tl_mpi_buffer buffer, int tag) {
     const ompi_communicator_t* comm = request->ompi.req_mpi_object.comm;
     const tl_rank from = pml_world_source(comm, request->peer);
     const tl_wrid wrid = tl_mpi_wrid(&request->operation);
     request->operation.complete = complete_receive;
     tl_status status = TL_OK;
-    if (OPAL_LIKELY(pml_is_surely_plain(buffer.type)) || pml_is_plain(buffer)) {
+    if (OPAL_LIKELY(pml_is_surely_plain(buffer.type)) || tl_mpi_is_plain(buffer)) {
         status = receive_plain(buffer, from, tag, comm, wrid);
     } else if (attach_stream(request, buffer)) {
         status = tl_recv_stream(tl_mpi.endpoint, from, pml_context(comm, tag), tag, &request->stream->stream,
-                                pml_length(buffer), wrid);
+                                tl_mpi_length(buffer), wrid);
     }
     if (OPAL_UNLIKELY(status != TL_OK)) {
         pml_finish_empty(request, tl_mpi_fail(status, from));
@@ -73,7 +73,7 @@ static __attribute__((noinline)) int irecv_anything(void* base, size_t count, om
         return MPI_ERR_NO_MEM;
     }
     *handle = &request->ompi;
-    start_receive(request, (struct pml_buffer){base, count, type}, tag);
+    start_receive(request, (struct tl_mpi_buffer){base, count, type}, tag);
     return MPI_SUCCESS;
 }
 
@@ -117,11 +117,11 @@ int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int t
     pml_issue_request(request, comm, source);
     request->operation.complete = complete_plain_receive;
     *handle = &request->ompi;
-    const struct pml_buffer buffer = {base, count, type};
+    const struct tl_mpi_buffer buffer = {base, count, type};
     tl_message message;
     const tl_status status = tl_recv_inline(
-        tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag), tag, pml_first_byte(buffer),
-        pml_length(buffer), tl_mpi_wrid(&request->operation), 0, &message);
+        tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag), tag,
+        tl_mpi_first_byte(buffer), tl_mpi_length(buffer), tl_mpi_wrid(&request->operation), 0, &message);
     if (status != TL_OK) {
         end_unposted(request, status, &message);
     }
@@ -134,7 +134,7 @@ static void start_persistent_receive(struct pml_request* request) {
 
 int pml_irecv_init(void* base, size_t count, ompi_datatype_t* type, int source, int tag,
                    ompi_communicator_t* comm, ompi_request_t** handle) {
-    const struct pml_buffer buffer = {base, count, type};
+    const struct tl_mpi_buffer buffer = {base, count, type};
     struct pml_request* request = pml_new_persistent_request(comm, source, tag, buffer);
     if (request == NULL) {
         return MPI_ERR_NO_MEM;
@@ -158,15 +158,16 @@ int pml_imrecv(void* base, size_t count, ompi_datatype_t* type, ompi_message_t**
     *message = MPI_MESSAGE_NULL;
     *handle = &request->ompi;
 
-    const struct pml_buffer buffer = {base, count, type};
+    const struct tl_mpi_buffer buffer = {base, count, type};
     const tl_wrid wrid = tl_mpi_wrid(&request->operation);
     request->operation.complete = complete_receive;
     tl_status status = TL_OK;
-    if (pml_is_plain(buffer)) {
-        status = tl_recv_claimed(tl_mpi.endpoint, claim, pml_first_byte(buffer), pml_length(buffer), wrid);
+    if (tl_mpi_is_plain(buffer)) {
+        status =
+            tl_recv_claimed(tl_mpi.endpoint, claim, tl_mpi_first_byte(buffer), tl_mpi_length(buffer), wrid);
     } else if (attach_stream(request, buffer)) {
-        status = tl_recv_claimed_stream(tl_mpi.endpoint, claim, &request->stream->stream, pml_length(buffer),
-                                        wrid);
+        status = tl_recv_claimed_stream(tl_mpi.endpoint, claim, &request->stream->stream,
+                                        tl_mpi_length(buffer), wrid);
     }
     if (status != TL_OK) {
         pml_finish_empty(request, tl_mpi_fail(status, from));
@@ -236,33 +237,33 @@ static __attribute__((noinline)) int go_on(struct blocking_receive* receive, tl_
 static __attribute__((noinline)) int receive_anything(void* base, size_t count, ompi_datatype_t* type,
                                                       int source, int tag, ompi_communicator_t* comm,
                                                       ompi_status_public_t* status) {
-    const struct pml_buffer buffer = {base, count, type};
+    const struct tl_mpi_buffer buffer = {base, count, type};
     const tl_rank from = pml_world_source(comm, source);
     struct blocking_receive receive;
     const tl_wrid wrid = prepare(&receive, comm, source, status);
-    if (pml_is_surely_plain(type) || pml_is_plain(buffer)) {
+    if (pml_is_surely_plain(type) || tl_mpi_is_plain(buffer)) {
         return await_receive(&receive, receive_plain(buffer, from, tag, comm, wrid));
     }
-    struct pml_stream stream;
-    pml_open_for_unpacking(&stream, buffer);
+    struct tl_mpi_stream stream;
+    tl_mpi_open_for_unpacking(&stream, buffer);
     const tl_status posted = tl_recv_stream(tl_mpi.endpoint, from, pml_context(comm, tag), tag,
-                                            &stream.stream, pml_length(buffer), wrid);
+                                            &stream.stream, tl_mpi_length(buffer), wrid);
     const int error = await_receive(&receive, posted);
-    pml_close_stream(&stream);
+    tl_mpi_close_stream(&stream);
     return error;
 }
 
 int pml_recv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
              ompi_status_public_t* status) {
-    const struct pml_buffer buffer = {base, count, type};
-    if (OPAL_UNLIKELY(!pml_is_surely_plain(type) || pml_length(buffer) > kLongestPrompt)) {
+    const struct tl_mpi_buffer buffer = {base, count, type};
+    if (OPAL_UNLIKELY(!pml_is_surely_plain(type) || tl_mpi_length(buffer) > kLongestPrompt)) {
         return receive_anything(base, count, type, source, tag, comm, status);
     }
     struct blocking_receive receive;
-    const tl_status posted =
-        tl_recv_inline(tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag), tag,
-                       pml_first_byte(buffer), pml_length(buffer), prepare(&receive, comm, source, status),
-                       tl_mpi_prompt_polls(), status == MPI_STATUS_IGNORE ? NULL : &receive.message);
+    const tl_status posted = tl_recv_inline(
+        tl_mpi.endpoint, pml_world_source(comm, source), pml_context(comm, tag), tag,
+        tl_mpi_first_byte(buffer), tl_mpi_length(buffer), prepare(&receive, comm, source, status),
+        tl_mpi_prompt_polls(), status == MPI_STATUS_IGNORE ? NULL : &receive.message);
     return OPAL_LIKELY(posted == TL_DONE && receive.status == MPI_STATUS_IGNORE) ? MPI_SUCCESS
                                                                                  : go_on(&receive, posted);
 }

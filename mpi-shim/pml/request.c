@@ -120,7 +120,7 @@ struct pml_request* pml_take_request_slowly(void) {
 }
 
 struct pml_request* pml_new_persistent_request(ompi_communicator_t* comm, int peer, int tag,
-                                               struct pml_buffer buffer) {
+                                               struct tl_mpi_buffer buffer) {
     struct pml_request* request = pml_new_request(comm, peer);
     if (request != NULL) {
         OMPI_REQUEST_INIT(&request->ompi, true);
@@ -135,7 +135,7 @@ struct pml_request* pml_new_persistent_request(ompi_communicator_t* comm, int pe
 
 void pml_finish(struct pml_request* request, int error) {
     if (OPAL_UNLIKELY(request->stream != NULL)) {
-        pml_close_stream(request->stream);
+        tl_mpi_close_stream(request->stream);
         free(request->stream);
         request->stream = NULL;
     }

@@ -5,20 +5,20 @@
 #ifndef TRUNKLINE_MPI_SHIM_PML_REQUEST_H
 #define TRUNKLINE_MPI_SHIM_PML_REQUEST_H
 
-#include "mpi-shim/pml/buffer.h"
+#include "mpi-shim/buffer.h"
 #include "mpi-shim/progress.h"
 
 struct pml_request {
     ompi_request_t ompi;
     struct tl_mpi_operation operation;
     struct pml_request* next_free;
-    struct pml_stream* stream; /* only while a buffer that is not plain is in transit */
+    struct tl_mpi_stream* stream; /* only while a buffer that is not plain is in transit */
     atomic_int holders;
     int peer; /* in the communicator, or MPI_ANY_SOURCE */
 
     /* Persistent requests only. */
     void (*start)(struct pml_request* request);
-    struct pml_buffer buffer;
+    struct tl_mpi_buffer buffer;
     int tag;
     mca_pml_base_send_mode_t mode;
 };
@@ -62,7 +62,7 @@ static inline struct pml_request* pml_new_request(ompi_communicator_t* comm, int
 
 /* An inactive request. Its `start` makes the call, and ends it as for any active request. */
 struct pml_request* pml_new_persistent_request(ompi_communicator_t* comm, int peer, int tag,
-                                               struct pml_buffer buffer);
+                                               struct tl_mpi_buffer buffer);
 
 /* Completes an active request with an MPI error class. The rest of its status is the caller's to fill. */
 void pml_finish(struct pml_request* request, int error);

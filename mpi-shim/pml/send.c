@@ -8,17 +8,17 @@ static inline unsigned flags_for(mca_pml_base_send_mode_t mode) {
     return mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? TL_SEND_SYNC : TL_SEND_MAY_FINISH;
 }
 
-static inline tl_status send_plain(struct pml_buffer buffer, tl_rank peer, int tag,
+static inline tl_status send_plain(struct tl_mpi_buffer buffer, tl_rank peer, int tag,
                                    const ompi_communicator_t* comm, tl_wrid wrid, unsigned flags) {
-    return tl_send(tl_mpi.endpoint, peer, pml_context(comm, tag), tag, pml_first_byte(buffer),
-                   pml_length(buffer), wrid, flags);
+    return tl_send(tl_mpi.endpoint, peer, pml_context(comm, tag), tag, tl_mpi_first_byte(buffer),
+                   tl_mpi_length(buffer), wrid, flags);
 }
 
-static tl_status send_stream(struct pml_stream* stream, struct pml_buffer buffer, tl_rank peer, int tag,
+static tl_status send_stream(struct tl_mpi_stream* stream, struct tl_mpi_buffer buffer, tl_rank peer, int tag,
                              const ompi_communicator_t* comm, tl_wrid wrid, unsigned flags) {
-    pml_open_for_packing(stream, buffer);
+    tl_mpi_open_for_packing(stream, buffer);
     return tl_send_stream(tl_mpi.endpoint, peer, pml_context(comm, tag), tag, &stream->stream,
-                          pml_length(buffer), wrid, flags);
+                          tl_mpi_length(buffer), wrid, flags);
 }
 
 /* ---- Blocking ---- */
@@ -33,20 +33,20 @@ static int await_send(tl_status status, tl_rank peer, struct tl_mpi_waiter* wait
 static __attribute__((noinline)) int send_anything(const void* base, size_t count, ompi_datatype_t* type,
                                                    int peer, int tag, mca_pml_base_send_mode_t mode,
                                                    ompi_communicator_t* comm) {
-    const struct pml_buffer buffer = {(void*)base, count, type};
+    const struct tl_mpi_buffer buffer = {(void*)base, count, type};
     if (mode == MCA_PML_BASE_SEND_BUFFERED) {
         return pml_buffered_send(buffer, peer, tag, comm);
     }
     const tl_rank to = pml_world_rank(comm, peer);
     struct tl_mpi_waiter waiter;
     const tl_wrid wrid = tl_mpi_prepare_waiter(&waiter);
-    if (pml_is_plain(buffer)) {
+    if (tl_mpi_is_plain(buffer)) {
         return await_send(send_plain(buffer, to, tag, comm, wrid, flags_for(mode)), to, &waiter);
     }
-    struct pml_stream stream;
+    struct tl_mpi_stream stream;
     const tl_status status = send_stream(&stream, buffer, to, tag, comm, wrid, flags_for(mode));
     const int error = await_send(status, to, &waiter);
-    pml_close_stream(&stream);
+    tl_mpi_close_stream(&stream);
     return error;
 }
 
@@ -55,7 +55,7 @@ int pml_send(const void* base, size_t count, ompi_datatype_t* type, int peer, in
     if (OPAL_UNLIKELY(mode != MCA_PML_BASE_SEND_STANDARD || !pml_is_surely_plain(type))) {
         return send_anything(base, count, type, peer, tag, mode, comm);
     }
-    const struct pml_buffer buffer = {(void*)base, count, type};
+    const struct tl_mpi_buffer buffer = {(void*)base, count, type};
     const tl_rank to = pml_world_rank(comm, peer);
     struct tl_mpi_waiter waiter;
     const tl_status status =
@@ -78,13 +78,13 @@ static void complete_send(struct tl_mpi_operation* operation, const tl_completio
     finish_send(TL_MPI_OWNER(operation, struct pml_request), completion->status);
 }
 
-static void start_send(struct pml_request* request, struct pml_buffer buffer, int tag, unsigned flags) {
+static void start_send(struct pml_request* request, struct tl_mpi_buffer buffer, int tag, unsigned flags) {
     const ompi_communicator_t* comm = request->ompi.req_mpi_object.comm;
     const tl_rank to = pml_world_rank(comm, request->peer);
     const tl_wrid wrid = tl_mpi_wrid(&request->operation);
     request->operation.complete = complete_send;
     tl_status status = TL_OK;
-    if (pml_is_surely_plain(buffer.type) || pml_is_plain(buffer)) {
+    if (pml_is_surely_plain(buffer.type) || tl_mpi_is_plain(buffer)) {
         status = send_plain(buffer, to, tag, comm, wrid, flags);
     } else if ((request->stream = malloc(sizeof *request->stream)) != NULL) {
         status = send_stream(request->stream, buffer, to, tag, comm, wrid, flags);
@@ -99,7 +99,7 @@ static void start_send(struct pml_request* request, struct pml_buffer buffer, in
 static __attribute__((noinline)) int isend_anything(const void* base, size_t count, ompi_datatype_t* type,
                                                     int peer, int tag, mca_pml_base_send_mode_t mode,
                                                     ompi_communicator_t* comm, ompi_request_t** handle) {
-    const struct pml_buffer buffer = {(void*)base, count, type};
+    const struct tl_mpi_buffer buffer = {(void*)base, count, type};
     if (mode == MCA_PML_BASE_SEND_BUFFERED) {
         *handle = &ompi_request_empty;
         return pml_buffered_send(buffer, peer, tag, comm);
@@ -123,7 +123,7 @@ static __attribute__((noinline)) int isend_without_spare(const void* base, size_
     }
     pml_activate_request(request, comm, peer);
     request->operation.complete = complete_send;
-    const struct pml_buffer buffer = {(void*)base, count, type};
+    const struct tl_mpi_buffer buffer = {(void*)base, count, type};
     const tl_status status = send_plain(buffer, pml_world_rank(comm, peer), tag, comm,
                                         tl_mpi_wrid(&request->operation), TL_SEND_MAY_FINISH);
     if (status == TL_DONE) {
@@ -149,7 +149,7 @@ int pml_isend(const void* base, size_t count, ompi_datatype_t* type, int peer, i
     if (OPAL_UNLIKELY(pml_free_requests == NULL)) {
         return isend_without_spare(base, count, type, peer, tag, comm, handle);
     }
-    const struct pml_buffer buffer = {(void*)base, count, type};
+    const struct tl_mpi_buffer buffer = {(void*)base, count, type};
     const tl_status status = send_plain(buffer, pml_world_rank(comm, peer), tag, comm,
                                         tl_mpi_wrid(&pml_free_requests->operation), TL_SEND_MAY_FINISH);
     if (OPAL_LIKELY(status == TL_DONE)) {
@@ -176,7 +176,7 @@ static void start_persistent_send(struct pml_request* request) {
 
 int pml_isend_init(const void* base, size_t count, ompi_datatype_t* type, int peer, int tag,
                    mca_pml_base_send_mode_t mode, ompi_communicator_t* comm, ompi_request_t** handle) {
-    const struct pml_buffer buffer = {(void*)base, count, type};
+    const struct tl_mpi_buffer buffer = {(void*)base, count, type};
     struct pml_request* request = pml_new_persistent_request(comm, peer, tag, buffer);
     if (request == NULL) {
         return MPI_ERR_NO_MEM;

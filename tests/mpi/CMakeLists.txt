@@ -18,8 +18,9 @@ file(GLOB checks CONFIGURE_DEPENDS checks/*.c)
 add_mpi_program(mpi_checks ${checks})
 add_mpi_program(killed_rank killed_rank.c)
 add_mpi_program(spawner spawner.c)
-add_mpi_program(stream_cuts stream_cuts.c ${PROJECT_SOURCE_DIR}/mpi-shim/pml/buffer.c)
+add_mpi_program(stream_cuts stream_cuts.c ${PROJECT_SOURCE_DIR}/mpi-shim/buffer.c)
 target_include_directories(stream_cuts PRIVATE ${PROJECT_SOURCE_DIR}/api/include)
+target_link_options(stream_cuts PRIVATE LINKER:--wrap=opal_convertor_set_position_nocheck)
 
 # Open MPI frees little at its end, and the software adapter is preloaded ahead of the sanitizer's runtime.
 set(environment

@@ -1,6 +1,6 @@
 /* The library may cut a stream anywhere, and take the pieces in any order, some of them twice. This does so
- * to the PML's streams, from a seed, and compares with MPI_Pack and MPI_Unpack. */
-#include "mpi-shim/pml/buffer.h"
+ * to the plugins' streams, from a seed, and compares with MPI_Pack and MPI_Unpack. */
+#include "mpi-shim/buffer.h"
 
 enum { kCount = 30, kSpan = 16 * 1024, kRounds = 400, kPieceMax = 70 };
 
@@ -14,7 +14,7 @@ static size_t random_below(size_t limit) {
 }
 
 /* Covers the message once in order, with jumps elsewhere in between. */
-static void copy_in_pieces(struct pml_stream* stream, unsigned char* message, size_t length) {
+static void copy_in_pieces(struct tl_mpi_stream* stream, unsigned char* message, size_t length) {
     for (size_t done = 0; done < length;) {
         const bool is_jump = random_below(4) == 0;
         const size_t offset = is_jump ? random_below(length) : done;
@@ -23,7 +23,7 @@ static void copy_in_pieces(struct pml_stream* stream, unsigned char* message, si
         stream->stream.copy(stream->stream.state, offset, message + offset, piece);
         done += is_jump ? 0 : piece;
     }
-    pml_close_stream(stream);
+    tl_mpi_close_stream(stream);
 }
 
 static bool agree(const unsigned char* left, const unsigned char* right, const unsigned char* mask) {
@@ -48,9 +48,9 @@ static bool survives_cuts(MPI_Datatype type, bool has_long_doubles) {
     memset(packed_mask, 0, kSpan);
     MPI_Pack(mask, kCount, type, packed_mask, kSpan, &position, MPI_COMM_SELF);
     MPI_Pack(original, kCount, type, packed, kSpan, &length, MPI_COMM_SELF);
-    struct pml_stream stream;
+    struct tl_mpi_stream stream;
     memset(actual, 0, kSpan);
-    pml_open_for_packing(&stream, (struct pml_buffer){original, kCount, type});
+    tl_mpi_open_for_packing(&stream, (struct tl_mpi_buffer){original, kCount, type});
     copy_in_pieces(&stream, actual, length);
     if (!agree(actual, packed, packed_mask)) {
         fputs("packing differs\n", stderr);
@@ -61,7 +61,7 @@ static bool survives_cuts(MPI_Datatype type, bool has_long_doubles) {
     memset(expected, 0, kSpan);
     memset(actual, 0, kSpan);
     MPI_Unpack(packed, length, &position, expected, kCount, type, MPI_COMM_SELF);
-    pml_open_for_unpacking(&stream, (struct pml_buffer){actual, kCount, type});
+    tl_mpi_open_for_unpacking(&stream, (struct tl_mpi_buffer){actual, kCount, type});
     copy_in_pieces(&stream, packed, length);
     if (!agree(actual, expected, mask)) {
         fputs("unpacking differs\n", stderr);
@@ -97,12 +97,50 @@ static MPI_Datatype make_type(int shape, bool has_long_doubles) {
     return type;
 }
 
+/* Each jump walks the datatype from its beginning. The linker sends Open MPI's function for it here. */
+static int jumps;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+int32_t __real_opal_convertor_set_position_nocheck(opal_convertor_t* convertor, size_t* position);
+
+int32_t __wrap_opal_convertor_set_position_nocheck(opal_convertor_t* convertor, size_t* position) {
+    ++jumps;
+    return __real_opal_convertor_set_position_nocheck(convertor, position);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void copy_in_order(struct tl_mpi_stream* stream, size_t length) {
+    unsigned char piece[kPieceMax] = {0};
+    for (size_t done = 0; done < length;) {
+        const size_t size = 1 + random_below(length - done < kPieceMax ? length - done : kPieceMax);
+        stream->stream.copy(stream->stream.state, done, piece, size);
+        done += size;
+    }
+    tl_mpi_close_stream(stream);
+}
+
+static bool never_jumps_in_order(MPI_Datatype type) {
+    static unsigned char memory[kSpan];
+    const struct tl_mpi_buffer buffer = {memory, kCount, type};
+    const int jumps_before = jumps;
+    struct tl_mpi_stream stream;
+    tl_mpi_open_for_packing(&stream, buffer);
+    copy_in_order(&stream, tl_mpi_length(buffer));
+    tl_mpi_open_for_unpacking(&stream, buffer);
+    copy_in_order(&stream, tl_mpi_length(buffer));
+    if (jumps_before == 0 || jumps != jumps_before) {
+        fprintf(stderr, "%d jumps in order, after %d out of order\n", jumps - jumps_before, jumps_before);
+        return false;
+    }
+    return true;
+}
+
 int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
     for (int round = 0; round < kRounds; ++round) {
         const bool has_long_doubles = round % 3 == 0;
         MPI_Datatype type = make_type(round % 4, has_long_doubles);
-        if (!survives_cuts(type, has_long_doubles)) {
+        if (!survives_cuts(type, has_long_doubles) || !never_jumps_in_order(type)) {
             fprintf(stderr, "in round %d\n", round);
             return 1;
         }
