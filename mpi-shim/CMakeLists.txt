@@ -1,4 +1,4 @@
-# Open MPI's PML and BTL, and the shim library that holds what they share.
+# Open MPI's PML, BTL and osc component, and the shim library that holds what they share.
 
 if(NOT TARGET trunkline)
     return()
@@ -38,16 +38,10 @@ add_shim_part(trunkline_mpi SHARED . ${TRUNKLINE_PRIVATE_DIR} "$ORIGIN/..")
 # Open MPI keeps the addresses of both plugins' parameters, even after it has unloaded the one that it used.
 target_link_options(trunkline_mpi PRIVATE LINKER:-z,nodelete)
 
-set(frameworks pml btl)
-if(open_mpi_series STREQUAL 4.1)
-    list(APPEND frameworks osc)
-endif()
-foreach(framework IN LISTS frameworks)
+foreach(framework pml btl osc)
     set(plugin mca_${framework}_trunkline)
     add_shim_part(${plugin} MODULE ${framework} ${TRUNKLINE_PRIVATE_DIR}/openmpi "$ORIGIN/..;$ORIGIN/../..")
     target_link_libraries(${plugin} PRIVATE trunkline_mpi)
     set_target_properties(${plugin} PROPERTIES PREFIX "")
 endforeach()
-if(TARGET mca_osc_trunkline)
-    add_dependencies(mca_btl_trunkline mca_osc_trunkline)
-endif()
+add_dependencies(mca_btl_trunkline mca_osc_trunkline)

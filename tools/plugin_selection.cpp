@@ -45,7 +45,8 @@ std::vector<Variable> selecting_variables(Plugin plugin, const std::string* coll
         {kComponentPath, with_plugin_folder(get_variable(kComponentPath).value_or(kDefaultComponentPath))},
         {"OMPI_MCA_pml", plugin == Plugin::kPml ? "trunkline" : "ob1"},
         {"OMPI_MCA_btl", has_btl ? on_node + ",trunkline" : on_node},
-        // Windows go through osc/rdma and the BTL. osc/pt2pt, which Debian turns off, takes the rest.
+        // osc/pt2pt, which Debian turns off, takes the windows that Trunkline's component cannot reach.
+        // Where a user chooses osc/rdma instead, it goes through the BTL.
         unless_set("OMPI_MCA_osc", "^ucx"),
         unless_set("OMPI_MCA_osc_rdma_btls", "trunkline"),
     };

@@ -1,16 +1,10 @@
-/* Open MPI 4.1 only: hands dynamic windows that span nodes to osc/pt2pt.
- *
- * At the first access to such a window, osc/rdma takes the target's region lock exclusively, and then waits
- * for ever to share it, whatever the BTL. Open MPI picks the component with the highest bid for each window,
- * so this one outbids osc/rdma for those, and has no windows of its own. */
-#include "mpi-shim/endpoint.h"
-#include "mpi-shim/errors.h"
+/* The osc component as Open MPI loads it, and which windows it bids for. It uses the endpoint that the PML or
+ * the BTL has made. */
+#include "mpi-shim/idling.h"
+#include "mpi-shim/osc/entries.h"
 
-#include <limits.h>
-#include <ompi/mca/osc/base/base.h>
-#include <ompi/mca/osc/osc.h>
-
-enum { kNoBid = -1 };
+/* Open MPI gives each window to the highest bid. Those of osc/sm and osc/rdma are near 100. */
+enum { kNoBid = -1, kBid = 150 };
 
 static int init(bool progress_threads, bool threaded) {
     (void)progress_threads, (void)threaded;
@@ -18,28 +12,28 @@ static int init(bool progress_threads, bool threaded) {
 }
 
 static int finalize(void) {
+    tl_mpi_set_chore(kTlMpiOscChore, NULL);
+    if (tl_mpi.endpoint != NULL) {
+        tl_set_handler(tl_mpi.endpoint, TL_MPI_OSC_ORDER_CONTEXT, NULL, NULL);
+    }
     return OMPI_SUCCESS;
 }
 
-static int bid(struct ompi_win_t* window, void** base, size_t size, int unit, ompi_communicator_t* comm,
-               opal_info_t* info, int flavor) {
-    (void)window, (void)base, (void)size, (void)unit, (void)info;
-    const bool would_hang = tl_mpi.endpoint != NULL && flavor == MPI_WIN_FLAVOR_DYNAMIC &&
-                            ompi_group_have_remote_peers(comm->c_local_group);
-    return would_hang ? INT_MAX : kNoBid;
+/* An installed BTL makes the endpoint also under a PML that never uses it. */
+static bool carries_messages(void) {
+    const char* pml = mca_pml_base_selected_component.pmlm_version.mca_component_name;
+    return tl_mpi.endpoint != NULL && (strcmp(pml, "trunkline") == 0 || strcmp(pml, "ob1") == 0);
 }
 
-static int hand_over(struct ompi_win_t* window, void** base, size_t size, int unit, ompi_communicator_t* comm,
-                     opal_info_t* info, int flavor, int* model) {
-    mca_base_component_list_item_t* item = NULL;
-    OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components, mca_base_component_list_item_t) {
-        if (strcmp(item->cli_component->mca_component_name, "pt2pt") == 0) {
-            const ompi_osc_base_component_t* pt2pt = (const ompi_osc_base_component_t*)item->cli_component;
-            return pt2pt->osc_select(window, base, size, unit, comm, info, flavor, model);
-        }
-    }
-    tl_mpi_say("in Open MPI 4.1, a dynamic window across nodes needs osc/pt2pt; run with --mca osc ^ucx");
-    return OMPI_ERR_NOT_SUPPORTED;
+static bool reaches_all(const ompi_communicator_t* comm) {
+    return !OMPI_COMM_IS_DYNAMIC(comm) &&
+           (tl_mpi_has_network() || !ompi_group_have_remote_peers(comm->c_local_group));
+}
+
+static int bid(ompi_win_t* win, void** base, size_t size, int unit, ompi_communicator_t* comm,
+               opal_info_t* info, int flavor) {
+    (void)win, (void)base, (void)size, (void)unit, (void)info;
+    return flavor != MPI_WIN_FLAVOR_SHARED && carries_messages() && reaches_all(comm) ? kBid : kNoBid;
 }
 
 TL_API ompi_osc_base_component_t mca_osc_trunkline_component = {
@@ -47,6 +41,6 @@ TL_API ompi_osc_base_component_t mca_osc_trunkline_component = {
                     MCA_BASE_MAKE_VERSION(component, TL_MPI_MAJOR, TL_MPI_MINOR, TL_MPI_PATCH)},
     .osc_init = init,
     .osc_query = bid,
-    .osc_select = hand_over,
+    .osc_select = osc_make_window,
     .osc_finalize = finalize,
 };

@@ -1,5 +1,5 @@
-/* Two ranks exchange messages between buffers of the mock accelerator. Given an argument, they then put from
- * one. */
+/* Two ranks exchange messages between buffers of the mock accelerator. Given `put`, they then put from
+ * one. Given `window`, they make a window of one. */
 #include <opal_config.h>
 
 /* The linter reads this file against Open MPI 4.1, which has no accelerators. */
@@ -9,6 +9,7 @@
 #include <opal/mca/accelerator/accelerator.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { kCountMax = 200000 };
 
@@ -42,14 +43,16 @@ static bool exchange(int rank, void* out, void* in, int count) {
     return true;
 }
 
-static void put_from_device(int rank, const void* out) {
-    int slot = 0;
+static bool put_from_device(int rank, void* out) {
+    int slot = -1;
+    copy(out, &rank, 1);
     MPI_Win window;
     MPI_Win_create(&slot, sizeof slot, sizeof slot, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     MPI_Win_fence(0, window);
     MPI_Put(out, 1, MPI_INT, 1 - rank, 0, 1, MPI_INT, window);
     MPI_Win_fence(0, window);
     MPI_Win_free(&window);
+    return slot == 1 - rank;
 }
 
 int main(int argc, char** argv) {
@@ -63,8 +66,11 @@ int main(int argc, char** argv) {
     if (!exchange(rank, out, in, 2) || !exchange(rank, out, in, kCountMax)) {
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    if (argc > 1) {
-        put_from_device(rank, out);
+    if (argc > 1 && strcmp(argv[1], "window") == 0) {
+        MPI_Win window;
+        MPI_Win_create(out, sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    } else if (argc > 1 && !put_from_device(rank, out)) {
+        MPI_Abort(MPI_COMM_WORLD, 1);
     }
     MPI_Finalize();
     puts("device buffers were staged");

@@ -11,12 +11,12 @@ from unittest import mock
 
 import evidence
 from job import CONFINEMENT, Launcher, watch
-from run_mpich import STOCK
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = Path(os.environ["TEST_PROGRAMS"])
 TRUNKLINE = os.environ["TEST_TRUNKLINE"]
 CHECKS = str(PROGRAMS / "mpi_checks")
+BUFFERING = str(PROGRAMS / "buffering")
 SECONDS_ALLOWED = 180
 # Debian's mpi4py belongs to Debian's Python, which need not be the first on PATH.
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -49,6 +49,19 @@ class Jobs(unittest.TestCase):
         self.assertIsNotNone(outcome.status, f"timed out:\n{outcome.output}")
         return outcome
 
+    def run_until(self, has_spoken, options, words, linger=0, **environment):
+        """For a job that does not end by itself. It gets `linger` more seconds. Returns its output."""
+        log = self.folder / "log"
+        environment = CONFINEMENT | os.environ | {"TRUNKLINE_LINKS": links(options)} | environment
+        with log.open("w") as sink:
+            job = subprocess.Popen([TRUNKLINE, "mpirun", *options, *words], env=environment,
+                                   stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True)
+        deadline = time.monotonic() + SECONDS_ALLOWED
+        while job.poll() is None and time.monotonic() < deadline and not has_spoken(log.read_text()):
+            time.sleep(0.1)
+        watch(job, timeout=linger)
+        return log.read_text()
+
     def succeed(self, options, command, ranks=4, **environment):
         """The job must end well, with its traffic on the link that its nodes call for."""
         outcome = self.start(options, command, ranks, **environment)
@@ -67,10 +80,19 @@ class Jobs(unittest.TestCase):
 
 class Pml(Jobs):
     def test_shm(self):
-        self.check(ONE_NODE, "messages", "truncation", "windows", "dynamic")
+        self.check(ONE_NODE, "messages", "truncation", "freed", "windows", "dynamic")
 
     def test_xrc(self):
-        self.check(TWO_NODES, "messages", "truncation", "windows", "dynamic")
+        self.check(TWO_NODES, "messages", "truncation", "freed", "windows", "dynamic")
+
+    def test_scattered_data_moves_whole(self):
+        """Its accesses have more than 100,000 pieces."""
+        outcome = self.succeed(TWO_NODES, [CHECKS, "scattered_between_fences"], ranks=2)
+        self.assertLess(evidence.total(outcome.counters, "operations", "xrc"), 1000)
+
+    def test_messages_left_on_a_freed_communicator_give_their_budget_back(self):
+        outcome = self.check(ONE_NODE, "left_messages_return_budget", TRUNKLINE_UNEXPECTED_BUDGET="256K")
+        self.assertEqual({rank["unexpected_bytes"] for rank in outcome.counters}, {0})
 
     def test_streams_can_be_cut_anywhere(self):
         outcome = self.start(ONE_NODE, [PROGRAMS / "stream_cuts"], ranks=1)
@@ -79,7 +101,12 @@ class Pml(Jobs):
 
 class Btl(Jobs):
     def test_xrc(self):
-        self.check(TWO_NODES_BTL, "messages", "windows", "dynamic")
+        self.check(TWO_NODES_BTL, "messages", "empty_receive", "windows", "dynamic")
+
+    def test_osc_rdma_can_still_be_chosen(self):
+        options = ["--mca", "osc", "rdma"]
+        self.check([*ONE_NODE, *options], "every_atomic")
+        self.check([*TWO_NODES, *options], "put_and_get", "shared_counter", "message_beside_busy_window")
 
     def test_without_a_device_and_without_vader(self):
         self.check(["--btl", "--mca", "btl", "self,trunkline"], "messages", TRUNKLINE_LINKS="auto")
@@ -104,7 +131,7 @@ class Threads(Jobs):
 
 class Settings(Jobs):
     def budget(self, options, **environment):
-        outcome = self.check(options, "windows", TRUNKLINE_QP_BUDGET="5", **environment)
+        outcome = self.check(options, "shared_counter", TRUNKLINE_QP_BUDGET="5", **environment)
         return {rank["qp_budget"] for rank in outcome.counters}
 
     def test_the_parameters_win_over_the_environment(self):
@@ -118,20 +145,57 @@ class Settings(Jobs):
         self.assertEqual(outcome.output.count("QP_BUDGET is 'many'"), 1, outcome.output)
 
 
+class BufferingJobs(Jobs):
+    default_budget = 32 << 20
+
+    def finish(self, options, how, receivers, growing):
+        """Returns the most that any rank kept."""
+        outcome = self.succeed(options, [BUFFERING, how], ranks=2)
+        self.assertEqual(outcome.output.count("all arrived in order"), receivers, outcome.output)
+        self.assertEqual(outcome.output.count("TRUNKLINE_UNEXPECTED_BUDGET"), growing, outcome.output)
+        return max(rank["unexpected_bytes_peak"] for rank in outcome.counters)
+
+
+class Buffering(BufferingJobs):
+    def test_both_ranks_send_before_they_receive(self):
+        outcome = self.succeed(ONE_NODE, [BUFFERING, "send"], ranks=2)
+        self.assertEqual(outcome.output.count("all arrived in order"), 2, outcome.output)
+        # The first rank to grow may free the other.
+        self.assertIn(outcome.output.count("TRUNKLINE_UNEXPECTED_BUDGET"), (1, 2), outcome.output)
+
+    def test_a_wait_inside_open_mpi(self):
+        self.assertGreater(self.finish(ONE_NODE, "dup", receivers=1, growing=1), self.default_budget)
+
+
+class Waits(BufferingJobs):
+    def test_every_blocking_wait_lets_the_budget_grow(self):
+        for how in ("recv", "probe", "wait", "barrier", "fence"):
+            with self.subTest(how):
+                self.assertGreater(self.finish(TWO_NODES, how, receivers=1, growing=1), self.default_budget)
+
+    def test_ob1_buffers_by_itself(self):
+        self.finish(TWO_NODES_BTL, "send", receivers=2, growing=0)
+
+    def test_a_polling_receiver_stays_within_its_budget(self):
+        kept = self.finish(ONE_NODE, "poll", receivers=1, growing=0)
+        self.assertTrue(self.default_budget / 4 < kept <= self.default_budget, kept)
+
+    def test_a_budget_that_was_set_warns_once(self):
+        def each_rank_warned(output):
+            return output.count("raise TRUNKLINE_UNEXPECTED_BUDGET") >= 2
+
+        output = self.run_until(each_rank_warned, ONE_NODE, ["-n", "2", BUFFERING, "send"], linger=12,
+                                TRUNKLINE_UNEXPECTED_BUDGET="32M")
+        warned = re.findall(r"rank (\d)\] .*raise TRUNKLINE_UNEXPECTED_BUDGET", output)
+        self.assertEqual(sorted(warned), ["0", "1"], output)
+        self.assertNotIn("all arrived", output)
+
+
 class Failures(Jobs):
     def kill_a_rank(self, options):
         """After a rank's death on another node, mpirun stays although all ranks have ended."""
-        command = [TRUNKLINE, "mpirun", *options, "--enable-recovery", "-n", "4", PROGRAMS / "killed_rank"]
-        log = self.folder / "log"
-        environment = CONFINEMENT | os.environ | {"TRUNKLINE_LINKS": links(options)}
-        with log.open("w") as sink:
-            job = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=sink,
-                                   stderr=sink, start_new_session=True)
-        deadline = time.monotonic() + SECONDS_ALLOWED
-        while job.poll() is None and time.monotonic() < deadline and not survivors_spoke(log.read_text()):
-            time.sleep(0.1)
-        watch(job, timeout=0)
-        output = log.read_text()
+        words = ["--enable-recovery", "-n", "4", PROGRAMS / "killed_rank"]
+        output = self.run_until(survivors_spoke, options, words)
         self.assertEqual(output.count("the survivors had 6 errors"), 3, output)
         self.assertTrue(survivors_spoke(output), output)
 
@@ -190,14 +254,6 @@ class Limits(Jobs):
         self.assertEqual([(each.status, each.output) for each in outcomes],
                          [(0, "the client sent 42\n"), (0, "")])
 
-    def test_pairs_with_gaps_are_spoilt_by_osc_rdma_itself(self):
-        """This is why MPICH's atomic_get is excused for these types."""
-        program = [str(PROGRAMS / "pair_accumulate")]
-        spoilt = ["MPI_SHORT_INT", "MPI_LONG_INT", "MPI_DOUBLE_INT", "MPI_LONG_DOUBLE_INT"]
-        self.assertEqual(STOCK.run(2, program, self.folder, SECONDS_ALLOWED).output.split(), spoilt)
-        self.assertEqual(self.succeed(TWO_NODES, program, 2).output.split(), spoilt)
-        self.assertEqual(self.succeed([*TWO_NODES, "--mca", "osc", "pt2pt"], program, 2).output, "")
-
 
 class Devices(Jobs):
     """Open MPI 5 only."""
@@ -209,8 +265,12 @@ class Devices(Jobs):
         outcome = self.succeed(self.options, [PROGRAMS / "device_buffers"], 2, **self.mock_path)
         self.assertEqual(outcome.output.count("device buffers were staged"), 2, outcome.output)
 
-    def test_puts_are_refused(self):
-        outcome = self.start(self.options, [PROGRAMS / "device_buffers", "put"], 2, **self.mock_path)
+    def test_puts_are_staged(self):
+        outcome = self.succeed(self.options, [PROGRAMS / "device_buffers", "put"], 2, **self.mock_path)
+        self.assertEqual(outcome.output.count("device buffers were staged"), 2, outcome.output)
+
+    def test_windows_are_refused(self):
+        outcome = self.start(self.options, [PROGRAMS / "device_buffers", "window"], 2, **self.mock_path)
         self.assertNotEqual(outcome.status, 0)
         self.assertIn("cannot use a GPU's memory", outcome.output)
 

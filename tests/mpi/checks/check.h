@@ -42,6 +42,9 @@ void check_probes(void);
 void check_matched_probes(void);
 void check_cancel(void);
 void check_truncation(void);
+void check_empty_receive(void);
+void check_freed_communicators(void);
+void check_left_messages_return_budget(void);
 void check_progress_of_collectives(void);
 
 void check_strided_data(void);
@@ -52,10 +55,27 @@ void check_put_and_get(void);
 void check_shared_counter(void);
 void check_short_atomics(void);
 void check_message_beside_busy_window(void);
+void check_scattered_between_fences(void);
+void check_scattered_under_locks(void);
 void check_dynamic_windows(void);
+void check_attaching_again(void);
+
+void check_every_atomic(void);
+void check_accumulates_keep_order(void);
+void check_fetching_between_fences_ends_at_once(void);
+void check_words_and_arrays_meet(void);
+void check_pair_types(void);
+
+void check_exclusive_locks(void);
+void check_post_and_start(void);
+void check_target_may_compute(void);
+void check_scattered_while_target_computes(void);
+void check_disjoint_windows(void);
+void check_window_errors(void);
 
 void check_threads_keep_order(void);
 void check_threads_share_probes(void);
 void check_threads_share_window(void);
+void check_threads_share_dynamic_window(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* usage: mpi_checks GROUP...    The groups are messages, truncation, windows, dynamic and threads. */
+/* usage: mpi_checks NAME...    Each is a check or a group of kChecks. A name with "threads" asks for them. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,15 +37,33 @@ static const struct {
     CHECK(messages, strided_data),
     CHECK(messages, displaced_data),
     CHECK(messages, files),
+    CHECK(truncation, empty_receive),
     CHECK(truncation, truncation),
+    CHECK(freed, freed_communicators),
+    CHECK(freed, left_messages_return_budget),
     CHECK(windows, put_and_get),
     CHECK(windows, shared_counter),
     CHECK(windows, short_atomics),
     CHECK(windows, message_beside_busy_window),
+    CHECK(windows, scattered_between_fences),
+    CHECK(windows, scattered_under_locks),
+    CHECK(windows, every_atomic),
+    CHECK(windows, accumulates_keep_order),
+    CHECK(windows, fetching_between_fences_ends_at_once),
+    CHECK(windows, words_and_arrays_meet),
+    CHECK(windows, pair_types),
+    CHECK(windows, exclusive_locks),
+    CHECK(windows, post_and_start),
+    CHECK(windows, target_may_compute),
+    CHECK(windows, scattered_while_target_computes),
+    CHECK(windows, disjoint_windows),
+    CHECK(windows, window_errors),
     CHECK(dynamic, dynamic_windows),
+    CHECK(dynamic, attaching_again),
     CHECK(threads, threads_keep_order),
     CHECK(threads, threads_share_probes),
     CHECK(threads, threads_share_window),
+    CHECK(threads, threads_share_dynamic_window),
 };
 
 void require(bool holds, const char* condition, const char* file, int line) {
@@ -88,9 +106,18 @@ int class_of(int error) {
     return error_class;
 }
 
-static bool is_named(const char* group, int argc, char** argv) {
+static bool is_named(const char* name, int argc, char** argv) {
     for (int index = 1; index < argc; ++index) {
-        if (strcmp(argv[index], group) == 0) {
+        if (strcmp(argv[index], name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool wants_threads(int argc, char** argv) {
+    for (int index = 1; index < argc; ++index) {
+        if (strstr(argv[index], "threads") != NULL) {
             return true;
         }
     }
@@ -98,7 +125,7 @@ static bool is_named(const char* group, int argc, char** argv) {
 }
 
 int main(int argc, char** argv) {
-    const int wanted = is_named("threads", argc, argv) ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    const int wanted = wants_threads(argc, argv) ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     int provided = 0;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -109,7 +136,7 @@ int main(int argc, char** argv) {
 
     int passed = 0;
     for (size_t index = 0; index < sizeof kChecks / sizeof *kChecks; ++index) {
-        if (is_named(kChecks[index].group, argc, argv)) {
+        if (is_named(kChecks[index].group, argc, argv) || is_named(kChecks[index].name, argc, argv)) {
             kChecks[index].run();
             MPI_Barrier(MPI_COMM_WORLD);
             ++passed;

@@ -229,3 +229,81 @@ void check_progress_of_collectives(void) {
         MPI_Send(&peer, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
     }
 }
+
+/* ob1 moves a long message by a get into the buffer, and here there is none. */
+void check_empty_receive(void) {
+    unsigned char* bytes = make_pattern(kLong, 0);
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (is_sender) {
+        REQUIRE(MPI_Send(NULL, 0, MPI_BYTE, partner, 0, comm) == MPI_SUCCESS);
+        REQUIRE(MPI_Send(bytes, kLong, MPI_BYTE, partner, 0, comm) == MPI_SUCCESS);
+    } else {
+        REQUIRE(MPI_Recv(NULL, 0, MPI_BYTE, partner, 0, comm, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+        REQUIRE(class_of(MPI_Recv(NULL, 0, MPI_BYTE, partner, 0, comm, MPI_STATUS_IGNORE)) ==
+                MPI_ERR_TRUNCATE);
+    }
+    MPI_Comm_free(&comm);
+    free(bytes);
+}
+
+static void leave_message(MPI_Comm comm) {
+    const int stale = -1;
+    MPI_Send(&stale, 1, MPI_INT, partner, 0, comm);
+}
+
+/* One message arrives before its communicator is freed. The next comes when the receiver has already given
+ * the id to a communicator that the sender has no part in. */
+void check_freed_communicators(void) {
+    MPI_Comm old;
+    MPI_Comm next;
+    MPI_Comm_dup(MPI_COMM_WORLD, &old);
+    if (is_sender) {
+        leave_message(old);
+    } else {
+        MPI_Probe(partner, 0, old, MPI_STATUS_IGNORE);
+    }
+    MPI_Comm_free(&old);
+    MPI_Comm_dup(MPI_COMM_WORLD, &old);
+    MPI_Barrier(MPI_COMM_WORLD);
+    int found = false;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, old, &found, MPI_STATUS_IGNORE);
+    REQUIRE(!found);
+
+    if (!is_sender) {
+        MPI_Comm_free(&old);
+        MPI_Comm_dup(MPI_COMM_SELF, &next);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (is_sender) {
+        leave_message(old);
+        MPI_Send(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD);
+        MPI_Comm_free(&old);
+    } else {
+        MPI_Recv(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, next, &found, MPI_STATUS_IGNORE);
+        REQUIRE(!found);
+        MPI_Comm_free(&next);
+    }
+}
+
+/* With a small budget, these sends end only if the receiver drops what it will never receive. */
+void check_left_messages_return_budget(void) {
+    enum { kLeft = 300 };
+    unsigned char* bytes = make_pattern(kLong, 0);
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (!is_sender) {
+        MPI_Comm_free(&comm);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (is_sender) {
+        for (int index = 0; index < kLeft; ++index) {
+            MPI_Send(bytes, kMedium, MPI_BYTE, partner, index, comm);
+        }
+        MPI_Send(bytes, kLong, MPI_BYTE, partner, 0, comm);
+        MPI_Comm_free(&comm);
+    }
+    free(bytes);
+}

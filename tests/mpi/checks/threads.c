@@ -75,12 +75,21 @@ void check_threads_share_probes(void) {
 
 enum { kAddsPerThread = 10 };
 static MPI_Win shared_window;
+static MPI_Aint totals_address;
+
+struct totals {
+    int64_t count;
+    double sum;
+};
 
 static void* add_to_partner(void* unused) {
     const int64_t one = 1;
+    const double half = 0.5;
+    const MPI_Aint sum_address = totals_address + (MPI_Aint)offsetof(struct totals, sum);
     for (int add = 0; add < kAddsPerThread; ++add) {
         int64_t previous = -1;
-        MPI_Fetch_and_op(&one, &previous, MPI_INT64_T, partner, 0, MPI_SUM, shared_window);
+        MPI_Fetch_and_op(&one, &previous, MPI_INT64_T, partner, totals_address, MPI_SUM, shared_window);
+        MPI_Accumulate(&half, 1, MPI_DOUBLE, partner, sum_address, 1, MPI_DOUBLE, MPI_SUM, shared_window);
         MPI_Win_flush(partner, shared_window);
         REQUIRE(previous >= add);
     }
@@ -88,12 +97,28 @@ static void* add_to_partner(void* unused) {
     return NULL;
 }
 
-void check_threads_share_window(void) {
-    int64_t counter = 0;
-    MPI_Win_create(&counter, sizeof counter, sizeof counter, MPI_INFO_NULL, MPI_COMM_WORLD, &shared_window);
+static void add_from_threads(const struct totals* totals) {
     MPI_Win_lock_all(0, shared_window);
     in_threads(add_to_partner);
     MPI_Win_unlock_all(shared_window);
     MPI_Win_free(&shared_window);
-    REQUIRE(counter == (int64_t)kThreads * kAddsPerThread);
+    REQUIRE(totals->count == (int64_t)kThreads * kAddsPerThread &&
+            2 * totals->sum == kThreads * kAddsPerThread);
+}
+
+void check_threads_share_window(void) {
+    struct totals totals = {0};
+    totals_address = 0;
+    MPI_Win_create(&totals, sizeof totals, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &shared_window);
+    add_from_threads(&totals);
+}
+
+void check_threads_share_dynamic_window(void) {
+    struct totals totals = {0};
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &shared_window);
+    MPI_Win_attach(shared_window, &totals, sizeof totals);
+    MPI_Get_address(&totals, &totals_address);
+    MPI_Sendrecv_replace(&totals_address, 1, MPI_AINT, partner, 0, partner, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    add_from_threads(&totals);
 }

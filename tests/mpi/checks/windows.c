@@ -1,4 +1,4 @@
-/* One-sided MPI, which osc/rdma runs over the BTL. */
+/* One-sided MPI: moving data, in each kind of window. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -95,7 +95,7 @@ void check_short_atomics(void) {
     REQUIRE(rank != 0 || (values[1] == bits && values[2] != unclaimed));
 }
 
-/* The message is announced while the gets hold every transfer that the BTL allows a window. */
+/* The message is announced while the gets hold every transfer that a window is allowed. */
 void check_message_beside_busy_window(void) {
     enum { kGets = 1000, kPause = 20000 };
     unsigned char* own = make_pattern(kGets, rank);
@@ -131,6 +131,81 @@ void check_message_beside_busy_window(void) {
     free(own);
 }
 
+/* With `is_regular`, every third of `count` elements; otherwise blocks of uneven lengths and distances. */
+static MPI_Datatype scattered_type(int count, bool is_regular, int* places) {
+    for (int index = 0; index < count; ++index) {
+        places[index] = 3 * index + (is_regular ? 0 : index * index % 7 % 3);
+    }
+    MPI_Datatype type;
+    MPI_Type_create_indexed_block(count, 1, places, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static void end_step(bool fences, MPI_Win window) {
+    if (fences) {
+        MPI_Win_fence(0, window);
+    } else {
+        MPI_Win_flush(partner, window);
+    }
+}
+
+static void move_scattered(int count, bool is_regular, bool fences) {
+    const size_t span = 3 * (size_t)count;
+    int* places = calloc(count, sizeof(int));
+    int* own = calloc(span, sizeof(int));
+    int* out = calloc(span, sizeof(int));
+    int* earlier = calloc(count, sizeof(int));
+    int* later = calloc(span, sizeof(int));
+    MPI_Datatype type = scattered_type(count, is_regular, places);
+    for (size_t index = 0; index < span; ++index) {
+        out[index] = (int)index + 1;
+    }
+    MPI_Win window;
+    MPI_Win_create(own, (MPI_Aint)(span * sizeof(int)), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    if (!fences) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, partner, 0, window);
+    }
+    end_step(fences, window);
+    MPI_Put(out, 1, type, partner, 0, 1, type, window);
+    end_step(fences, window);
+    MPI_Get_accumulate(out, count, MPI_INT, earlier, count, MPI_INT, partner, 0, 1, type, MPI_SUM, window);
+    end_step(fences, window);
+    MPI_Get(later, 1, type, partner, 0, 1, type, window);
+    MPI_Type_free(&type);
+    end_step(fences, window);
+    if (!fences) {
+        MPI_Win_unlock(partner, window);
+    }
+    MPI_Win_free(&window);
+    for (int index = 0; index < count; ++index) {
+        const int place = places[index];
+        REQUIRE(earlier[index] == out[place] && own[place] == out[place] + out[index] &&
+                later[place] == own[place]);
+        own[place] = 0;
+    }
+    for (size_t index = 0; index < span; ++index) {
+        REQUIRE(own[index] == 0);
+    }
+    free(later);
+    free(earlier);
+    free(out);
+    free(own);
+    free(places);
+}
+
+enum { kFewPieces = 5, kManyPieces = 30000 };
+
+void check_scattered_between_fences(void) {
+    move_scattered(kManyPieces, true, true);
+    move_scattered(kManyPieces, false, true);
+}
+
+void check_scattered_under_locks(void) {
+    move_scattered(kFewPieces, false, false);
+    move_scattered(kManyPieces, false, false);
+}
+
 void check_dynamic_windows(void) {
     unsigned char* own = make_pattern(kMedium, rank);
     unsigned char* in = calloc(kMedium, 1);
@@ -149,4 +224,42 @@ void check_dynamic_windows(void) {
     MPI_Win_free(&window);
     free(in);
     free(own);
+}
+
+/* Each round, the same addresses get new keys, and there are more of them. */
+void check_attaching_again(void) {
+    enum { kRounds = 4, kRegionsPerRound = 12, kRegionsMax = kRounds * kRegionsPerRound };
+    static int64_t slots[kRegionsMax][2];
+    MPI_Aint first = 0;
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    MPI_Get_address(slots, &first);
+    MPI_Sendrecv_replace(&first, 1, MPI_AINT, partner, 0, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Win_lock_all(0, window);
+    for (int64_t round = 1; round <= kRounds; ++round) {
+        const int count = (int)round * kRegionsPerRound;
+        for (int index = count - 1; index >= 0; --index) {
+            REQUIRE(MPI_Win_attach(window, slots[index], sizeof(int64_t)) == MPI_SUCCESS);
+        }
+        REQUIRE(class_of(MPI_Win_attach(window, (char*)slots + 1, 1)) == MPI_ERR_RMA_ATTACH);
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int index = 0; index < count; ++index) {
+            const MPI_Aint place = first + index * (MPI_Aint)sizeof *slots;
+            MPI_Op op = index % 2 == 0 ? MPI_REPLACE : MPI_MAX;
+            REQUIRE(MPI_Accumulate(&round, 1, MPI_INT64_T, partner, place, 1, MPI_INT64_T, op, window) ==
+                    MPI_SUCCESS);
+        }
+        REQUIRE(MPI_Win_flush(partner, window) == MPI_SUCCESS);
+        if (round == kRounds) {
+            REQUIRE(class_of(MPI_Put(slots, 2, MPI_INT64_T, partner, first, 2, MPI_INT64_T, window)) ==
+                    MPI_ERR_RMA_RANGE);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int index = 0; index < count; ++index) {
+            REQUIRE(slots[index][0] == round && MPI_Win_detach(window, slots[index]) == MPI_SUCCESS);
+        }
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
 }

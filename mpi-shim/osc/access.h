@@ -1,0 +1,34 @@
+/* One put, get or accumulate, and the three ways in which it can travel. The first two need no call by the
+ * target. Each returns an error that it finds at once, and leaves later ones to the transfers. */
+#ifndef TRUNKLINE_MPI_SHIM_OSC_ACCESS_H
+#define TRUNKLINE_MPI_SHIM_OSC_ACCESS_H
+
+#include "mpi-shim/osc/layout.h"
+#include "mpi-shim/osc/transfers.h"
+
+struct osc_access {
+    struct osc_target* target;
+    struct osc_call* call;
+    struct tl_mpi_buffer place; /* at the target */
+    size_t length;              /* never 0 */
+    MPI_Op op;                  /* a put is MPI_REPLACE, and a get MPI_NO_OP */
+    bool fetches;
+    ompi_datatype_t* element; /* null for a put or get */
+    const void* expected;     /* null unless it is a compare-and-swap */
+    size_t done;
+};
+
+/* pieces.c: a put or get, by one of the library's for each contiguous piece. It moves the next, without
+ * waiting for room. */
+bool osc_suits_pieces(const struct osc_access* access);
+int osc_move_piece(struct osc_access* access, struct osc_layout* layout);
+
+/* words.c: an accumulate on one 64-bit integer, by the library's atomic. */
+bool osc_is_word(const ompi_datatype_t* element);
+bool osc_suits_atomic(const struct osc_access* access);
+int osc_start_atomic(const struct osc_access* access);
+
+/* orders.c: anything, as orders to the target's executor. It sends the next, without waiting for room. */
+int osc_send_order(struct osc_access* access, struct osc_layout* layout);
+
+#endif

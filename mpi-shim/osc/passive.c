@@ -1,0 +1,131 @@
+/* Synchronisation that the target takes no part in: locks and flushes. */
+#include "mpi-shim/osc/entries.h"
+#include "mpi-shim/osc/locks.h"
+#include "mpi-shim/osc/transfers.h"
+
+typedef int (*await_call)(struct osc_window*, struct osc_target*);
+
+static bool locks_all(const struct osc_window* window) {
+    return window->epoch == kOscLockAll || window->epoch == kOscLockAllUnchecked;
+}
+
+static void forget_lock(struct osc_window* window) {
+    if (--window->locks == 0) {
+        window->epoch = kOscNoEpoch;
+    }
+}
+
+/* A program may wait for others' accumulates in a loop of calls that have nothing to wait for themselves. */
+static int serve_and_leave(int error) {
+    osc_pause();
+    return osc_leave(error);
+}
+
+static int lock(int type, int rank, int promises, ompi_win_t* win) {
+    struct osc_window* window = osc_window_of(win);
+    osc_enter();
+    struct osc_target* target = osc_target_at(window, rank);
+    if (target == NULL) {
+        return osc_leave(MPI_ERR_NO_MEM);
+    }
+    if (!(osc_may_open_epoch(window) || window->epoch == kOscLocks) || target->hold != kOscUnlocked) {
+        return osc_leave(MPI_ERR_RMA_SYNC);
+    }
+    window->epoch = kOscLocks;
+    ++window->locks;
+    const enum osc_hold checked = type == MPI_LOCK_SHARED ? kOscShared : kOscExclusive;
+    const int error = osc_acquire(target, (promises & MPI_MODE_NOCHECK) != 0 ? kOscUnchecked : checked);
+    if (error != MPI_SUCCESS) {
+        forget_lock(window);
+    }
+    return osc_leave(error);
+}
+
+static int unlock(int rank, ompi_win_t* win) {
+    struct osc_window* window = osc_window_of(win);
+    osc_enter();
+    struct osc_target* target = window->targets[rank];
+    if (window->epoch != kOscLocks || target == NULL || target->hold <= kOscLocking) {
+        return osc_leave(MPI_ERR_RMA_SYNC);
+    }
+    int error = osc_await_effects(window, target);
+    osc_keep_first(&error, osc_release(target));
+    forget_lock(window);
+    return serve_and_leave(error);
+}
+
+/* The process's own memory is locked at once, since it may load and store there. */
+static int lock_all(int promises, ompi_win_t* win) {
+    struct osc_window* window = osc_window_of(win);
+    osc_enter();
+    struct osc_target* self = osc_target_at(window, ompi_comm_rank(window->comm));
+    if (self == NULL || !osc_may_open_epoch(window)) {
+        return osc_leave(self == NULL ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SYNC);
+    }
+    window->epoch = (promises & MPI_MODE_NOCHECK) != 0 ? kOscLockAllUnchecked : kOscLockAll;
+    return osc_leave(osc_admit(self));
+}
+
+static int unlock_all(ompi_win_t* win) {
+    struct osc_window* window = osc_window_of(win);
+    osc_enter();
+    if (!locks_all(window)) {
+        return osc_leave(MPI_ERR_RMA_SYNC);
+    }
+    int error = osc_await_effects(window, NULL);
+    while (!SLIST_EMPTY(&window->epoch_targets)) {
+        struct osc_target* target = SLIST_FIRST(&window->epoch_targets);
+        SLIST_REMOVE_HEAD(&window->epoch_targets, in_epoch);
+        osc_keep_first(&error, osc_release(target));
+    }
+    window->epoch = kOscNoEpoch;
+    return serve_and_leave(error);
+}
+
+/* `rank` is MPI_ANY_SOURCE for all. */
+static int flush_by(await_call await, int rank, ompi_win_t* win) {
+    struct osc_window* window = osc_window_of(win);
+    osc_enter();
+    if (!osc_is_passive(window)) {
+        return osc_leave(MPI_ERR_RMA_SYNC);
+    }
+    struct osc_target* target = rank == MPI_ANY_SOURCE ? NULL : window->targets[rank];
+    const bool is_unused = rank != MPI_ANY_SOURCE && target == NULL;
+    return serve_and_leave(is_unused ? MPI_SUCCESS : await(window, target));
+}
+
+static int flush(int rank, ompi_win_t* win) {
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS : flush_by(osc_await_effects, rank, win);
+}
+
+static int flush_all(ompi_win_t* win) {
+    return flush_by(osc_await_effects, MPI_ANY_SOURCE, win);
+}
+
+static int flush_local(int rank, ompi_win_t* win) {
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS : flush_by(osc_await_buffers, rank, win);
+}
+
+static int flush_local_all(ompi_win_t* win) {
+    return flush_by(osc_await_buffers, MPI_ANY_SOURCE, win);
+}
+
+/* Orders the program's loads and stores against those of the service thread and the adapter. */
+static int synchronise(ompi_win_t* win) {
+    (void)win;
+    opal_progress();
+    atomic_thread_fence(memory_order_seq_cst);
+    return MPI_SUCCESS;
+}
+
+void osc_set_passive_entries(ompi_osc_base_module_t* module) {
+    module->osc_lock = lock;
+    module->osc_unlock = unlock;
+    module->osc_lock_all = lock_all;
+    module->osc_unlock_all = unlock_all;
+    module->osc_flush = flush;
+    module->osc_flush_all = flush_all;
+    module->osc_flush_local = flush_local;
+    module->osc_flush_local_all = flush_local_all;
+    module->osc_sync = synchronise;
+}
