@@ -104,13 +104,16 @@ endforeach()
 # MPICH's tests.
 add_outside_test(mpich.pt2pt.shm ${mpich} pt2pt ${over_shm})
 add_outside_test(mpich.pt2pt.xrc ${mpich} pt2pt ${over_xrc})
-# osc/rdma spoils pair types with gaps, without Trunkline too: mpi.limits shows it.
-set(pairs_with_gaps atomic_get_short_int atomic_get_long_int atomic_get_double_int atomic_get_long_double_int)
-add_outside_test(mpich.rma.xrc ${mpich} rma --excuse ${pairs_with_gaps} --against-stock ${over_xrc})
+add_outside_test(mpich.rma.shm ${mpich} rma --against-stock ${over_shm})
+add_outside_test(mpich.rma.xrc ${mpich} rma --against-stock ${over_xrc})
 foreach(folder coll comm datatype threads/pt2pt)
     string(REPLACE / _ name ${folder})
     add_outside_test(mpich.${name}.xrc ${mpich} ${folder} --against-stock ${over_xrc})
 endforeach()
+
+# mpi4py's tests. Two nodes cannot share a window's memory.
+add_outside_test(mpi4py.shm DRIVER run_mpi4py.py ${over_shm})
+add_outside_test(mpi4py.xrc DRIVER run_mpi4py.py --excuse test_win.TestWinAllocateSharedWorld ${over_xrc})
 
 # Through the system's libibverbs and libmlx5. break_qp leaves datagrams alone, so ud gets their faults too.
 set(over_ud LINK ud NODES 2)

@@ -1,4 +1,4 @@
-"""The arguments that both drivers take."""
+"""The arguments that the drivers take."""
 import argparse
 import shutil
 import signal
