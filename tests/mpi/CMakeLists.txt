@@ -16,10 +16,12 @@ endfunction()
 
 file(GLOB checks CONFIGURE_DEPENDS checks/*.c)
 add_mpi_program(mpi_checks ${checks})
+add_mpi_program(buffering buffering.c)
 add_mpi_program(killed_rank killed_rank.c)
 add_mpi_program(spawner spawner.c)
-add_mpi_program(stream_cuts stream_cuts.c ${PROJECT_SOURCE_DIR}/mpi-shim/pml/buffer.c)
+add_mpi_program(stream_cuts stream_cuts.c ${PROJECT_SOURCE_DIR}/mpi-shim/buffer.c)
 target_include_directories(stream_cuts PRIVATE ${PROJECT_SOURCE_DIR}/api/include)
+target_link_options(stream_cuts PRIVATE LINKER:--wrap=opal_convertor_set_position_nocheck)
 
 # Open MPI frees little at its end, and the software adapter is preloaded ahead of the sanitizer's runtime.
 set(environment
@@ -35,9 +37,10 @@ function(add_plugin_test class)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900 PROCESSORS 2 ${ARGN})
 endfunction()
 
-foreach(class Pml Btl Threads Settings Failures)
+foreach(class Pml Btl Threads Settings Failures Buffering)
     add_plugin_test(${class})
 endforeach()
+add_plugin_test(Waits LABELS full)
 # These programs are not built with the sanitizer, and so could not load plugins that are.
 add_plugin_test(Languages LABELS release-only)
 
@@ -52,10 +55,9 @@ if(series STREQUAL 5.0)
     add_plugin_test(Devices)
 else()
     add_mpi_program(connector connector.c)
-    add_mpi_program(pair_accumulate pair_accumulate.c)
     add_plugin_test(Limits LABELS release-only)
     add_test(NAME mpi.open_mpi_5 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_open_mpi_5)
     set_tests_properties(mpi.open_mpi_5 PROPERTIES
         LABELS "full;outside" SKIP_RETURN_CODE 77 TIMEOUT 7200 PROCESSORS 2)
 endif()
-set_property(TEST mpi.settings mpi.failures APPEND PROPERTY LABELS long-sanitized)
+set_property(TEST mpi.settings mpi.failures mpi.buffering APPEND PROPERTY LABELS long-sanitized)
