@@ -51,32 +51,6 @@ bool close_by(Engine& engine, Instant limit) noexcept {
     return true;
 }
 
-bool holds_closing_up(const Peer& peer) noexcept {
-    try {
-        return peer.failure == Status::ok && peer.link != nullptr &&
-               (!peer.controls.empty() || !peer.link->waits_for(peer).empty());
-    } catch (const std::bad_alloc&) {
-        return true;
-    }
-}
-
-void give_up_on_the_late(Engine& engine) noexcept {
-    const Peer* first = nullptr;
-    size_t others = 0;
-    for (Peer& peer : engine.peers().contacted()) {
-        if (holds_closing_up(peer)) {
-            others += first != nullptr ? 1 : 0;
-            first = first != nullptr ? first : &peer;
-            engine.peers().lose(peer, Status::unreachable, "did not answer within TRUNKLINE_CLOSE_TIMEOUT");
-        }
-    }
-    if (first != nullptr) {
-        engine.log().warn("closing has reached TRUNKLINE_CLOSE_TIMEOUT, so the last messages to ",
-                          first->address, others == 0 ? "" : try_concat(" and ", others, " more"),
-                          " may not have arrived");
-    }
-}
-
 }  // namespace
 }  // namespace tl
 
@@ -111,7 +85,7 @@ void tl_endpoint::close() noexcept {
     engine.progress();
     const tl::Duration timeout = engine.settings().close_timeout;
     if (!tl::close_by(engine, timeout == tl::Duration::zero() ? tl::os::kNever : engine.now() + timeout)) {
-        tl::give_up_on_the_late(engine);
+        engine.give_up_on_the_late();
         tl::close_by(engine, engine.now() + tl::kTimeForGoodbyes);
     }
     engine.counter_file().write();

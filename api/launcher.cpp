@@ -66,6 +66,8 @@ struct Fetch {
     std::shared_ptr<int> place;
 };
 
+// The callback leaves the value alone. PMIx 4.2 then leaks it, once for a rank, but the standard has PMIx
+// free it.
 void send_for(std::unique_ptr<Fetch> fetch) {
     const auto on_answer = [](pmix_status_t /*status*/, pmix_value_t* /*value*/, void* state) {
         delete static_cast<Fetch*>(state);
@@ -164,9 +166,15 @@ void Launcher::publish(Bytes address) const {
     check(PMIx_Fence(&all, 1, &collect, 1), "PMIx_Fence");
 }
 
+// PMIx joins a request to an earlier one for the same rank, and so to a fetch's shorter timeout.
 std::vector<std::byte> Launcher::look_up(Rank rank) const {
-    return address_in(get(process_of(job_, number(rank)), key_.c_str(),
-                          directive(PMIX_TIMEOUT, kLookupSeconds, PMIX_INT), PMIX_BYTE_OBJECT));
+    const auto ask = [&] {
+        return get(process_of(job_, number(rank)), key_.c_str(),
+                   directive(PMIX_TIMEOUT, kLookupSeconds, PMIX_INT), PMIX_BYTE_OBJECT);
+    };
+    const bool may_be_joined = fetches_.use_count() > 1;
+    const Value value = ask();
+    return value || !may_be_joined ? address_in(value) : address_in(ask());
 }
 
 std::vector<std::byte> Launcher::look_up_at_hand(Rank rank) const {

@@ -133,7 +133,7 @@ Targets::Served Targets::serve_at_budget(const TargetRequest& request) noexcept 
         last_evicted_ = kAnyRank;
         hysteresis_.regret();
     }
-    if (hysteresis_.deny(request.control.weight) && !cut_off_a_silent_sender()) {
+    if (hysteresis_.deny(request.control.weight)) {
         const auto idle = network::Hysteresis::sweep(
             open_, [](auto& entry) -> uint32_t& { return entry.second.swept_uses; },
             [](const auto& entry) { return static_cast<uint32_t>(entry.second.sender->next_in); });

@@ -5,6 +5,14 @@ namespace {
 
 constexpr const char* kOnlyWhenDriven = "a link calls back only from poll, on_timer, on_event and check";
 
+bool is_owed_frames(const Peer& peer) noexcept {
+    try {
+        return !peer.controls.empty() || (peer.link != nullptr && !peer.link->waits_for(peer).empty());
+    } catch (const std::bad_alloc&) {
+        return true;
+    }
+}
+
 }  // namespace
 
 // Hands each kind of frame to the part that acts on it.
@@ -227,6 +235,32 @@ void Engine::begin_closing() noexcept {
     regions_.revoke_all();
     // A receive that nobody will collect must not take a message, nor tell a synchronous sender that it has.
     receiver_.cancel_all();
+}
+
+void Engine::give_up_on_the_late() noexcept {
+    const Peer* last = nullptr;
+    size_t late = 0;
+    const auto give_up_on = [&](Peer& peer) {
+        if (peer.failure == Status::ok) {
+            peers_.lose(peer, Status::unreachable, "did not answer within TRUNKLINE_CLOSE_TIMEOUT");
+            last = &peer;
+            ++late;
+        }
+    };
+    for (Peer& peer : peers_.contacted()) {
+        if (is_owed_frames(peer)) {
+            give_up_on(peer);
+        }
+    }
+    chunker_.for_each([&](const Chunk& chunk) {
+        if (chunk.stage == Chunk::Stage::asked && chunk.remote.reach == frame::Reach::cpu) {
+            give_up_on(*chunk.peer);
+        }
+    });
+    if (last != nullptr) {
+        log_.warn("closing has reached TRUNKLINE_CLOSE_TIMEOUT, so the last messages to ", last->address,
+                  late == 1 ? "" : try_concat(" and ", late - 1, " more"), " may not have arrived");
+    }
 }
 
 bool Engine::is_closed() noexcept {

@@ -102,6 +102,9 @@ public:
     void begin_closing() noexcept;
     bool is_closed() noexcept;
 
+    // At closing's time limit: loses the peers that hold it up, with one warning.
+    void give_up_on_the_late() noexcept;
+
     // ---- Reports.
     const Reports& reports() const noexcept { return reports_; }
     const CounterFile& counter_file() const noexcept { return counter_file_; }

@@ -221,8 +221,14 @@ Started Network::start(Peer& peer, const Transfer& transfer) noexcept {
     } catch (const std::bad_alloc&) {
         return Started::unavailable;  // only a refusal needs memory
     }
-    return route == nullptr || route->lost ? Started::unavailable
-                                           : rail.connections()->start(*route, transfer);
+    if (route == nullptr || route->lost) {
+        return Started::unavailable;
+    }
+    // A neighbour's frames go by another link, so nothing else would keep asking it for an answer.
+    if (route->trust != Trust::answers) [[unlikely]] {
+        liveness_.await(*route);
+    }
+    return rail.connections()->start(*route, transfer);
 }
 
 std::optional<Pin> Network::pin(const Peer* peer, std::span<std::byte> memory, PinUse use) noexcept {

@@ -33,7 +33,7 @@ add_link_test(isolation "Over/Isolation.*-*_ud")
 add_link_test(isolation.rest "Over/Isolation.*_ud:Over/Outage.*/rc_ud" LABELS full)
 add_link_test(isolation.thousand "Over/LongIsolation.*" TIMEOUT 3600)
 set_tests_properties(links.isolation.thousand PROPERTIES LABELS "full;release-only")
-add_link_test(verdicts "Over/Verdicts.*")
+add_link_test(verdicts "Over/Verdicts.*:ClosingLimit.*")
 add_link_test(outage "Over/Outage.*/xrc_ud" LABELS long-sanitized)
 add_link_test(soak "*.BreaksLossAndEvictions*:*.EveryRoundOf*" LABELS full ENVIRONMENT SOAK_SEEDS=300 TIMEOUT 3600)
 

@@ -114,6 +114,40 @@ TEST_P(Verdicts, ClosingEndsAtItsLimitAndStillPartsFromTheHealthy) {
         30s);
 }
 
+TEST(ClosingLimit, ANeighbourThatStopsInATransferDoesNotCostTheOthersTheirGoodbye) {
+    enum : uint32_t { kCloser, kStopped, kHealthy };
+    enum : unsigned { kOffered, kTold };
+    const Layout layout =
+        over("ud", 3, 2).with("close_timeout", "200ms").with("log", "none").with("service_delay", "0");
+    run_processes(
+        layout,
+        [](Process& self) {
+            Data data(16 * kMiB);
+            if (self.rank() == kCloser) {
+                self->send_pattern(kHealthy, 1, 8, 1);
+                self->recv_pattern(kStopped, 1, 8, 1);
+                self.await(kOffered);
+                self.signal(kStopped, SIGSTOP);
+                self->recv(kStopped, 1, data);
+                self->poll(20ms);
+                self.close();
+                self.await(kTold);
+                self.signal(kStopped, SIGCONT);
+            } else if (self.rank() == kStopped) {
+                self->send_pattern(kCloser, 1, 8, 1);
+                self->send(kCloser, 1, data);
+                self.raise(kOffered);
+                self.await(kTold);
+                self.close();
+            } else {
+                self->recv_pattern(kCloser, 1, 8, 1);
+                EXPECT_EQ(self->finish(self->recv(kCloser, 1, {})).status, Status::peer_gone);
+                self.raise(kTold);
+            }
+        },
+        10s);
+}
+
 using Outage = OverEachLink;
 INSTANTIATE_TEST_SUITE_P(Over, Outage, testing::Values("xrc,ud", "rc,ud"), name_of_links);
 

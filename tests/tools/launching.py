@@ -1,5 +1,6 @@
 """What the tests of the trunkline command share. ctest passes the build's paths in the environment."""
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -33,6 +34,8 @@ class CommandTest(unittest.TestCase):
         result = subprocess.run([self.program, *arguments], env=self.environment | variables, text=True,
                                 cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=240)
         self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        # mpirun and the agent that it forks both set the agent's group, and mpirun complains if it comes second.
+        result.stderr = re.sub(r".*plm:rsh: Warning: setpgid.*\n", "", result.stderr)
         return result
 
     def assert_refused(self, arguments, status, message):
