@@ -69,6 +69,7 @@ static bool create_endpoint(bool threaded) {
     if (!publish_address()) {
         tl_mpi_say("the launcher did not take this rank's address");
         tl_close(tl_mpi.endpoint);
+        tl_mpi.endpoint = NULL;
         return false;
     }
     tl_mpi.threaded = threaded;

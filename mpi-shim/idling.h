@@ -4,7 +4,7 @@
  * a slow one means that somebody else ran. With a core of its own, a process yields rarely. On a shared
  * one it yields after a few polls. Threads share the counts, and may lose an update without harm.
  *
- * An idle process also has time for chores, such as telling the library that it is blocked. */
+ * An idle process also tells the library that it is blocked. Chores go by the clock, idle or not. */
 #ifndef TRUNKLINE_MPI_SHIM_IDLING_H
 #define TRUNKLINE_MPI_SHIM_IDLING_H
 
@@ -15,6 +15,7 @@
 struct tl_mpi_idling {
     atomic_uint empty_polls;
     atomic_uint polls_before_yield;
+    atomic_bool has_chores;
 };
 
 extern TL_API struct tl_mpi_idling tl_mpi_idling;
@@ -23,8 +24,19 @@ void tl_mpi_yield(void);
 
 enum tl_mpi_chore { kTlMpiPmlChore, kTlMpiOscChore, kTlMpiChores };
 
-/* `chore`, which may be null, runs a few dozen times a second while the process idles. */
+/* `chore`, which may be null, runs a few dozen times a second while the process polls. */
 TL_API void tl_mpi_set_chore(enum tl_mpi_chore which, void (*chore)(void));
+
+void tl_mpi_look_at_chores(void);
+
+static inline void tl_mpi_do_chores_if_due(void) {
+    if (atomic_load_explicit(&tl_mpi_idling.has_chores, memory_order_relaxed)) {
+        tl_mpi_look_at_chores();
+    }
+}
+
+/* In nanoseconds, as of the kernel's last tick. It costs no more than a few loads. */
+TL_API int64_t tl_mpi_coarse_time(void);
 
 /* How long a blocking receive may poll inside the library, where it neither yields nor drives Open MPI. */
 static inline unsigned tl_mpi_prompt_polls(void) {

@@ -81,9 +81,21 @@ static size_t poll_among_threads(void) {
     return routed;
 }
 
+static inline size_t poll_and_do_chores(void) {
+    const size_t routed = tl_mpi.threaded ? poll_among_threads() : poll_alone();
+    tl_mpi_do_chores_if_due();
+    return routed;
+}
+
+void tl_mpi_poll(void) {
+    if (is_registered) {
+        poll_and_do_chores();
+    }
+}
+
 /* A yield counts as an event, or Open MPI might yield again before anybody has polled. */
 static inline int progress(void) {
-    const size_t routed = tl_mpi.threaded ? poll_among_threads() : poll_alone();
+    const size_t routed = poll_and_do_chores();
     if (routed == 0) {
         return tl_mpi_idle() ? 1 : 0;
     }

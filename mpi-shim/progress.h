@@ -33,6 +33,9 @@ extern TL_API struct tl_mpi_operation tl_mpi_unheeded;
 TL_API void tl_mpi_start_progress(void);
 void tl_mpi_stop_progress(void);
 
+/* One poll, by a caller that is not waiting. It never yields. */
+TL_API void tl_mpi_poll(void);
+
 /* Something arrived that makes no completion, so the process is not idle. */
 TL_API void tl_mpi_note_activity(void);
 

@@ -1,6 +1,7 @@
 /* Puts, gets and accumulates: checks each, and chooses its way. */
 #include "mpi-shim/osc/access.h"
 
+#include "mpi-shim/osc/arithmetic.h"
 #include "mpi-shim/osc/entries.h"
 #include "mpi-shim/osc/locks.h"
 #include "mpi-shim/osc/withdrawal.h"
@@ -66,12 +67,12 @@ static int issue(struct osc_target* target, struct osc_call* call, const struct 
         access.op = access.fetches ? MPI_NO_OP : MPI_REPLACE;
         return move_in_steps(&access, !osc_suits_pieces(&access));
     }
-    const int error = find_element(&access);
-    if (error != MPI_SUCCESS) {
-        return error;
+    int error = find_element(&access);
+    if (error == MPI_SUCCESS && osc_suits_atomic(&access)) {
+        error = osc_use_atomics(&access);
     }
-    if (osc_suits_atomic(&access)) {
-        return osc_start_atomic(&access);
+    if (error != MPI_SUCCESS || access.done == access.length) {
+        return error;
     }
     /* An order could overtake them. */
     while (target->atomics > 0) {
@@ -190,7 +191,8 @@ static int get_accumulate(const void* source, int source_count, ompi_datatype_t*
 /* Open MPI checks the op of every other call. An empty reduction raises the error of one that does not suit
  * the type. */
 static int check_op(MPI_Op op, ompi_datatype_t* type) {
-    if (op == MPI_REPLACE || op == MPI_NO_OP || (op == MPI_SUM && osc_is_word(type))) {
+    if (op == MPI_REPLACE || op == MPI_NO_OP ||
+        (op == MPI_SUM && osc_is_integer(type) && type->super.size == kOscWord)) {
         return MPI_SUCCESS;
     }
     if (osc_number_of(op) == kOscOpCount) {

@@ -4,6 +4,7 @@
 #define TRUNKLINE_MPI_SHIM_OSC_ACCESS_H
 
 #include "mpi-shim/osc/layout.h"
+#include "mpi-shim/osc/regions.h"
 #include "mpi-shim/osc/transfers.h"
 
 struct osc_access {
@@ -18,15 +19,19 @@ struct osc_access {
     size_t done;
 };
 
+static inline struct osc_range osc_range_of(const struct osc_access* access, struct osc_piece piece) {
+    return (struct osc_range){piece.address, piece.length, access->op != MPI_NO_OP};
+}
+
 /* pieces.c: a put or get, by one of the library's for each contiguous piece. It moves the next, without
  * waiting for room. */
 bool osc_suits_pieces(const struct osc_access* access);
 int osc_move_piece(struct osc_access* access, struct osc_layout* layout);
 
-/* words.c: an accumulate on one 64-bit integer, by the library's atomic. */
-bool osc_is_word(const ompi_datatype_t* element);
+/* words.c: an accumulate on one integer, by the library's atomics. If it leaves the access undone without an
+ * error, an order must follow. */
 bool osc_suits_atomic(const struct osc_access* access);
-int osc_start_atomic(const struct osc_access* access);
+int osc_use_atomics(struct osc_access* access);
 
 /* orders.c: anything, as orders to the target's executor. It sends the next, without waiting for room. */
 int osc_send_order(struct osc_access* access, struct osc_layout* layout);

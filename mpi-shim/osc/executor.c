@@ -2,6 +2,7 @@
 
 #include "mpi-shim/buffer.h"
 #include "mpi-shim/errors.h"
+#include "mpi-shim/osc/arithmetic.h"
 #include "mpi-shim/osc/regions.h"
 #include "mpi-shim/osc/withdrawal.h"
 
@@ -55,7 +56,8 @@ static int admit(const struct task* task) {
     for (const struct osc_run* run = task->runs; run < task->runs + task->order.run_count; ++run) {
         length += (uint64_t)run->length * run->count;
         for (uint32_t index = 0; index < run->count; ++index) {
-            if (!osc_is_own(window, osc_address_in(run, index), run->length)) {
+            const struct osc_range range = {osc_address_in(run, index), run->length, task->op != MPI_NO_OP};
+            if (!osc_is_own(window, range)) {
                 return MPI_ERR_RMA_RANGE;
             }
         }
@@ -63,63 +65,49 @@ static int admit(const struct task* task) {
     return length == task->order.length ? MPI_SUCCESS : MPI_ERR_INTERN;
 }
 
-/* Not MPI_Reduce_local, which refuses once this process is in MPI_Finalize. */
-static void apply_op(const struct task* task, const void* operands, void* values, int count) {
-    const mca_coll_base_comm_coll_t* calls = ompi_mpi_comm_self.comm.c_coll;
-    calls->coll_reduce_local(operands, values, count, task->element, task->op,
-                             calls->coll_reduce_local_module);
+/* ---- Integers ---- */
+
+/* At a region's end, the word has bytes beyond it, which keep their values. */
+__attribute__((no_sanitize("address"))) static void update_within_word(const struct osc_change* change,
+                                                                       uint64_t address,
+                                                                       unsigned char* earlier) {
+    const size_t place = address % kOscWord;
+    _Atomic uint64_t* word = (_Atomic uint64_t*)(address - place);
+    uint64_t found = *word;
+    for (bool is_done = false; !is_done;) {
+        uint64_t later = found;
+        osc_apply(change, (unsigned char*)&later + place);
+        is_done = later == found || atomic_compare_exchange_weak(word, &found, later);
+    }
+    memcpy(earlier, (unsigned char*)&found + place, change->length);
 }
 
-/* ---- 64-bit integers ---- */
-
-static uint64_t word_at(const unsigned char* bytes) {
-    uint64_t word = 0;
-    memcpy(&word, bytes, kOscWord);
-    return word;
-}
-
-static uint64_t updated(const struct task* task, size_t offset, uint64_t value) {
-    if (task->op == MPI_NO_OP || (task->expected != NULL && value != word_at(task->expected))) {
-        return value;
-    }
-    uint64_t operand = word_at(task->operands + offset);
-    if (task->op == MPI_REPLACE) {
-        return operand;
-    }
-    if (task->op == MPI_SUM) {
-        return value + operand;
-    }
-    apply_op(task, &operand, &value, 1);
-    return value;
-}
-
-/* Returns the earlier value. The library's atomics reach only aligned words. */
-static uint64_t update_word(const struct task* task, size_t offset, uint64_t address) {
-    if (address % kOscWord != 0) {
-        const uint64_t earlier = word_at((unsigned char*)address);
-        const uint64_t later = updated(task, offset, earlier);
-        if (later != earlier) {
-            memcpy((void*)address, &later, kOscWord);
+/* The library's atomics reach only aligned integers. */
+static void update_piece(const struct task* task, uint64_t address, size_t offset, size_t length,
+                         unsigned char* earlier) {
+    const size_t size = task->element->super.size;
+    const bool is_aligned = address % size == 0;
+    struct osc_change change = {.op = task->op, .element = task->element, .expected = task->expected};
+    for (; length >= size; length -= change.length) {
+        const size_t room = is_aligned ? kOscWord - address % kOscWord : size;
+        change.operands = task->operands + offset;
+        change.length = length < room ? length : room;
+        if (is_aligned) {
+            update_within_word(&change, address, earlier + offset);
+        } else {
+            memcpy(earlier + offset, (const void*)address, size);
+            osc_apply(&change, (void*)address);
         }
-        return earlier;
-    }
-    _Atomic uint64_t* word = (_Atomic uint64_t*)address;
-    for (uint64_t earlier = *word;;) {
-        const uint64_t later = updated(task, offset, earlier);
-        if (later == earlier || atomic_compare_exchange_weak(word, &earlier, later)) {
-            return earlier;
-        }
+        address += change.length;
+        offset += change.length;
     }
 }
 
-static void update_words(const struct task* task, unsigned char* earlier) {
+static void update_integers(const struct task* task, unsigned char* earlier) {
     size_t offset = 0;
     for (const struct osc_run* run = task->runs; run < task->runs + task->order.run_count; ++run) {
-        for (uint32_t index = 0; index < run->count; ++index) {
-            for (size_t done = 0; done + kOscWord <= run->length; done += kOscWord, offset += kOscWord) {
-                const uint64_t value = update_word(task, offset, osc_address_in(run, index) + done);
-                memcpy(earlier + offset, &value, kOscWord);
-            }
+        for (uint32_t index = 0; index < run->count; ++index, offset += run->length) {
+            update_piece(task, osc_address_in(run, index), offset, run->length, earlier);
         }
     }
 }
@@ -168,7 +156,7 @@ static const unsigned char* reduce(const struct task* task, const unsigned char*
     const struct tl_mpi_buffer values = {value_array, count, task->element};
     unpack((struct tl_mpi_buffer){operand_array, count, task->element}, task->operands);
     unpack(values, earlier);
-    apply_op(task, operand_array, value_array, (int)count);
+    osc_reduce(task->op, task->element, operand_array, value_array, (int)count);
     if (!has_gaps(task->element)) {
         return value_array;
     }
@@ -177,8 +165,8 @@ static const unsigned char* reduce(const struct task* task, const unsigned char*
 }
 
 static void update(const struct task* task, unsigned char* earlier) {
-    if ((task->order.flags & kOscOnWords) != 0) {
-        update_words(task, earlier);
+    if ((task->order.flags & kOscOnIntegers) != 0) {
+        update_integers(task, earlier);
         return;
     }
     if (task->op != MPI_REPLACE || (task->order.flags & kOscFetches) != 0) {

@@ -3,6 +3,7 @@
 #include "mpi-shim/osc/entries.h"
 #include "mpi-shim/osc/executor.h"
 #include "mpi-shim/osc/regions.h"
+#include "mpi-shim/osc/serving.h"
 #include "mpi-shim/osc/transfers.h"
 
 #include <unistd.h>
@@ -126,6 +127,7 @@ int osc_make_window(ompi_win_t* win, void** base, size_t size, int unit, ompi_co
     TAILQ_INIT(&window->backlog.others);
     osc_enter();
     tl_mpi_start_progress();
+    osc_start_serving();
     window->own.error = osc_leave(prepare(window, base, size));
     error = meet(window);
     if (error != MPI_SUCCESS) {

@@ -2,7 +2,8 @@
 
 #include "mpi-shim/osc/transfers.h"
 
-enum { kLockOffset = offsetof(struct osc_control, lock), kPausesMax = 64 };
+enum { kLockOffset = offsetof(struct osc_control, lock), kGateOffset = offsetof(struct osc_control, gate) };
+enum { kGatekeeper = 0, kPausesMax = 64 };
 static const uint64_t kOneSharer = 1;
 static const uint64_t kOwner = UINT64_C(1) << 32;
 
@@ -11,12 +12,22 @@ static bool is_own(const struct osc_target* target) {
     return target->member->world_rank == target->window->own.world_rank;
 }
 
-static int add(struct osc_target* target, uint64_t operand, uint64_t* previous) {
+static int add(struct osc_target* target, size_t offset, uint64_t operand, uint64_t* previous) {
     if (is_own(target)) {
-        *previous = atomic_fetch_add(&target->window->control->lock, operand);
+        *previous = atomic_fetch_add((_Atomic uint64_t*)((char*)target->window->control + offset), operand);
         return MPI_SUCCESS;
     }
-    return osc_control_atomic(target, kLockOffset, TL_FETCH_ADD, operand, previous);
+    return osc_control_atomic(target, offset, TL_FETCH_ADD, operand, previous);
+}
+
+static int give_back(struct osc_target* target, size_t offset, uint64_t share) {
+    struct osc_transfer* transfer = is_own(target) ? NULL : osc_begin_transfer(target, NULL, 0);
+    if (transfer == NULL) {
+        uint64_t unused = 0;
+        return add(target, offset, -share, &unused);
+    }
+    osc_add_to_control(transfer, offset, -share);
+    return MPI_SUCCESS;
 }
 
 static int take_if_free(struct osc_target* target, uint64_t* previous) {
@@ -35,22 +46,56 @@ static void back_off(unsigned* pauses) {
     *pauses = *pauses < kPausesMax ? 2 * *pauses : kPausesMax;
 }
 
-static int acquire_shared(struct osc_target* target) {
-    uint64_t word = 0;
-    int error = add(target, kOneSharer, &word);
-    for (unsigned pauses = 1; error == MPI_SUCCESS && word >= kOwner;) {
+static int await_clear(struct osc_target* target, size_t offset, uint64_t mask) {
+    uint64_t word = mask;
+    int error = MPI_SUCCESS;
+    for (unsigned pauses = 1; error == MPI_SUCCESS && (word & mask) != 0;) {
         back_off(&pauses);
-        error = add(target, 0, &word);
+        error = add(target, offset, 0, &word);
     }
     return error;
 }
 
-static int acquire_exclusive(struct osc_target* target) {
+static int enter_gate(struct osc_window* window, uint64_t share) {
+    struct osc_target* keeper = osc_target_at(window, kGatekeeper);
+    const uint64_t other_kind = share == kOwner ? kOwner - 1 : -kOwner;
+    int error = keeper == NULL ? MPI_ERR_NO_MEM : MPI_SUCCESS;
+    while (error == MPI_SUCCESS) {
+        uint64_t word = 0;
+        error = add(keeper, kGateOffset, share, &word);
+        if (error != MPI_SUCCESS || (word & other_kind) == 0) {
+            break;
+        }
+        error = add(keeper, kGateOffset, -share, &word);
+        if (error == MPI_SUCCESS) {
+            error = await_clear(keeper, kGateOffset, other_kind);
+        }
+    }
+    return error;
+}
+
+static int leave_gate(struct osc_window* window, uint64_t share) {
+    return give_back(window->targets[kGatekeeper], kGateOffset, share);
+}
+
+static int acquire_shared(struct osc_target* target) {
     uint64_t word = 0;
-    int error = take_if_free(target, &word);
-    for (unsigned pauses = 1; error == MPI_SUCCESS && word != 0;) {
-        back_off(&pauses);
+    const int error = add(target, kLockOffset, kOneSharer, &word);
+    return error == MPI_SUCCESS && word >= kOwner ? await_clear(target, kLockOffset, -kOwner) : error;
+}
+
+static int acquire_exclusive(struct osc_target* target) {
+    int error = MPI_SUCCESS;
+    while (error == MPI_SUCCESS && (error = enter_gate(target->window, kOwner)) == MPI_SUCCESS) {
+        uint64_t word = 0;
         error = take_if_free(target, &word);
+        if (error == MPI_SUCCESS && word == 0) {
+            break;
+        }
+        osc_keep_first(&error, leave_gate(target->window, kOwner));
+        if (error == MPI_SUCCESS) {
+            error = await_clear(target, kLockOffset, UINT64_MAX);
+        }
     }
     return error;
 }
@@ -67,41 +112,29 @@ int osc_acquire(struct osc_target* target, enum osc_hold hold) {
 
 int osc_release(struct osc_target* target) {
     const enum osc_hold hold = target->hold;
-    const uint64_t share = hold == kOscShared ? kOneSharer : kOwner;
     target->hold = kOscUnlocked;
-    if (hold == kOscUnchecked) {
-        return MPI_SUCCESS;
+    if (hold != kOscExclusive) {
+        return hold == kOscShared ? give_back(target, kLockOffset, kOneSharer) : MPI_SUCCESS;
     }
-    struct osc_transfer* transfer = is_own(target) ? NULL : osc_begin_transfer(target, NULL, 0);
-    if (transfer == NULL) {
-        uint64_t unused = 0;
-        return add(target, -share, &unused);
-    }
-    osc_add_to_control(transfer, kLockOffset, -share);
-    return MPI_SUCCESS;
-}
-
-static int lock_as_one_of_all(struct osc_target* target) {
-    while (target->hold == kOscLocking) {
-        osc_pause();
-    }
-    if (target->hold != kOscUnlocked) {
-        return MPI_SUCCESS;
-    }
-    const int error = osc_acquire(target, kOscShared);
-    if (error == MPI_SUCCESS) {
-        SLIST_INSERT_HEAD(&target->window->epoch_targets, target, in_epoch);
-    }
+    int error = give_back(target, kLockOffset, kOwner);
+    osc_keep_first(&error, leave_gate(target->window, kOwner));
     return error;
 }
 
-int osc_admit(struct osc_target* target) {
+int osc_acquire_all(struct osc_window* window) {
+    return enter_gate(window, kOneSharer);
+}
+
+int osc_release_all(struct osc_window* window) {
+    return leave_gate(window, kOneSharer);
+}
+
+int osc_admit(const struct osc_target* target) {
     switch (target->window->epoch) {
         case kOscFence:
+        case kOscLockAll:
         case kOscLockAllUnchecked:
             return MPI_SUCCESS;
-        case kOscLockAll:
-            return lock_as_one_of_all(target);
         case kOscLocks:
             return target->hold > kOscLocking ? MPI_SUCCESS : MPI_ERR_RMA_SYNC;
         case kOscStarted:

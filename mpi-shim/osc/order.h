@@ -11,7 +11,7 @@
 
 enum { kOscOrderBytesMax = 48 * 1024, kOscOrderRunsMax = 640 };
 
-enum { kOscFetches = 1, kOscCompares = 2, kOscOnWords = 4 };
+enum { kOscFetches = 1, kOscCompares = 2, kOscOnIntegers = 4 };
 
 static const MPI_Op kOscOps[] = {MPI_SUM,  MPI_REPLACE, MPI_NO_OP,  MPI_MAX,   MPI_MIN,
                                  MPI_PROD, MPI_LAND,    MPI_BAND,   MPI_LOR,   MPI_BOR,

@@ -1,5 +1,6 @@
 /* Cuts an access into orders, sends them, and takes the replies. */
 #include "mpi-shim/osc/access.h"
+#include "mpi-shim/osc/arithmetic.h"
 #include "mpi-shim/osc/regions.h"
 #include "mpi-shim/osc/withdrawal.h"
 
@@ -39,14 +40,15 @@ static int fill(struct draft* draft, const struct osc_access* access, struct osc
     while (draft->order.length < goal) {
         const struct osc_piece piece = osc_next_piece(layout, goal - draft->order.length);
         const struct osc_region* region = NULL;
-        const int error = osc_locate(access->target, piece.address, piece.length, &region);
+        const int error = osc_locate(access->target, osc_range_of(access, piece), &region);
         if (error != MPI_SUCCESS) {
             return error;
         }
         if (draft->order.length == 0) {
             draft->region = *region;
         }
-        draft->spans_regions |= region->base != draft->region.base;
+        draft->spans_regions |=
+            region->base != draft->region.base || piece.address + piece.length > osc_end_of(region);
         add_piece(draft, piece);
         if (draft->order.run_count + kPiecesOfElementMax >= kOscOrderRunsMax) {
             goal = (draft->order.length + element - 1) / element * element;
@@ -139,13 +141,13 @@ static int32_t handle_of(const ompi_datatype_t* element) {
 }
 
 static struct osc_order header_for(const struct osc_access* access) {
-    const bool is_on_words = access->element != NULL && osc_is_word(access->element);
+    const bool is_on_integers = access->element != NULL && osc_is_integer(access->element);
     return (struct osc_order){.window_id = access->target->member->window_id,
                               .op = osc_number_of(access->op),
                               .element = handle_of(access->element != NULL ? access->element : MPI_BYTE),
                               .flags = (access->fetches ? kOscFetches : 0) |
                                        (access->expected != NULL ? kOscCompares : 0) |
-                                       (is_on_words ? kOscOnWords : 0)};
+                                       (is_on_integers ? kOscOnIntegers : 0)};
 }
 
 int osc_send_order(struct osc_access* access, struct osc_layout* layout) {

@@ -54,16 +54,18 @@ static int unlock(int rank, ompi_win_t* win) {
     return serve_and_leave(error);
 }
 
-/* The process's own memory is locked at once, since it may load and store there. */
 static int lock_all(int promises, ompi_win_t* win) {
     struct osc_window* window = osc_window_of(win);
     osc_enter();
-    struct osc_target* self = osc_target_at(window, ompi_comm_rank(window->comm));
-    if (self == NULL || !osc_may_open_epoch(window)) {
-        return osc_leave(self == NULL ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SYNC);
+    if (!osc_may_open_epoch(window)) {
+        return osc_leave(MPI_ERR_RMA_SYNC);
     }
     window->epoch = (promises & MPI_MODE_NOCHECK) != 0 ? kOscLockAllUnchecked : kOscLockAll;
-    return osc_leave(osc_admit(self));
+    const int error = window->epoch == kOscLockAll ? osc_acquire_all(window) : MPI_SUCCESS;
+    if (error != MPI_SUCCESS) {
+        window->epoch = kOscNoEpoch;
+    }
+    return osc_leave(error);
 }
 
 static int unlock_all(ompi_win_t* win) {
@@ -73,10 +75,8 @@ static int unlock_all(ompi_win_t* win) {
         return osc_leave(MPI_ERR_RMA_SYNC);
     }
     int error = osc_await_effects(window, NULL);
-    while (!SLIST_EMPTY(&window->epoch_targets)) {
-        struct osc_target* target = SLIST_FIRST(&window->epoch_targets);
-        SLIST_REMOVE_HEAD(&window->epoch_targets, in_epoch);
-        osc_keep_first(&error, osc_release(target));
+    if (window->epoch == kOscLockAll) {
+        osc_keep_first(&error, osc_release_all(window));
     }
     window->epoch = kOscNoEpoch;
     return serve_and_leave(error);
@@ -94,8 +94,16 @@ static int flush_by(await_call await, int rank, ompi_win_t* win) {
     return serve_and_leave(is_unused ? MPI_SUCCESS : await(window, target));
 }
 
+/* Open MPI does not check this rank. */
+static int flush_one_by(await_call await, int rank, ompi_win_t* win) {
+    if (rank == MPI_PROC_NULL) {
+        return MPI_SUCCESS;
+    }
+    return ompi_win_peer_invalid(win, rank) ? MPI_ERR_RANK : flush_by(await, rank, win);
+}
+
 static int flush(int rank, ompi_win_t* win) {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS : flush_by(osc_await_effects, rank, win);
+    return flush_one_by(osc_await_effects, rank, win);
 }
 
 static int flush_all(ompi_win_t* win) {
@@ -103,7 +111,7 @@ static int flush_all(ompi_win_t* win) {
 }
 
 static int flush_local(int rank, ompi_win_t* win) {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS : flush_by(osc_await_buffers, rank, win);
+    return flush_one_by(osc_await_buffers, rank, win);
 }
 
 static int flush_local_all(ompi_win_t* win) {

@@ -52,15 +52,26 @@ static int get_piece(const struct osc_access* access, const tl_key* key, uint64_
 
 int osc_move_piece(struct osc_access* access, struct osc_layout* layout) {
     const bool is_staged = !access->call->source.is_plain || !access->call->result.is_plain;
-    const size_t offset = access->done;
-    const size_t rest = access->length - offset;
+    const size_t rest = access->length - access->done;
     const struct osc_piece piece = osc_next_piece(layout, is_staged && rest > kStagedMax ? kStagedMax : rest);
-    const struct osc_region* region = NULL;
-    const int error = osc_locate(access->target, piece.address, piece.length, &region);
-    if (error != MPI_SUCCESS) {
-        return error;
+    const uint64_t end = piece.address + piece.length;
+    struct osc_range range = osc_range_of(access, piece);
+    for (;;) {
+        const struct osc_region* region = NULL;
+        int error = osc_locate(access->target, range, &region);
+        if (error != MPI_SUCCESS) {
+            return error;
+        }
+        const size_t length = (end < osc_end_of(region) ? end : osc_end_of(region)) - range.address;
+        const uint64_t place = osc_offset_in(region, range.address);
+        error = (access->fetches ? get_piece : put_piece)(access, &region->key, place, access->done, length);
+        access->done += length;
+        range.address += length;
+        if (error != MPI_SUCCESS || range.address == end) {
+            return error;
+        }
+        /* The rest lies in the next regions, and has been checked. */
+        range.length = 1;
+        osc_await_room(access->target);
     }
-    access->done += piece.length;
-    const uint64_t place = piece.address - region->base;
-    return (access->fetches ? get_piece : put_piece)(access, &region->key, place, offset, piece.length);
 }

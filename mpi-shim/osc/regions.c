@@ -5,7 +5,7 @@
 
 enum { kFirstCapacity = 16 };
 
-/* An outgrown table stays exposed, since an origin may be about to read it. */
+/* In order of attaching. An outgrown table stays exposed, since an origin may be about to read it. */
 struct osc_table {
     struct osc_table* outgrown;
     struct osc_region exposed;
@@ -22,10 +22,13 @@ int osc_expose(void* base, size_t length, struct osc_region* region) {
         tl_mpi_say("a window cannot use a GPU's memory; make it in the host's");
         return MPI_ERR_BUFFER;
     }
-    tl_status status = tl_expose(tl_mpi.endpoint, base, length, 0, &region->key);
+    void* first_word = (void*)(region->base / kOscWord * kOscWord);
+    const size_t span = (osc_offset_in(region, region->base + length) + kOscWord - 1) / kOscWord * kOscWord;
+    tl_status status = tl_expose(tl_mpi.endpoint, first_word, span, 0, &region->key);
     if (status == TL_ERR_ARGUMENT) {
         /* A program may offer constants, which it only gets. */
-        status = tl_expose(tl_mpi.endpoint, base, length, TL_EXPOSE_READ_ONLY, &region->key);
+        region->flags = TL_EXPOSE_READ_ONLY;
+        status = tl_expose(tl_mpi.endpoint, first_word, span, TL_EXPOSE_READ_ONLY, &region->key);
     }
     if (status != TL_OK) {
         return tl_mpi_fail(status, tl_own_rank(tl_mpi.endpoint));
@@ -38,11 +41,6 @@ void osc_revoke(const struct osc_region* region) {
     if (region->length != 0) {
         tl_revoke(tl_mpi.endpoint, &region->key);
     }
-}
-
-static bool holds(const struct osc_region* region, uint64_t address, size_t length) {
-    const uint64_t offset = address - region->base;
-    return address >= region->base && offset <= region->length && length <= region->length - offset;
 }
 
 /* How many regions begin at or below the address. */
@@ -60,13 +58,29 @@ static size_t count_up_to(struct osc_regions regions, uint64_t address) {
     return low;
 }
 
-static struct osc_region* find(struct osc_regions regions, uint64_t address, size_t length) {
-    const size_t count = count_up_to(regions, address);
-    return count > 0 && holds(&regions.items[count - 1], address, length) ? &regions.items[count - 1] : NULL;
+/* The region in which the range begins. Null unless the whole range is allowed. */
+static struct osc_region* find(struct osc_regions regions, struct osc_range range) {
+    const size_t count = count_up_to(regions, range.address);
+    if (count == 0) {
+        return NULL;
+    }
+    uint64_t reached = range.address;
+    for (size_t index = count - 1; index < regions.count; ++index) {
+        const struct osc_region* region = &regions.items[index];
+        if (reached - region->base >= region->length || (range.is_written && osc_is_read_only(region))) {
+            break;
+        }
+        reached = osc_end_of(region);
+        if (reached - range.address >= range.length) {
+            return &regions.items[count - 1];
+        }
+    }
+    return NULL;
 }
 
-bool osc_is_own(const struct osc_window* window, uint64_t address, size_t length) {
-    return holds(&window->own.memory, address, length) || find(window->regions, address, length) != NULL;
+bool osc_is_own(struct osc_window* window, struct osc_range range) {
+    return find(osc_is_dynamic(window) ? window->regions : (struct osc_regions){&window->own.memory, 1},
+                range) != NULL;
 }
 
 /* ---- The origin's copy ---- */
@@ -79,28 +93,79 @@ static int check_version(struct osc_target* target, uint64_t version, bool* is_s
     return error;
 }
 
-/* Whatever it returns, the caller frees the copy. A directory that changed meanwhile may be torn. */
-static int try_to_copy(struct osc_target* target, struct osc_regions* copy, bool* is_steady) {
+static int compare_bases(const void* left, const void* right) {
+    const uint64_t left_base = ((const struct osc_region*)left)->base;
+    const uint64_t right_base = ((const struct osc_region*)right)->base;
+    return (left_base > right_base) - (left_base < right_base);
+}
+
+/* Keeps the first `kept` of the regions, and adds the others among them. False if memory is short. */
+static bool merge(struct osc_regions* regions, size_t kept, struct osc_regions added) {
+    const size_t count = kept + added.count;
+    if (added.count > 0) {
+        struct osc_region* items = realloc(regions->items, count * sizeof *items);
+        if (items == NULL) {
+            return false;
+        }
+        regions->items = items;
+        qsort(added.items, added.count, sizeof *items, compare_bases);
+    }
+    for (size_t rest = added.count; rest > 0; --rest) {
+        const size_t below =
+            count_up_to((struct osc_regions){regions->items, kept}, added.items[rest - 1].base);
+        memmove(&regions->items[below + rest], &regions->items[below], (kept - below) * sizeof *added.items);
+        regions->items[below + rest - 1] = added.items[rest - 1];
+        kept = below;
+    }
+    regions->count = count;
+    return true;
+}
+
+/* A directory that changed meanwhile may be torn. */
+static int read_directory(struct osc_target* target, struct osc_directory* directory, uint64_t* version,
+                          bool* is_steady) {
+    int error = osc_control_atomic(target, offsetof(struct osc_control, version), TL_FETCH_ADD, 0, version);
+    if (error != MPI_SUCCESS || *version % 2 != 0) {
+        return error;
+    }
+    error = osc_read(target, &target->member->control, offsetof(struct osc_control, directory), directory,
+                     sizeof *directory);
+    return error != MPI_SUCCESS ? error : check_version(target, *version, is_steady);
+}
+
+/* It is in vain if the target changes its table meanwhile, or another thread the copy. */
+static int try_to_renew(struct osc_target* target, bool* is_steady) {
+    const size_t count_before = target->regions.count;
+    const uint64_t removals_before = target->removals;
     uint64_t version = 0;
     struct osc_directory directory;
-    int error = osc_control_atomic(target, offsetof(struct osc_control, version), TL_FETCH_ADD, 0, &version);
-    if (error != MPI_SUCCESS || version % 2 != 0) {
+    int error = read_directory(target, &directory, &version, is_steady);
+    if (error != MPI_SUCCESS || !*is_steady) {
         return error;
     }
-    error = osc_read(target, &target->member->control, offsetof(struct osc_control, directory), &directory,
-                     sizeof directory);
-    if (error == MPI_SUCCESS) {
-        error = check_version(target, version, is_steady);
+    const size_t kept = directory.removals == removals_before ? count_before : 0;
+    struct osc_regions added = {NULL, directory.count - kept};
+    if (added.count > 0) {
+        added.items = calloc(added.count, sizeof *added.items);
+        if (added.items == NULL) {
+            return MPI_ERR_NO_MEM;
+        }
+        error = osc_read(target, &directory.table, kept * sizeof *added.items, added.items,
+                         added.count * sizeof *added.items);
+        if (error == MPI_SUCCESS) {
+            error = check_version(target, version, is_steady);
+        }
     }
-    if (error != MPI_SUCCESS || !*is_steady || directory.count == 0) {
-        return error;
+    *is_steady &= target->regions.count == count_before && target->removals == removals_before;
+    if (error == MPI_SUCCESS && *is_steady) {
+        if (merge(&target->regions, kept, added)) {
+            target->removals = directory.removals;
+        } else {
+            error = MPI_ERR_NO_MEM;
+        }
     }
-    *copy = (struct osc_regions){calloc(directory.count, sizeof *copy->items), directory.count};
-    if (copy->items == NULL) {
-        return MPI_ERR_NO_MEM;
-    }
-    error = osc_read(target, &directory.table, 0, copy->items, copy->count * sizeof *copy->items);
-    return error != MPI_SUCCESS ? error : check_version(target, version, is_steady);
+    free(added.items);
+    return error;
 }
 
 static int renew_copy(struct osc_target* target) {
@@ -110,31 +175,26 @@ static int renew_copy(struct osc_target* target) {
     uint64_t unused = 0;
     int error = osc_control_atomic(target, flag, TL_SWAP, 1, &unused);
     for (bool is_steady = false; error == MPI_SUCCESS && !is_steady;) {
-        struct osc_regions copy = {0};
-        error = try_to_copy(target, &copy, &is_steady);
-        if (error == MPI_SUCCESS && is_steady) {
-            free(target->regions.items);
-            target->regions = copy;
-            target->detaches = detaches;
-        } else {
-            free(copy.items);
-        }
+        error = try_to_renew(target, &is_steady);
+    }
+    if (error == MPI_SUCCESS) {
+        target->detaches = detaches;
     }
     return error;
 }
 
-int osc_locate(struct osc_target* target, uint64_t address, size_t length, const struct osc_region** region) {
+int osc_locate(struct osc_target* target, struct osc_range range, const struct osc_region** region) {
     const struct osc_window* window = target->window;
     if (!osc_is_dynamic(window)) {
-        *region = &target->member->memory;
-        return holds(*region, address, length) ? MPI_SUCCESS : MPI_ERR_RMA_RANGE;
+        *region = find((struct osc_regions){(struct osc_region*)&target->member->memory, 1}, range);
+        return *region != NULL ? MPI_SUCCESS : MPI_ERR_RMA_RANGE;
     }
-    *region = target->detaches == window->control->detaches ? find(target->regions, address, length) : NULL;
+    *region = target->detaches == window->control->detaches ? find(target->regions, range) : NULL;
     if (*region != NULL) {
         return MPI_SUCCESS;
     }
     const int error = renew_copy(target);
-    *region = find(target->regions, address, length);
+    *region = find(target->regions, range);
     return error == MPI_SUCCESS && *region == NULL ? MPI_ERR_RMA_RANGE : error;
 }
 
@@ -145,7 +205,8 @@ static void begin_change(struct osc_window* window) {
 }
 
 static void end_change(struct osc_window* window) {
-    window->control->directory = (struct osc_directory){window->tables->exposed.key, window->regions.count};
+    window->control->directory.table = window->tables->exposed.key;
+    window->control->directory.count = window->regions.count;
     ++window->control->version;
 }
 
@@ -165,12 +226,11 @@ static int make_room(struct osc_window* window) {
         return error;
     }
     if (count > 0) {
-        memcpy(table->items, window->regions.items, count * sizeof *table->items);
+        memcpy(table->items, window->tables->items, count * sizeof *table->items);
     }
     table->capacity = capacity;
     table->outgrown = window->tables;
     window->tables = table;
-    window->regions.items = table->items;
     return MPI_SUCCESS;
 }
 
@@ -185,7 +245,7 @@ static int attach(struct osc_window* window, void* base, size_t length) {
     }
     struct osc_regions* regions = &window->regions;
     const size_t place = count_up_to(*regions, (uintptr_t)base + length - 1);
-    if (place > 0 && regions->items[place - 1].base + regions->items[place - 1].length > (uintptr_t)base) {
+    if (place > 0 && osc_end_of(&regions->items[place - 1]) > (uintptr_t)base) {
         return MPI_ERR_RMA_ATTACH;
     }
     struct osc_region region;
@@ -193,10 +253,12 @@ static int attach(struct osc_window* window, void* base, size_t length) {
     if (error != MPI_SUCCESS || (error = osc_expose(base, length, &region)) != MPI_SUCCESS) {
         return error;
     }
+    if (!merge(regions, regions->count, (struct osc_regions){&region, 1})) {
+        osc_revoke(&region);
+        return MPI_ERR_NO_MEM;
+    }
     begin_change(window);
-    memmove(&regions->items[place + 1], &regions->items[place], (regions->count - place) * sizeof region);
-    regions->items[place] = region;
-    ++regions->count;
+    window->tables->items[regions->count - 1] = region;
     end_change(window);
     return MPI_SUCCESS;
 }
@@ -227,7 +289,7 @@ static int tell_of_detach(struct osc_window* window) {
 
 static int detach(struct osc_window* window, const void* base) {
     struct osc_regions* regions = &window->regions;
-    struct osc_region* region = find(*regions, (uintptr_t)base, 0);
+    struct osc_region* region = find(*regions, (struct osc_range){(uintptr_t)base, 1, false});
     if (region == NULL || region->base != (uintptr_t)base) {
         if (window->empty_regions == 0) {
             return MPI_ERR_BASE;
@@ -236,8 +298,14 @@ static int detach(struct osc_window* window, const void* base) {
         return MPI_SUCCESS;
     }
     osc_revoke(region);
+    struct osc_region* listed = window->tables->items;
+    while (listed->base != region->base) {
+        ++listed;
+    }
     begin_change(window);
+    ++window->control->directory.removals;
     --regions->count;
+    *listed = window->tables->items[regions->count];
     memmove(region, region + 1, (size_t)(regions->items + regions->count - region) * sizeof *region);
     end_change(window);
     return tell_of_detach(window);
@@ -247,6 +315,7 @@ void osc_detach_all(struct osc_window* window) {
     for (size_t index = 0; index < window->regions.count; ++index) {
         osc_revoke(&window->regions.items[index]);
     }
+    free(window->regions.items);
     while (window->tables != NULL) {
         struct osc_table* table = window->tables;
         window->tables = table->outgrown;

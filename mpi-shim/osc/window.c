@@ -89,6 +89,14 @@ static int await_waiter(const struct osc_target* target, tl_status status, struc
     return status == TL_OK ? MPI_SUCCESS : tl_mpi_fail(status, target->member->world_rank);
 }
 
+int osc_compare_and_swap(struct osc_target* target, const tl_key* key, size_t offset, uint64_t expected,
+                         uint64_t operand, uint64_t* previous) {
+    struct tl_mpi_waiter waiter;
+    const tl_status status = tl_atomic(tl_mpi.endpoint, key, offset, TL_COMPARE_SWAP, operand, expected,
+                                       previous, tl_mpi_prepare_waiter(&waiter));
+    return await_waiter(target, status, &waiter);
+}
+
 int osc_control_atomic(struct osc_target* target, size_t offset, tl_atomic_kind kind, uint64_t operand,
                        uint64_t* previous) {
     struct tl_mpi_waiter waiter;

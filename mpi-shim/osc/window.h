@@ -16,11 +16,21 @@
 /* What the library's atomics act on. */
 enum { kOscWord = sizeof(uint64_t) };
 
+/* The key covers whole words, so that a compare-and-swap can reach the shorter integers at both ends. */
 struct osc_region {
     uint64_t base;
     uint64_t length;
+    uint64_t flags; /* of tl_expose */
     tl_key key;
 };
+
+static inline uint64_t osc_offset_in(const struct osc_region* region, uint64_t address) {
+    return address - region->base / kOscWord * kOscWord;
+}
+
+static inline bool osc_is_read_only(const struct osc_region* region) {
+    return (region->flags & TL_EXPOSE_READ_ONLY) != 0;
+}
 
 /* In order of address. */
 struct osc_regions {
@@ -42,6 +52,7 @@ struct osc_member {
 struct osc_directory {
     tl_key table;
     uint64_t count;
+    uint64_t removals; /* so far; between two, the table only grows at its end */
 };
 
 /* What a target keeps for each origin. */
@@ -52,7 +63,9 @@ struct osc_origin_words {
 
 /* The words that other members reach. */
 struct osc_control {
+    /* See locks.h. */
     _Atomic uint64_t lock;
+    _Atomic uint64_t gate;
     /* A dynamic window's: see regions.h. */
     _Atomic uint64_t detaches;
     _Atomic uint64_t version;
@@ -90,6 +103,7 @@ struct osc_target {
     size_t atomics;
     uint64_t words_touched;
     uint64_t words_ordered;
+    uint64_t likely_word; /* what the last loop of compare-and-swaps left */
 
     /* Pending orders that may be taken back: see withdrawal.h. */
     size_t tickets;
@@ -98,8 +112,10 @@ struct osc_target {
     bool is_claiming;
     LIST_ENTRY(osc_target) among_watched;
 
-    /* A dynamic window's copy of the target's regions, and control.detaches at the time. */
+    /* A dynamic window's copy of the target's regions, their directory's removals, and control.detaches at
+     * the time. */
     struct osc_regions regions;
+    uint64_t removals;
     uint64_t detaches;
 };
 
@@ -127,7 +143,7 @@ struct osc_window {
 
     enum osc_epoch epoch;
     size_t locks;
-    SLIST_HEAD(, osc_target) epoch_targets; /* started, or locked for MPI_Win_lock_all */
+    SLIST_HEAD(, osc_target) epoch_targets; /* those of MPI_Win_start */
 
     /* The messages of an exposure epoch; null outside one. */
     size_t exposure_count;
@@ -184,7 +200,9 @@ struct osc_window* osc_find_window(int32_t id);
 bool osc_list_window(struct osc_window* window);
 void osc_unlist_window(struct osc_window* window);
 
-/* These two wait for their result. The atomic acts on a control word, and a compare-and-swap expects 0. */
+/* These wait for their result. The second acts on a control word, and its compare-and-swap expects 0. */
+int osc_compare_and_swap(struct osc_target* target, const tl_key* key, size_t offset, uint64_t expected,
+                         uint64_t operand, uint64_t* previous);
 int osc_control_atomic(struct osc_target* target, size_t offset, tl_atomic_kind kind, uint64_t operand,
                        uint64_t* previous);
 int osc_read(struct osc_target* target, const tl_key* key, size_t offset, void* buffer, size_t length);

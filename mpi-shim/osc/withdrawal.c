@@ -27,7 +27,7 @@ static void move_next_piece(struct osc_transfer* transfer) {
     const struct osc_run* runs = (const struct osc_run*)(sent + 1);
     const struct osc_run* run = &runs[sent->run];
     const tl_key* key = &sent->region.key;
-    const uint64_t place = osc_address_in(run, sent->piece) - sent->region.base;
+    const uint64_t place = osc_offset_in(&sent->region, osc_address_in(run, sent->piece));
     if (transfer->fetched != NULL) {
         add_to_batch(transfer, tl_get(tl_mpi.endpoint, key, place, transfer->fetched + sent->moved,
                                       run->length, osc_wrid(transfer)));

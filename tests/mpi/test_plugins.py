@@ -90,6 +90,11 @@ class Pml(Jobs):
         outcome = self.succeed(TWO_NODES, [CHECKS, "scattered_between_fences"], ranks=2)
         self.assertLess(evidence.total(outcome.counters, "operations", "xrc"), 1000)
 
+    def test_a_table_of_regions_is_not_read_again_and_again(self):
+        """Whole copies would come to about 3 MB."""
+        outcome = self.succeed(ONE_NODE, [CHECKS, "attaching_one_by_one"], ranks=2)
+        self.assertLess(evidence.total(outcome.counters, "bytes", "shm"), 300_000)
+
     def test_messages_left_on_a_freed_communicator_give_their_budget_back(self):
         outcome = self.check(ONE_NODE, "left_messages_return_budget", TRUNKLINE_UNEXPECTED_BUDGET="256K")
         self.assertEqual({rank["unexpected_bytes"] for rank in outcome.counters}, {0})
@@ -107,6 +112,23 @@ class Btl(Jobs):
         options = ["--mca", "osc", "rdma"]
         self.check([*ONE_NODE, *options], "every_atomic")
         self.check([*TWO_NODES, *options], "put_and_get", "shared_counter", "message_beside_busy_window")
+
+    def test_windows_come_only_when_asked_for(self):
+        """osc/rdma is left out, since it may use the BTL by itself."""
+        def operations(osc):
+            options = ["--btl", "--mca", "btl", "^openib,ofi,uct,usnic", "--mca", "osc", osc]
+            outcome = self.start(options, [CHECKS, "allocated_window"], ranks=2)
+            self.assertEqual((outcome.status, len(outcome.counters)), (0, 2), outcome.output)
+            return evidence.total(outcome.counters, "operations", "shm")
+
+        self.assertEqual(operations("^rdma,ucx"), 0)
+        self.assertGreater(operations("sm,trunkline"), 0)
+
+    def test_a_window_is_refused_if_one_rank_has_no_endpoint(self):
+        script = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || export TRUNKLINE_QP_BUDGET=many; exec "$@"'
+        outcome = self.start(["--btl"], ["sh", "-c", script, "sh", CHECKS, "allocated_window"], ranks=2)
+        self.assertNotEqual(outcome.status, 0)
+        self.assertIn("some of its ranks lack their endpoint", outcome.output)
 
     def test_without_a_device_and_without_vader(self):
         self.check(["--btl", "--mca", "btl", "self,trunkline"], "messages", TRUNKLINE_LINKS="auto")

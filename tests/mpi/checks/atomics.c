@@ -2,6 +2,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/mpi/checks/check.h"
 
@@ -141,6 +142,71 @@ void check_words_and_arrays_meet(void) {
     MPI_Win_free(&window);
     REQUIRE(rank != 0 ||
             (sums[0] == (int64_t)kAdds * ranks && sums[kWords - 1] == (int64_t)kAdds * ranks / 2));
+}
+
+/* The same under a lock, with an array that neither starts nor ends on a word. */
+void check_short_integers_and_arrays_meet(void) {
+    enum { kShorts = 10, kAdds = 200, kStep = -3 };
+    _Alignas(int64_t) int16_t sums[kShorts + 2] = {0};
+    int16_t steps[kShorts];
+    for (int index = 0; index < kShorts; ++index) {
+        steps[index] = kStep;
+    }
+    MPI_Win window;
+    MPI_Win_create(sums, sizeof sums, sizeof *sums, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    for (int add = 0; add < kAdds; ++add) {
+        const int count = rank % 2 == 0 ? kShorts : 1;
+        const int place = rank % 2 == 0 ? 1 : 1 + add % kShorts;
+        MPI_Accumulate(steps, count, MPI_INT16_T, 0, place, count, MPI_INT16_T, MPI_SUM, window);
+        MPI_Win_flush(0, window);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    for (int place = 1; rank == 0 && place <= kShorts; ++place) {
+        REQUIRE(sums[place] == kStep * (kAdds + kAdds / kShorts) * ranks / 2);
+    }
+    REQUIRE(sums[0] == 0 && sums[kShorts + 1] == 0);
+}
+
+/* The window is less than a word. The target makes no call until its last byte is raised. */
+void check_short_integers_while_target_computes(void) {
+    static _Alignas(int64_t) _Atomic uint8_t bytes[8] = {[7] = 77};
+    enum { kFlag = 4 };
+    MPI_Win window;
+    MPI_Win_create((void*)bytes, kFlag + 1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    if (is_sender) {
+        MPI_Win_lock(MPI_LOCK_SHARED, partner, 0, window);
+        run_every_op(MPI_INT, partner, 0, window);
+        run_every_op(MPI_SHORT, partner, 2, window);
+        run_every_op(MPI_UINT8_T, partner, 3, window);
+        fetch_and_op(1, MPI_UINT8_T, partner, kFlag, MPI_SUM, window);
+        MPI_Win_unlock(partner, window);
+    }
+    while (!is_sender && bytes[kFlag] == 0) {
+        usleep(1000);
+    }
+    MPI_Win_free(&window);
+    REQUIRE(bytes[7] == 77);
+}
+
+/* The other half of the word never stays the same for the time of a round trip. */
+void check_short_integer_beside_busy_one(void) {
+    static _Alignas(int64_t) _Atomic uint32_t halves[2];
+    uint32_t turns = 0;
+    MPI_Win window;
+    MPI_Win_create((void*)halves, sizeof *halves, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    if (is_sender) {
+        REQUIRE(fetch_and_op(1, MPI_UINT32_T, partner, 0, MPI_SUM, window) == 0);
+    }
+    for (; !is_sender && halves[0] == 0; ++turns) {
+        ++halves[1];
+        MPI_Win_sync(window);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    REQUIRE(halves[0] == (is_sender ? 0 : 1) && halves[1] == turns);
 }
 
 /* Every rank offers each pair, and a different one has the greatest value each time. */

@@ -27,6 +27,9 @@ bool is_pattern(const void* bytes, size_t length, unsigned seed);
 int count_of(const MPI_Status* status, MPI_Datatype type);
 int class_of(int error);
 
+/* Waits by tests, each of which finds something else completed. */
+void wait_busily(MPI_Request* request);
+
 void check_send_modes(void);
 void check_synchronous_send_waits(void);
 void check_buffered_send_needs_room(void);
@@ -45,6 +48,7 @@ void check_truncation(void);
 void check_empty_receive(void);
 void check_freed_communicators(void);
 void check_left_messages_return_budget(void);
+void check_busy_rank_drops_late_messages(void);
 void check_progress_of_collectives(void);
 
 void check_strided_data(void);
@@ -52,6 +56,7 @@ void check_displaced_data(void);
 void check_files(void);
 
 void check_put_and_get(void);
+void check_allocated_window(void);
 void check_shared_counter(void);
 void check_short_atomics(void);
 void check_message_beside_busy_window(void);
@@ -59,17 +64,26 @@ void check_scattered_between_fences(void);
 void check_scattered_under_locks(void);
 void check_dynamic_windows(void);
 void check_attaching_again(void);
+void check_adjacent_regions(void);
+void check_attaching_one_by_one(void);
+void check_read_only_window(void);
 
 void check_every_atomic(void);
 void check_accumulates_keep_order(void);
 void check_fetching_between_fences_ends_at_once(void);
 void check_words_and_arrays_meet(void);
+void check_short_integers_and_arrays_meet(void);
+void check_short_integers_while_target_computes(void);
+void check_short_integer_beside_busy_one(void);
 void check_pair_types(void);
 
 void check_exclusive_locks(void);
+void check_lock_all_meets_exclusive_locks(void);
 void check_post_and_start(void);
 void check_target_may_compute(void);
 void check_scattered_while_target_computes(void);
+void check_busy_origin_takes_orders_back(void);
+void check_calls_that_never_wait_serve(void);
 void check_disjoint_windows(void);
 void check_window_errors(void);
 

@@ -39,6 +39,33 @@ void check_exclusive_locks(void) {
     REQUIRE(count == (rank == 0 ? kSteps * ranks : 0));
 }
 
+/* Rank 0 reaches its two targets in the opposite order to rank 1, which has time to lock the first. */
+void check_lock_all_meets_exclusive_locks(void) {
+    const int first = ranks - 1;
+    const int second = ranks - 2;
+    int slot = -1;
+    MPI_Win window = window_over(&slot, sizeof slot, MPI_COMM_WORLD);
+    if (rank == 0) {
+        MPI_Win_lock_all(0, window);
+        MPI_Put(&rank, 1, MPI_INT, second, 0, 1, MPI_INT, window);
+        MPI_Win_flush(second, window);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        usleep(50000);
+        MPI_Put(&rank, 1, MPI_INT, first, 0, 1, MPI_INT, window);
+        MPI_Win_unlock_all(window);
+    } else if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, first, 0, window);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, second, 0, window);
+        MPI_Put(&rank, 1, MPI_INT, first, 0, 1, MPI_INT, window);
+        MPI_Put(&rank, 1, MPI_INT, second, 0, 1, MPI_INT, window);
+        MPI_Win_unlock(second, window);
+        MPI_Win_unlock(first, window);
+    }
+    MPI_Win_free(&window);
+    REQUIRE(slot == (rank >= second ? 1 : -1));
+}
+
 void check_post_and_start(void) {
     int slot = -1;
     MPI_Group world;
@@ -147,6 +174,80 @@ void check_scattered_while_target_computes(void) {
     MPI_Type_free(&type);
 }
 
+/* The target raises the flag at `place` once it has left MPI. */
+static void await_computing(int place, MPI_Win window) {
+    for (int computes = false; !computes; MPI_Win_flush(partner, window)) {
+        MPI_Get(&computes, 1, MPI_INT, partner, place, 1, MPI_INT, window);
+    }
+}
+
+void check_busy_origin_takes_orders_back(void) {
+    enum { kFlag = 1, kComputes = 3, kPieces = 100 };
+    static _Atomic int memory[2 * kPieces];
+    MPI_Datatype type;
+    MPI_Type_vector(kPieces, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    memory[2] = rank;
+    MPI_Win window = window_over((void*)memory, sizeof memory, MPI_COMM_WORLD);
+    if (is_sender) {
+        int in[kPieces];
+        MPI_Request request;
+        MPI_Win_lock(MPI_LOCK_SHARED, partner, 0, window);
+        await_computing(kComputes, window);
+        MPI_Rget(in, kPieces, MPI_INT, partner, 0, 1, type, window, &request);
+        wait_busily(&request);
+        REQUIRE(in[1] == partner);
+        MPI_Put(&ranks, 1, MPI_INT, partner, kFlag, 1, MPI_INT, window);
+        MPI_Win_unlock(partner, window);
+    }
+    for (memory[kComputes] = true; !is_sender && memory[kFlag] == 0;) {
+        usleep(1000);
+    }
+    MPI_Win_free(&window);
+    MPI_Type_free(&type);
+}
+
+static void probe_with_success(void) {
+    int found = false;
+    MPI_Iprobe(0, 1, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+    REQUIRE(found);
+}
+
+static void probe_without_waiting(void) {
+    MPI_Probe(0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
+static void receive_without_waiting(void) {
+    MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
+/* The target repeats one call until it sees an accumulate that only it can carry out. */
+void check_calls_that_never_wait_serve(void) {
+    void (*const calls[])(void) = {probe_with_success, probe_without_waiting, receive_without_waiting};
+    const float one = 1;
+    MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_SELF);
+    probe_without_waiting();
+    for (size_t index = 0; index < sizeof calls / sizeof *calls; ++index) {
+        volatile struct {
+            int computes;
+            float sum;
+        } memory = {false, 0};
+        MPI_Win window = window_over((void*)&memory, sizeof memory, MPI_COMM_WORLD);
+        if (is_sender) {
+            MPI_Win_lock(MPI_LOCK_SHARED, partner, 0, window);
+            await_computing(0, window);
+            MPI_Accumulate(&one, 1, MPI_FLOAT, partner, 1, 1, MPI_FLOAT, MPI_SUM, window);
+            MPI_Win_unlock(partner, window);
+        }
+        for (memory.computes = true; !is_sender && memory.sum < one; usleep(100)) {
+            calls[index]();
+        }
+        MPI_Win_free(&window);
+    }
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
 /* The halves of a split have the same id, and on one host they share its folders. */
 void check_disjoint_windows(void) {
     MPI_Comm half;
@@ -175,6 +276,9 @@ void check_window_errors(void) {
     REQUIRE(class_of(MPI_Win_attach(window, slots, sizeof slots)) == MPI_ERR_RMA_FLAVOR);
     MPI_Win_lock(MPI_LOCK_SHARED, partner, 0, window);
     REQUIRE(class_of(MPI_Win_fence(0, window)) == MPI_ERR_RMA_SYNC);
+    REQUIRE(class_of(MPI_Win_flush(MPI_ANY_SOURCE, window)) == MPI_ERR_RANK);
+    REQUIRE(class_of(MPI_Win_flush(ranks, window)) == MPI_ERR_RANK);
+    REQUIRE(class_of(MPI_Win_flush_local(ranks, window)) == MPI_ERR_RANK);
     REQUIRE(class_of(MPI_Put(values, 2, MPI_INT, partner, 1, 2, MPI_INT, window)) == MPI_ERR_RMA_RANGE);
     REQUIRE(class_of(MPI_Accumulate(values, 2, MPI_INT, partner, 1, 2, MPI_INT, MPI_SUM, window)) ==
             MPI_ERR_RMA_RANGE);

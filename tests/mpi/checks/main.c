@@ -41,25 +41,36 @@ static const struct {
     CHECK(truncation, truncation),
     CHECK(freed, freed_communicators),
     CHECK(freed, left_messages_return_budget),
+    CHECK(freed, busy_rank_drops_late_messages),
     CHECK(windows, put_and_get),
+    CHECK(selection, allocated_window),
     CHECK(windows, shared_counter),
     CHECK(windows, short_atomics),
     CHECK(windows, message_beside_busy_window),
     CHECK(windows, scattered_between_fences),
     CHECK(windows, scattered_under_locks),
+    CHECK(windows, read_only_window),
     CHECK(windows, every_atomic),
     CHECK(windows, accumulates_keep_order),
     CHECK(windows, fetching_between_fences_ends_at_once),
     CHECK(windows, words_and_arrays_meet),
+    CHECK(windows, short_integers_and_arrays_meet),
+    CHECK(windows, short_integers_while_target_computes),
+    CHECK(windows, short_integer_beside_busy_one),
     CHECK(windows, pair_types),
     CHECK(windows, exclusive_locks),
+    CHECK(windows, lock_all_meets_exclusive_locks),
     CHECK(windows, post_and_start),
     CHECK(windows, target_may_compute),
     CHECK(windows, scattered_while_target_computes),
+    CHECK(windows, busy_origin_takes_orders_back),
+    CHECK(windows, calls_that_never_wait_serve),
     CHECK(windows, disjoint_windows),
     CHECK(windows, window_errors),
     CHECK(dynamic, dynamic_windows),
     CHECK(dynamic, attaching_again),
+    CHECK(dynamic, adjacent_regions),
+    CHECK(dynamic, attaching_one_by_one),
     CHECK(threads, threads_keep_order),
     CHECK(threads, threads_share_probes),
     CHECK(threads, threads_share_window),
@@ -104,6 +115,16 @@ int class_of(int error) {
     int error_class = MPI_SUCCESS;
     MPI_Error_class(error, &error_class);
     return error_class;
+}
+
+void wait_busily(MPI_Request* request) {
+    for (int has_ended = false; !has_ended;) {
+        MPI_Request others[2];
+        MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &others[0]);
+        MPI_Issend(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &others[1]);
+        MPI_Test(request, &has_ended, MPI_STATUS_IGNORE);
+        MPI_Waitall(2, others, MPI_STATUSES_IGNORE);
+    }
 }
 
 static bool is_named(const char* name, int argc, char** argv) {

@@ -307,3 +307,21 @@ void check_left_messages_return_budget(void) {
     }
     free(bytes);
 }
+
+/* The synchronous send ends only when its message is dropped. */
+void check_busy_rank_drops_late_messages(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (is_sender) {
+        MPI_Recv(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Ssend(NULL, 0, MPI_BYTE, partner, 0, comm);
+        MPI_Send(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD);
+        MPI_Comm_free(&comm);
+    } else {
+        MPI_Request request;
+        MPI_Comm_free(&comm);
+        MPI_Irecv(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD, &request);
+        MPI_Send(NULL, 0, MPI_BYTE, partner, 0, MPI_COMM_WORLD);
+        wait_busily(&request);
+    }
+}

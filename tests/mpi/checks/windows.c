@@ -42,6 +42,15 @@ void check_put_and_get(void) {
     free(created);
 }
 
+/* On one host, every osc component can make this kind. */
+void check_allocated_window(void) {
+    unsigned char* own = NULL;
+    MPI_Win window;
+    MPI_Win_allocate(kLong + 1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &window);
+    put_then_get(window, own, partner);
+    MPI_Win_free(&window);
+}
+
 /* The owner, its neighbours and the other nodes all add. Every value is fetched exactly once. */
 void check_shared_counter(void) {
     enum { kAdds = 50 };
@@ -206,6 +215,37 @@ void check_scattered_under_locks(void) {
     move_scattered(kManyPieces, false, false);
 }
 
+/* Constants can be read in each of the three ways, and changed in none. */
+void check_read_only_window(void) {
+    enum { kWords = 200 };
+    static const int64_t kConstants[kWords] = {5, 6, 7};
+    int64_t in[kWords] = {0};
+    int32_t half = 0;
+    MPI_Datatype type;
+    MPI_Type_vector(kWords / 2, 1, 2, MPI_INT64_T, &type);
+    MPI_Type_commit(&type);
+    MPI_Win window;
+    MPI_Win_create((void*)kConstants, sizeof kConstants, sizeof *in, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    MPI_Win_lock(MPI_LOCK_SHARED, partner, 0, window);
+    const int errors[] = {MPI_Put(in, kWords / 2, MPI_INT64_T, partner, 0, 1, type, window),
+                          MPI_Put(in, 1, MPI_INT64_T, partner, 0, 1, MPI_INT64_T, window),
+                          MPI_Accumulate(in, 2, MPI_INT64_T, partner, 0, 2, MPI_INT64_T, MPI_PROD, window),
+                          MPI_Accumulate(in, 1, MPI_INT64_T, partner, 0, 1, MPI_INT64_T, MPI_SUM, window)};
+    REQUIRE(MPI_Win_flush(partner, window) == MPI_SUCCESS);
+    for (size_t index = 0; index < sizeof errors / sizeof *errors; ++index) {
+        REQUIRE(class_of(errors[index]) == MPI_ERR_RMA_RANGE);
+    }
+    MPI_Fetch_and_op(NULL, &in[kWords - 1], MPI_INT64_T, partner, 1, MPI_NO_OP, window);
+    MPI_Fetch_and_op(NULL, &half, MPI_INT32_T, partner, 2, MPI_NO_OP, window);
+    MPI_Get_accumulate(NULL, 0, MPI_INT64_T, in, kWords / 2, MPI_INT64_T, partner, 0, 1, type, MPI_NO_OP,
+                       window);
+    REQUIRE(MPI_Win_unlock(partner, window) == MPI_SUCCESS);
+    REQUIRE(in[kWords - 1] == 6 && half == 7 && in[0] == 5 && in[1] == 7);
+    MPI_Win_free(&window);
+    MPI_Type_free(&type);
+}
+
 void check_dynamic_windows(void) {
     unsigned char* own = make_pattern(kMedium, rank);
     unsigned char* in = calloc(kMedium, 1);
@@ -262,4 +302,64 @@ void check_attaching_again(void) {
     }
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
+}
+
+static MPI_Aint partners_address_of(const void* memory) {
+    MPI_Aint address = 0;
+    MPI_Get_address(memory, &address);
+    MPI_Sendrecv_replace(&address, 1, MPI_AINT, partner, 0, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return address;
+}
+
+/* One piece covers three regions, and their borders lie inside elements. */
+void check_adjacent_regions(void) {
+    enum { kCount = 6, kRegionBytes = 10 };
+    static int own[kCount];
+    const int out[kCount] = {-1, -2, -3, -4, -5, -6};
+    int in[kCount] = {0};
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    for (size_t start = 0; start < sizeof own; start += kRegionBytes) {
+        const size_t rest = sizeof own - start;
+        MPI_Win_attach(window, (char*)own + start, (MPI_Aint)(rest < kRegionBytes ? rest : kRegionBytes));
+    }
+    const MPI_Aint place = partners_address_of(own);
+    MPI_Win_lock(MPI_LOCK_SHARED, partner, 0, window);
+    MPI_Put(out, kCount, MPI_INT, partner, place, kCount, MPI_INT, window);
+    MPI_Win_flush(partner, window);
+    MPI_Accumulate(out, kCount, MPI_INT, partner, place, kCount, MPI_INT, MPI_SUM, window);
+    MPI_Win_flush(partner, window);
+    MPI_Get(in, kCount, MPI_INT, partner, place, kCount, MPI_INT, window);
+    MPI_Win_unlock(partner, window);
+    MPI_Win_free(&window);
+    for (int index = 0; index < kCount; ++index) {
+        REQUIRE(in[index] == 2 * out[index] && own[index] == in[index]);
+    }
+}
+
+/* Each region is used before the next exists. They come in no order of address, and one goes halfway. */
+void check_attaching_one_by_one(void) {
+    enum { kRegions = 200, kStride = 77 };
+    static int slots[kRegions][2];
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    const MPI_Aint first = partners_address_of(slots);
+    MPI_Win_lock_all(0, window);
+    for (int step = 0; step < 2 * kRegions; ++step) {
+        const int index = step * kStride % kRegions;
+        if (step == kRegions / 2) {
+            MPI_Win_detach(window, slots[0]);
+        }
+        if (step <= kRegions) {
+            MPI_Win_attach(window, slots[index], sizeof(int));
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
+        MPI_Put(&step, 1, MPI_INT, partner, first + index * (MPI_Aint)sizeof *slots, 1, MPI_INT, window);
+        MPI_Win_flush(partner, window);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    for (int step = kRegions; step < 2 * kRegions; ++step) {
+        REQUIRE(slots[step * kStride % kRegions][0] == step);
+    }
 }

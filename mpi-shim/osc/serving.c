@@ -1,0 +1,72 @@
+#include "mpi-shim/osc/serving.h"
+
+#include "mpi-shim/idling.h"
+#include "mpi-shim/progress.h"
+
+#include <ompi/mca/pml/pml.h>
+
+enum { kCallsPerPoll = 16 };
+
+static mca_pml_base_module_t inner;
+static bool is_serving;
+
+/* Calls in quick succession share a poll. Threads may lose an update without harm. */
+static void serve(void) {
+    static atomic_uint calls;
+    static _Atomic int64_t polled_at;
+    const unsigned count = atomic_load_explicit(&calls, memory_order_relaxed) + 1;
+    const int64_t now = tl_mpi_coarse_time();
+    atomic_store_explicit(&calls, count, memory_order_relaxed);
+    if (count % kCallsPerPoll == 0 || now != atomic_load_explicit(&polled_at, memory_order_relaxed)) {
+        atomic_store_explicit(&polled_at, now, memory_order_relaxed);
+        tl_mpi_poll();
+    }
+}
+
+static int serve_and_send(const void* base, size_t count, ompi_datatype_t* type, int peer, int tag,
+                          mca_pml_base_send_mode_t mode, ompi_communicator_t* comm) {
+    serve();
+    return inner.pml_send(base, count, type, peer, tag, mode, comm);
+}
+
+static int serve_and_receive(void* base, size_t count, ompi_datatype_t* type, int source, int tag,
+                             ompi_communicator_t* comm, ompi_status_public_t* status) {
+    serve();
+    return inner.pml_recv(base, count, type, source, tag, comm, status);
+}
+
+static int serve_and_probe(int source, int tag, ompi_communicator_t* comm, ompi_status_public_t* status) {
+    serve();
+    return inner.pml_probe(source, tag, comm, status);
+}
+
+static int serve_and_iprobe(int source, int tag, ompi_communicator_t* comm, int* found,
+                            ompi_status_public_t* status) {
+    serve();
+    return inner.pml_iprobe(source, tag, comm, found, status);
+}
+
+void osc_start_serving(void) {
+    if (is_serving) {
+        return;
+    }
+    is_serving = true;
+    inner = mca_pml;
+    /* Another thread may call an entry as soon as it is stored. */
+    atomic_thread_fence(memory_order_release);
+    mca_pml.pml_send = serve_and_send;
+    mca_pml.pml_recv = serve_and_receive;
+    mca_pml.pml_probe = serve_and_probe;
+    mca_pml.pml_iprobe = serve_and_iprobe;
+}
+
+void osc_stop_serving(void) {
+    if (!is_serving) {
+        return;
+    }
+    is_serving = false;
+    mca_pml.pml_send = inner.pml_send;
+    mca_pml.pml_recv = inner.pml_recv;
+    mca_pml.pml_probe = inner.pml_probe;
+    mca_pml.pml_iprobe = inner.pml_iprobe;
+}
