@@ -114,6 +114,7 @@ endforeach()
 # mpi4py's tests. Two nodes cannot share a window's memory.
 add_outside_test(mpi4py.shm DRIVER run_mpi4py.py ${over_shm})
 add_outside_test(mpi4py.xrc DRIVER run_mpi4py.py --excuse test_win.TestWinAllocateSharedWorld ${over_xrc})
+set_tests_properties(outside.mpi4py.shm outside.mpi4py.xrc PROPERTIES SKIP_RETURN_CODE 77)
 
 # Through the system's libibverbs and libmlx5. break_qp leaves datagrams alone, so ud gets their faults too.
 set(over_ud LINK ud NODES 2)

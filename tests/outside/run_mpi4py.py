@@ -25,6 +25,7 @@ RANKS = 3
 SECONDS_FOR_STOCK = 300
 # The PML cannot reach another job.
 LEFT_OUT = {"test_spawn"}
+SKIPPED = 77
 
 
 def run(module: Path, launcher: Launcher, timeout: float) -> tuple[set[str], Outcome]:
@@ -61,6 +62,9 @@ def main() -> int:
                         help="tests that stock Open MPI passes only because it runs on one node")
     options, launcher = arguments.parse(parser)
     fetched = subprocess.run([HERE / "fetch_mpi4py_tests"], stdout=subprocess.PIPE, text=True)
+    if fetched.returncode == SKIPPED:
+        print("skipped: mpi4py's source package could not be fetched")
+        return SKIPPED
     if fetched.returncode != 0:
         return 1
     folder = Path(fetched.stdout.strip())

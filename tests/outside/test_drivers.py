@@ -1,5 +1,7 @@
 """The drivers' own checks must be able to fail: each is shown a right result, and wrong ones."""
 import os
+import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -57,6 +59,19 @@ class DriversTest(unittest.TestCase):
         for script, passes in (("echo No Errors", True), ("echo No Errors; false", False), ("true", False)):
             verdict = mpich_suite.run(case, Launcher(["sh", "-c", script]), timeout=60)
             self.assertEqual(verdict.problem is None, passes, script)
+
+    def test_a_suite_that_cannot_be_fetched_is_skipped(self) -> None:
+        apt = self.folder / "apt-get"
+        apt.write_text('#!/bin/sh\necho mirror\ncase "$*" in *download-only*) exit 100; esac\n')
+        apt.chmod(0o755)
+        path = f"{self.folder}:{os.environ['PATH']}"
+        environment = os.environ | {"PATH": path, "TEST_CACHE": str(self.folder)}
+        driver = Path(__file__).with_name("run_mpi4py.py")
+        result = subprocess.run([sys.executable, "-B", driver, "--", "false"], env=environment,
+                                capture_output=True, text=True)
+        self.assertEqual(result.returncode, 77, result.stderr)
+        self.assertIn("skipped", result.stdout)
+        self.assertEqual(list(self.folder.glob("*/.complete")), [])
 
     def test_the_watchdog_ends_a_job(self) -> None:
         outcome = Launcher(["sh", "-c", "echo $$; exec sleep 100"]).run(1, [], self.folder, timeout=0.2)
