@@ -160,6 +160,9 @@ void Receiver::consume(Message& message) noexcept {
         outbox_.reply(*peers_.find(message.envelope.peer),
                       frame::Release{.send = message.partner, .bytes = message.length});
     }
+    if (peers_.any_lost()) [[unlikely]] {
+        drop_lost_tail(message.envelope);
+    }
     store_.discard(message);
     if (refills_.any_in_line()) [[unlikely]] {
         refills_.fetch();
@@ -266,12 +269,19 @@ void Receiver::forget(const Peer& peer) noexcept {
     while (Message* message = store_.any_incomplete(peer.rank)) {
         store_.change(*message, Content::lost);
         tell_observer(*message);
-        const MatchEnvelope envelope = message->envelope;
-        Message* last = unexpected_.newest_with(shape_of(envelope), envelope);
-        while (last != nullptr && !last->is_whole()) {
-            drop(*last);
-            last = unexpected_.newest_with(shape_of(envelope), envelope);
-        }
+        drop_lost_tail(message->envelope);
+    }
+}
+
+[[gnu::noinline]] void Receiver::drop_lost_tail(MatchEnvelope envelope) noexcept {
+    if (peers_.find(envelope.peer)->failure == Status::ok) {
+        return;
+    }
+    envelope.tag = kAnyTag;
+    Message* last = unexpected_.newest_with(shape_of(envelope), envelope);
+    while (last != nullptr && !last->is_whole()) {
+        drop(*last);
+        last = unexpected_.newest_with(shape_of(envelope), envelope);
     }
 }
 

@@ -154,7 +154,7 @@ public:
     uint64_t taken() const noexcept { return store_.discarded(); }
 
     // Fails the receives that wait for a lost peer. What has arrived whole can still be received. Of its
-    // other messages only those stay that a whole one with the same envelope follows, to fail the receive
+    // other messages only those stay that a whole one in the same context follows, to fail the receive
     // that would otherwise skip one unawares.
     void forget(const Peer& peer) noexcept;
 
@@ -188,6 +188,7 @@ private:
 
     Status post_after_search(Operation* receive) noexcept;
     void accept(Operation& receive, Message& message) noexcept;
+    void drop_lost_tail(MatchEnvelope envelope) noexcept;
     void tell_observer(const Message& message) const noexcept;
     void fill_slowly(Operation& receive, Bytes payload) noexcept;
     void start_rendezvous(Operation& receive, uint64_t length, const Remote& send, bool on_arrival) noexcept;

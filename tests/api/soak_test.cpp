@@ -277,6 +277,7 @@ private:
             });
         }
         const auto handle = [](void* state, const Message* message, const void* data) {
+            static_cast<Soaker*>(state)->pass_over_gap(*message);
             static_cast<Soaker*>(state)->check_handled(
                 {static_cast<const std::byte*>(data), message->length});
         };
@@ -285,6 +286,10 @@ private:
                 own_.poll(std::chrono::microseconds(100));
             }
             ASSERT_EQ(tl_set_handler(own_->handle(), kHandledContext, nullptr, nullptr), TL_OK);
+            if (plan_.allows(process_.rank(), previous, Status::peer_gone) &&
+                own_.counter("peers_lost") != 0) {
+                handled_ = kLostTrack;  // the handler may have passed over a gap
+            }
         }
         while (handled_ < end) {
             Data buffer(plan_.handled_length(handled_));
@@ -296,6 +301,14 @@ private:
             }
         }
         finish_sends();
+    }
+
+    // A handler cannot be told of a message that was lost with its sender. A receive must be.
+    void pass_over_gap(const Message& message) {
+        if (plan_.allows(process_.rank(), message.source, Status::peer_gone) && message.tag > handled_) {
+            EXPECT_NE(own_.counter("peers_lost"), 0);
+            handled_ = message.tag;
+        }
     }
 
     void check_handled(std::span<const std::byte> data) {

@@ -100,14 +100,14 @@ static MPI_Datatype make_type(int shape, bool has_long_doubles) {
 /* Each jump walks the datatype from its beginning. The linker sends Open MPI's function for it here. */
 static int jumps;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
+/* NOLINTBEGIN(clang-diagnostic-reserved-identifier) */
 int32_t __real_opal_convertor_set_position_nocheck(opal_convertor_t* convertor, size_t* position);
 
 int32_t __wrap_opal_convertor_set_position_nocheck(opal_convertor_t* convertor, size_t* position) {
     ++jumps;
     return __real_opal_convertor_set_position_nocheck(convertor, position);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(clang-diagnostic-reserved-identifier) */
 
 static void copy_in_order(struct tl_mpi_stream* stream, size_t length) {
     unsigned char piece[kPieceMax] = {0};

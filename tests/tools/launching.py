@@ -34,7 +34,7 @@ class CommandTest(unittest.TestCase):
         result = subprocess.run([self.program, *arguments], env=self.environment | variables, text=True,
                                 cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=240)
         self.assertEqual(result.returncode, status, result.stdout + result.stderr)
-        # mpirun and the agent that it forks both set the agent's group, and mpirun complains if it comes second.
+        # mpirun and its agent both set the agent's group, and mpirun complains if it comes second.
         result.stderr = re.sub(r".*plm:rsh: Warning: setpgid.*\n", "", result.stderr)
         return result
 

@@ -239,12 +239,21 @@ TEST(LostSender, AGapFailsOnlyAReceiveThatNamesItAndWouldOtherwiseSkipAMessage) 
         crowd.feed(frame::Rts{.tag = tag, .send = Crowd::kSend, .length = kMiB});
     }
     crowd.lose(*crowd.peer);
-    EXPECT_EQ(crowd.counter("unexpected_headers"), 2U);
+    EXPECT_EQ(crowd.counter("unexpected_headers"), 3U);
     EXPECT_EQ(crowd.receive(Crowd::kRank, 1).status, Status::peer_gone);
     EXPECT_EQ(crowd.receive(Crowd::kRank, 1).status, Status::ok);
     EXPECT_EQ(crowd.receive(kAnyRank, 2).status, Status::ok);
     EXPECT_EQ(crowd.counter("unexpected_headers") + crowd.counter("unexpected_bytes"), 0U);
     EXPECT_EQ(crowd.receive(kAnyRank, kAnyTag).status, Status::not_found);
+}
+
+TEST(LostSender, AReceiveOfAnyTagDoesNotSkipAGapUnawares) {
+    Crowd crowd;
+    crowd.feed(frame::Rts{.tag = 1, .send = Crowd::kSend, .length = kMiB});
+    crowd.short_message(2);
+    crowd.lose(*crowd.peer);
+    EXPECT_EQ(crowd.receive(Crowd::kRank, kAnyTag).status, Status::peer_gone);
+    EXPECT_EQ(crowd.receive(Crowd::kRank, kAnyTag).status, Status::ok);
 }
 
 TEST(SilentPeers, AreNotTriedUntilTheirLinkSaysSo) {
