@@ -286,8 +286,7 @@ private:
                 own_.poll(std::chrono::microseconds(100));
             }
             ASSERT_EQ(tl_set_handler(own_->handle(), kHandledContext, nullptr, nullptr), TL_OK);
-            if (plan_.allows(process_.rank(), previous, Status::peer_gone) &&
-                own_.counter("peers_lost") != 0) {
+            if (plan_.allows(process_.rank(), previous, Status::peer_gone) && has_lost(previous)) {
                 handled_ = kLostTrack;  // the handler may have passed over a gap
             }
         }
@@ -303,10 +302,15 @@ private:
         finish_sends();
     }
 
+    bool has_lost(uint32_t peer) {
+        Message none{};
+        return failed(own_->probe({Rank{peer}, kKeyTag}, none));
+    }
+
     // A handler cannot be told of a message that was lost with its sender. A receive must be.
     void pass_over_gap(const Message& message) {
         if (plan_.allows(process_.rank(), message.source, Status::peer_gone) && message.tag > handled_) {
-            EXPECT_NE(own_.counter("peers_lost"), 0);
+            EXPECT_TRUE(has_lost(message.source));
             handled_ = message.tag;
         }
     }
