@@ -7,6 +7,8 @@ namespace {
 
 using Restored = RetransmitBuffers::Restored;
 
+constexpr Duration kLongestPeriod = std::chrono::milliseconds(2560);
+
 // Whether its oldest frame is the one that the last call saw.
 bool has_stood_still(const Route& route) noexcept {
     const auto mark = static_cast<uint16_t>(route.oldest->sequence);
@@ -21,14 +23,29 @@ void Spill::on_shortage() noexcept {
 }
 
 void Spill::on_timer(Instant now) noexcept {
-    ticker_.on_timer(now, [this] {
+    ticker_.on_timer(now, [&] {
         const bool was_short = std::exchange(is_short_, false);
-        if (was_short) {
+        if (was_short && is_time_to_sweep(now)) {
             sweep();
         }
         restore();
         return was_short || has_frames_to_restore();
     });
+}
+
+bool Spill::is_time_to_sweep(Instant now) noexcept {
+    const Duration elapsed = now - last_sweep_;
+    if (elapsed < period_) {
+        return false;
+    }
+    const bool has_regret = std::exchange(has_regret_, false);
+    if (elapsed > 2 * kLongestPeriod) {
+        period_ = kTick;
+    } else {
+        period_ = has_regret ? std::min(2 * period_, kLongestPeriod) : std::max(period_ / 2, kTick);
+    }
+    last_sweep_ = now;
+    return true;
 }
 
 void Spill::sweep() noexcept {
@@ -110,6 +127,7 @@ Restored Spill::restore(Route& route) noexcept {
     bool has_restored = false;
     for (Frame* frame = route.oldest; frame != nullptr && restored == Restored::done; frame = frame->next) {
         if (frame->is_spilled()) {
+            has_regret_ = true;
             restored = buffers_.restore(route, *frame);
             has_restored = has_restored || restored == Restored::done;
         }

@@ -1,8 +1,11 @@
 // Keeps peers that do not acknowledge from holding the retransmit buffers that the others need.
 //
-// When a size class is scarce and somebody is refused, the frames of each route that has not moved for a tick
-// are spilled to unpinned memory. That route is barred: it gets no buffer for a new frame until its process
-// has answered and its frames are pinned again, oldest first.
+// When a size class is scarce and somebody is refused, the frames of each route that has not moved since the
+// last sweep are spilled to unpinned memory. That route is barred: it gets no buffer for a new frame until
+// its process has answered and its frames are pinned again, oldest first.
+//
+// A spilled peer that answers was only slow, and spilling it again and again would add to the load that slows
+// it. So sweeps are half as frequent after each that has met such an answer, and twice as frequent otherwise.
 //
 // Once as much is spilled as the buffers hold, every route is barred until it has answered. So silent peers
 // that have been sent nothing yet take nothing, and their sends wait in the caller's own memory.
@@ -37,6 +40,7 @@ public:
 private:
     static constexpr Duration kTick = std::chrono::milliseconds(10);
 
+    bool is_time_to_sweep(Instant now) noexcept;
     void sweep() noexcept;
     bool spill(Route& route) noexcept;
     RetransmitBuffers::Restored restore(Route& route) noexcept;
@@ -45,7 +49,10 @@ private:
     Network& network_;
     RetransmitBuffers& buffers_;
     Ticker ticker_;
-    bool is_short_ = false;  // since the last tick
+    Instant last_sweep_{};
+    Duration period_ = kTick;
+    bool has_regret_ = false;  // since the last sweep
+    bool is_short_ = false;    // since the last tick
 };
 
 }  // namespace tl::network
