@@ -7,27 +7,23 @@ using namespace tl;
 
 namespace {
 
-// A null key becomes one whose checksum is wrong, and is refused like any damaged one.
+// Its checksum is wrong, so it is refused like any damaged one.
+constexpr tl_key kNoKey{};
+
 Key key_of(const tl_key* key) noexcept {
-    return key == nullptr ? Key{} : std::bit_cast<Key>(*key);
+    return std::bit_cast<Key>(key == nullptr ? kNoKey : *key);
 }
 
-tl_status put(tl_endpoint& endpoint, const tl_key* key, uint64_t offset, const Buffer& data,
-              const MatchEnvelope* notice, tl_wrid wrid) noexcept {
-    const Ownership::Entry entry(endpoint.ownership);
-    Engine& engine = endpoint.engine;
-    if (is_missing(data)) {
-        return refuse_missing(engine, "put", data.length);
+[[gnu::always_inline]] inline tl_status after_access(Engine& engine, Status status) noexcept {
+    if (status == Status::done) {
+        engine.progress_now_and_then();
     }
-    if (notice != nullptr && notice->tag == kAnyTag) {
-        return plain(
-            engine.error().set(Status::bad_argument, "put: a notification's tag cannot be the wildcard"));
-    }
-    return plain(engine.one_sided().put(key_of(key), offset, data, notice, Wrid{wrid}));
+    return plain(status);
 }
 
-tl_status start_atomic(tl_endpoint& endpoint, const tl_key* key, uint64_t offset, tl_atomic_kind kind,
-                       Atomic atomic, void* previous, tl_wrid wrid) noexcept {
+[[gnu::always_inline]] inline tl_status start_atomic(tl_endpoint& endpoint, const tl_key* key,
+                                                     uint64_t offset, tl_atomic_kind kind, Atomic atomic,
+                                                     void* previous, tl_wrid wrid) noexcept {
     static_assert(static_cast<int>(frame::AtomicKind::swap) == TL_SWAP &&
                   static_cast<int>(frame::AtomicKind::fetch_xor) == TL_FETCH_XOR);
     const Ownership::Entry entry(endpoint.ownership);
@@ -36,7 +32,7 @@ tl_status start_atomic(tl_endpoint& endpoint, const tl_key* key, uint64_t offset
         return plain(engine.error().set(Status::bad_argument, "atomic: unknown kind ", code));
     }
     atomic.kind = static_cast<frame::AtomicKind>(kind);
-    return plain(engine.one_sided().atomic(key_of(key), offset, atomic, previous, Wrid{wrid}));
+    return after_access(engine, engine.one_sided().atomic(key_of(key), offset, atomic, previous, Wrid{wrid}));
 }
 
 }  // namespace
@@ -57,6 +53,21 @@ tl_status tl_expose(tl_endpoint* endpoint, void* memory, size_t length, unsigned
     return plain(status);
 }
 
+tl_status tl_allocate(tl_endpoint* endpoint, size_t length, unsigned flags, void** memory, tl_key* key) {
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    if (memory == nullptr || key == nullptr) {
+        return plain(engine.error().set(Status::bad_argument, "allocate: there is no place to store the ",
+                                        memory == nullptr ? "address" : "key"));
+    }
+    std::byte* data = nullptr;
+    Key made;
+    const Status status = engine.regions().allocate(length, flags, data, made);
+    *memory = data;
+    *key = std::bit_cast<tl_key>(made);
+    return plain(status);
+}
+
 tl_status tl_revoke(tl_endpoint* endpoint, const tl_key* key) {
     const Ownership::Entry entry(endpoint->ownership);
     return plain(endpoint->engine.regions().revoke(key_of(key)));
@@ -64,23 +75,40 @@ tl_status tl_revoke(tl_endpoint* endpoint, const tl_key* key) {
 
 tl_status tl_put(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, const void* data, size_t length,
                  tl_wrid wrid) {
-    return put(*endpoint, key, offset, buffer_of(data, length), nullptr, wrid);
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    const Buffer from = buffer_of(data, length);
+    if (is_missing(from)) {
+        return refuse_missing(engine, "put", length);
+    }
+    return after_access(engine, engine.one_sided().put(key_of(key), offset, from, Wrid{wrid}));
 }
 
 tl_status tl_put_notify(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, const void* data,
                         size_t length, uint32_t context, uint32_t tag, tl_wrid wrid) {
-    const MatchEnvelope notice{.context = context, .tag = tag};
-    return put(*endpoint, key, offset, buffer_of(data, length), &notice, wrid);
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    const Buffer from = buffer_of(data, length);
+    if (is_missing(from)) {
+        return refuse_missing(engine, "put", length);
+    }
+    if (tag == kAnyTag) {
+        return plain(
+            engine.error().set(Status::bad_argument, "put: a notification's tag cannot be the wildcard"));
+    }
+    return plain(engine.one_sided().put_and_notify(key_of(key), offset, from,
+                                                   {.context = context, .tag = tag}, Wrid{wrid}));
 }
 
 tl_status tl_get(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, void* buffer, size_t length,
                  tl_wrid wrid) {
     const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
     const Buffer into = buffer_of(buffer, length);
     if (is_missing(into)) {
-        return refuse_missing(endpoint->engine, "get", length);
+        return refuse_missing(engine, "get", length);
     }
-    return plain(endpoint->engine.one_sided().get(key_of(key), offset, into, Wrid{wrid}));
+    return after_access(engine, engine.one_sided().get(key_of(key), offset, into, Wrid{wrid}));
 }
 
 tl_status tl_atomic(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, tl_atomic_kind kind,

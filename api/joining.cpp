@@ -45,7 +45,8 @@ tl_options options_from(const tl_options* given) {
             Status::bad_argument,
             concat("the options set a field that is newer than this library, version ", tl_version()));
     }
-    if ((options.flags & ~unsigned{TL_THREAD_SAFE | TL_INTERRUPTIBLE | TL_ONE_HOST}) != 0) {
+    if ((options.flags & ~unsigned{TL_THREAD_SAFE | TL_INTERRUPTIBLE | TL_ONE_HOST | TL_ACCESS_MAY_FINISH}) !=
+        0) {
         throw Error(Status::bad_argument, concat("the options have unknown flags ", options.flags));
     }
     return options;
@@ -104,6 +105,9 @@ std::unique_ptr<tl_endpoint> assemble(const tl_options& options, Membership memb
     auto endpoint = std::make_unique<tl_endpoint>(std::move(settings), std::move(membership),
                                                   (options.flags & TL_THREAD_SAFE) != 0, has_one_host);
     endpoint->is_interruptible = (options.flags & TL_INTERRUPTIBLE) != 0;
+    if ((options.flags & TL_ACCESS_MAY_FINISH) != 0) {
+        endpoint->engine.one_sided().finish_in_calls();
+    }
     return endpoint;
 }
 

@@ -88,7 +88,8 @@ static bool create_endpoint(bool threaded) {
         settings[count++] = (tl_setting){.name = kJoinKey, .value = derived_key};
     }
     tl_options options = TL_OPTIONS_INIT;
-    options.flags = (threaded ? TL_THREAD_SAFE : 0) | (may_meet_other_hosts(given_key) ? 0 : TL_ONE_HOST);
+    options.flags = TL_ACCESS_MAY_FINISH | (threaded ? TL_THREAD_SAFE : 0) |
+                    (may_meet_other_hosts(given_key) ? 0 : TL_ONE_HOST);
     options.settings = settings;
     options.setting_count = count;
     options.job_key = tl_mpi_job_key();

@@ -127,13 +127,21 @@ void tl_mpi_wake(struct tl_mpi_operation* operation, const tl_completion* comple
     atomic_store_explicit(&waiter->is_done, true, memory_order_release);
 }
 
+/* Threads may lose an update without harm. */
+void tl_mpi_pause(void) {
+    static atomic_uint pauses;
+    const unsigned count = atomic_load_explicit(&pauses, memory_order_relaxed) + 1;
+    atomic_store_explicit(&pauses, count, memory_order_relaxed);
+    if (count % kPollsPerOpalProgress == 0 || !is_registered) {
+        opal_progress();
+    } else {
+        progress();
+    }
+}
+
 const tl_completion* tl_mpi_wait(struct tl_mpi_waiter* waiter) {
-    for (unsigned polls = 1; !atomic_load_explicit(&waiter->is_done, memory_order_acquire); ++polls) {
-        if (polls % kPollsPerOpalProgress == 0) {
-            opal_progress();
-        } else {
-            progress();
-        }
+    while (!atomic_load_explicit(&waiter->is_done, memory_order_acquire)) {
+        tl_mpi_pause();
     }
     return &waiter->completion;
 }

@@ -36,6 +36,9 @@ void tl_mpi_stop_progress(void);
 /* One poll, by a caller that is not waiting. It never yields. */
 TL_API void tl_mpi_poll(void);
 
+/* One step of a wait. Mostly it polls the endpoint alone, which is quicker than opal_progress. */
+TL_API void tl_mpi_pause(void);
+
 /* Something arrived that makes no completion, so the process is not idle. */
 TL_API void tl_mpi_note_activity(void);
 

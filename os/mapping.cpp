@@ -16,7 +16,7 @@ namespace {
 
 bool describes_memory_file(const struct stat& status, size_t size) noexcept {
     return S_ISREG(status.st_mode) && status.st_nlink == 0 && status.st_uid == ::geteuid() &&
-           static_cast<size_t>(status.st_size) == size;
+           static_cast<size_t>(status.st_size) >= size;
 }
 
 }  // namespace
@@ -52,18 +52,32 @@ void Mapping::shorten(size_t size) noexcept {
     }
 }
 
+void Mapping::leave_to_children() const noexcept {
+    ::madvise(data_, size_, MADV_DOFORK);
+}
+
+void Mapping::discard_pages() const noexcept {
+    ::madvise(data_, size_, MADV_REMOVE);
+}
+
 Descriptor make_memory_file(const char* label, size_t size) {
-    require_file_size(size, "shared memory");
     Descriptor file =
         made_or_throw(make_descriptor([&] { return ::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); }),
                       "memfd_create");
     // The seal keeps another holder from shrinking the file, which would raise SIGBUS here.
     if (::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||
-        ::ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
         ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+        throw_errno("making shared memory");
+    }
+    grow_memory_file(file, size);
+    return file;
+}
+
+void grow_memory_file(const Descriptor& file, size_t size) {
+    require_file_size(size, "shared memory");
+    if (::ftruncate(file.get(), static_cast<off_t>(size)) != 0) {
         throw_errno("making " + std::to_string(size) + " bytes of shared memory");
     }
-    return file;
 }
 
 Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noexcept {

@@ -1,5 +1,5 @@
-// The one owner of a memory mapping. No mapping is inherited by a forked child, so a child can neither
-// disturb a peer's queue nor make the parent's pinned pages copy-on-write.
+// The one owner of a memory mapping. Unless it is asked for, a forked child inherits none, so a child can
+// neither disturb a peer's queue nor make the parent's pinned pages copy-on-write.
 #pragma once
 
 #include <cstddef>
@@ -32,6 +32,11 @@ public:
     // Gives up the pages that lie wholly beyond `size`.
     void shorten(size_t size) noexcept;
 
+    void leave_to_children() const noexcept;
+
+    // Frees a file's pages, whoever else has mapped them. They then read as zeroes.
+    void discard_pages() const noexcept;
+
 private:
     Mapping(size_t size, int flags, int file, size_t offset);
 
@@ -39,11 +44,14 @@ private:
     size_t size_ = 0;
 };
 
-// A file of fixed size with no name in any folder, and mode 0600. It does not count against /dev/shm.
+// A file that cannot shrink, with no name in any folder, and mode 0600. It does not count against /dev/shm.
 Descriptor make_memory_file(const char* label, size_t size);
 
+// Throws std::system_error.
+void grow_memory_file(const Descriptor& file, size_t size);
+
 // Opens the one that a process of this user holds under `number`, without that process's help. Empty, with
-// errno, if there is none of that size or /proc does not lead to it.
+// errno, if there is none of at least that size, or /proc does not lead to it.
 Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noexcept;
 
 bool is_memory_file(const Descriptor& file, size_t size) noexcept;

@@ -31,7 +31,10 @@ template <typename Record>
 class Slab {
 public:
     // Null when memory is exhausted. The record's own fields hold what its last user left.
-    Record* acquire() noexcept { return has_spare() || grow() ? &acquire_spare() : nullptr; }
+    Record* acquire() noexcept { return make_spare() ? &acquire_spare() : nullptr; }
+
+    // False when memory is exhausted.
+    bool make_spare() noexcept { return has_spare() || grow(); }
 
     bool has_spare() const noexcept { return free_ != kNone; }
 

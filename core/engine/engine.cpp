@@ -133,7 +133,7 @@ void Engine::attach(OpenedLink local, OpenedLink network, std::string node, std:
     first_address_ = pack(address_);
     peers_.set_links(self_, {local_.get(), std::move(local.why_missing)},
                      {network_.get(), std::move(network.why_missing)});
-    regions_.set_network(network_.get());
+    regions_.set_links(local_.get(), network_.get());
     chunker_.set_network(network_.get());
 }
 
@@ -251,6 +251,7 @@ void Engine::sweep_lost_peers() noexcept {
         receiver_.forget(peer);
         guest_keeper_.on_lost(peer);
     }
+    one_sided_.views().sweep();
     receiver_.refills().fetch();
 }
 

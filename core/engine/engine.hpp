@@ -73,9 +73,7 @@ public:
             worked |= work_off_backlog(kTurnsPerPass);
         }
         worked_lately_ |= worked;
-        const int32_t passes = passes_left_.load(std::memory_order_relaxed) - 1;
-        passes_left_.store(passes, std::memory_order_relaxed);
-        if (passes <= 0) [[unlikely]] {
+        if (count_pass()) [[unlikely]] {
             keep_house();
         }
         return worked;
@@ -84,6 +82,14 @@ public:
     // After a send that has finished within its call.
     void progress_if_asked() noexcept {
         if (poll_is_asked_for_) [[unlikely]] {
+            progress_as_asked();
+        }
+    }
+
+    // After an access that has finished within its call. A caller that makes only those never polls, and
+    // would neither hear that their owner has died nor seem to be present.
+    void progress_now_and_then() noexcept {
+        if (count_pass()) [[unlikely]] {
             progress_as_asked();
         }
     }
@@ -184,6 +190,13 @@ private:
     [[gnu::always_inline]] bool poll(SomeLink& link) noexcept {
         const auto driving = driving_.enter(kNoNestedDriving);
         return link.poll();
+    }
+
+    // Returns whether it is time to look at the clock.
+    [[gnu::always_inline]] bool count_pass() noexcept {
+        const int32_t passes = passes_left_.load(std::memory_order_relaxed) - 1;
+        passes_left_.store(passes, std::memory_order_relaxed);
+        return passes <= 0;
     }
 
     // engine.cpp

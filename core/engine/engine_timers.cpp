@@ -113,6 +113,8 @@ void Engine::check_awaited_peers(Instant now) noexcept {
     });
     outbox_.for_each_backlogged([&](Peer& peer) { check(&peer); });
     guest_keeper_.check_some(check);
+    one_sided_.views().sweep();
+    one_sided_.views().check_owners(check);
     if (const Rank probed = receiver_.take_probed_source(); probed != kAnyRank) {
         check(peers_.resolve(probed));
     }

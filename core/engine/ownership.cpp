@@ -12,31 +12,31 @@ Ownership::Ownership(bool thread_safe, bool has_service_thread)
 }
 
 void Ownership::take_back() noexcept {
-    if ((attention_.load(std::memory_order_relaxed) & taken_over) != 0) {
+    if (is_taken_over()) {
         attention_.fetch_and(static_cast<uint8_t>(~taken_over));
         service_event_.signal();
     }
 }
 
-void Ownership::enter_by_mutex() noexcept {
+void Ownership::enter_by_lock() noexcept {
     inside_.store(false, std::memory_order_release);
     // Before the lock, so that a busy service thread lets go; after it, in case that took over again.
     take_back();
-    mutex_.lock();
+    lock_.enter();
     take_back();
     if (sleeper_event_) {
         alarm_.on_change();
     }
 }
 
-void Ownership::leave_by_mutex() noexcept {
+void Ownership::leave_by_lock() noexcept {
     if (sleep_ == Sleep::beginning) {
         sleep_ = Sleep::asleep;
     } else if (sleep_ == Sleep::asleep && sleeper_event_) {
         sleep_ = Sleep::roused;
         sleeper_event_->signal();
     }
-    mutex_.unlock();
+    lock_.leave();
 }
 
 void Ownership::end_sleep() noexcept {
@@ -46,14 +46,19 @@ void Ownership::end_sleep() noexcept {
 }
 
 void Ownership::allow_plain_entry() noexcept {
-    if (!sleeper_event_ && os::register_for_barriers()) {
-        const std::lock_guard lock(mutex_);
+    if (!os::register_for_barriers()) {
+        return;
+    }
+    const std::lock_guard lock(lock_);
+    if (sleeper_event_) {
+        lock_.allow_favour();
+    } else {
         attention_.fetch_and(static_cast<uint8_t>(~always_lock));
     }
 }
 
 bool Ownership::take_over() noexcept {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
+    const std::unique_lock lock(lock_, std::try_to_lock);
     if (!lock) {
         return false;
     }
@@ -67,9 +72,13 @@ bool Ownership::take_over() noexcept {
     return false;
 }
 
-std::unique_lock<std::mutex> Ownership::hold() noexcept {
-    std::unique_lock lock(mutex_);
-    if ((attention_.load() & taken_over) == 0) {
+std::unique_lock<BiasedLock> Ownership::hold() noexcept {
+    // Locking would end the favour of a caller that has come back.
+    std::unique_lock lock(lock_, std::defer_lock);
+    if (is_taken_over()) {
+        lock.lock();
+    }
+    if (lock && !is_taken_over()) {
         lock.unlock();
     }
     return lock;

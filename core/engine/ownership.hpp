@@ -2,13 +2,15 @@
 //
 // The caller announces itself with a plain store and then loads `attention`. The service thread sets a bit
 // there, has every thread pass a barrier, and then loads the announcement. One of the two must see the
-// other, so the caller needs no fence of its own. Whenever a bit is set, both sides meet at the mutex.
+// other, so the caller needs no fence of its own. Whenever a bit is set, both sides meet at the lock. On a
+// thread-safe endpoint one always is.
 #pragma once
 
 #include <atomic>
 #include <mutex>
 #include <optional>
 
+#include "core/engine/biased_lock.hpp"
 #include "core/engine/caller_alarm.hpp"
 
 namespace tl {
@@ -35,14 +37,14 @@ public:
         [[gnu::always_inline]] explicit Entry(Ownership& ownership) noexcept
             : ownership_(ownership), locked_(!ownership.enter_plainly()) {
             if (locked_) [[unlikely]] {
-                ownership.enter_by_mutex();
+                ownership.enter_by_lock();
             }
         }
         Entry(const Entry&) = delete;
         Entry& operator=(const Entry&) = delete;
         [[gnu::always_inline]] ~Entry() {
             if (locked_) [[unlikely]] {
-                ownership_.leave_by_mutex();
+                ownership_.leave_by_lock();
             } else {
                 ownership_.leave_plainly();
             }
@@ -63,13 +65,13 @@ public:
     CallerAlarm& alarm() noexcept { return alarm_; }
 
     // ---- For the service thread.
-    // Lets a single caller enter without the mutex from now on, if the kernel has the barrier.
+    // Lets a caller enter without an atomic instruction from now on, if the kernel has the barrier.
     void allow_plain_entry() noexcept;
 
     // Tries to take the engine. It is the service thread's until the caller comes back, which signals
     // `service_event`; but it may be used only under a lock from `hold`, which is empty from then on.
     bool take_over() noexcept;
-    std::unique_lock<std::mutex> hold() noexcept;
+    std::unique_lock<BiasedLock> hold() noexcept;
     bool caller_sleeps() const noexcept { return sleep_ != Sleep::awake; }
     const os::Event& service_event() const noexcept { return service_event_; }
 
@@ -77,14 +79,15 @@ private:
     enum Attention : uint8_t { always_lock = 1, taken_over = 2 };
     enum class Sleep : uint8_t { awake, beginning, asleep, roused };
 
-    void enter_by_mutex() noexcept;
-    void leave_by_mutex() noexcept;
+    void enter_by_lock() noexcept;
+    void leave_by_lock() noexcept;
     void take_back() noexcept;
+    bool is_taken_over() const noexcept { return (attention_.load() & taken_over) != 0; }
 
     std::atomic<bool> inside_ = false;
     std::atomic<uint8_t> attention_;
     Sleep sleep_ = Sleep::awake;
-    std::mutex mutex_;
+    BiasedLock lock_;
     os::Event service_event_;
     CallerAlarm alarm_;
     std::optional<os::Event> sleeper_event_;  // only if there may be several callers

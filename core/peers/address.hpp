@@ -21,7 +21,7 @@ static_assert(std::endian::native == std::endian::little, "wire structures are i
 
 // Changes whenever an address, a key, a frame or a handshake does. Endpoints of different versions refuse
 // each other's addresses, so nothing else needs to be negotiated.
-inline constexpr uint16_t kWireVersion = 8;
+inline constexpr uint16_t kWireVersion = 9;
 
 // Bytes whose meaning is one link's own.
 template <size_t Size>

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -21,6 +22,7 @@
 #include "core/peers/address.hpp"
 #include "core/peers/peer.hpp"
 #include "os/event.hpp"
+#include "os/mapping.hpp"
 
 namespace tl {
 
@@ -161,6 +163,27 @@ enum class TransferEnd : uint8_t {
     interrupted,  // the connection broke: any part of it may have happened
 };
 
+// A region that its owner's neighbours can map has one of the owner's places. Place 0 is none.
+inline constexpr unsigned kPlaceBits = 12;
+
+struct RegionTerms {
+    RecordId id{};
+    uint64_t length = 0;
+    bool is_writable = false;
+};
+
+struct SharedRegion {
+    os::Mapping mapping;
+    uint16_t place = 0;
+};
+
+// A neighbour's region. It stands for as long as its id is in `holder`, which is valid until the peer is
+// lost.
+struct MappedRegion {
+    os::Mapping mapping;  // empty if it cannot be mapped
+    const std::atomic<RecordId>* holder = nullptr;
+};
+
 // What a link sees of its endpoint.
 class LinkHost {
 public:
@@ -277,6 +300,15 @@ public:
     // Whether an adapter can run atomics on a region of this endpoint that has these keys. Once it cannot, it
     // never will.
     virtual bool runs_atomics_on(const RemoteKeys& /*keys*/) const noexcept { return false; }
+
+    // Zeroed memory for a region. It has no place if the link can share no more.
+    virtual SharedRegion share(const RegionTerms& /*terms*/) noexcept { return {}; }
+    virtual void unshare(uint16_t /*place*/) noexcept {}
+
+    // It has no holder unless the peer shares a region on just these terms, and can be asked now.
+    virtual MappedRegion map(Peer& /*peer*/, uint16_t /*place*/, const RegionTerms& /*terms*/) noexcept {
+        return {};
+    }
 
     // Does a bounded amount of work, at a cost that does not grow with the number of peers, and returns
     // whether there was any.

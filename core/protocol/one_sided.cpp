@@ -1,7 +1,5 @@
 #include "core/protocol/one_sided.hpp"
 
-#include "core/protocol/atomics.hpp"
-
 namespace tl {
 namespace {
 
@@ -23,7 +21,9 @@ Remote remote_of(const Key& key, uint64_t offset, bool direct) noexcept {
 
 OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
                    Chunker& chunker, Sender& sender, LinkHost& host, LastError& error)
-    : pending_(operations.slab()),
+    : views_(regions, host.own_address()),
+      direct_(host.counters()),
+      pending_(operations.slab()),
       operations_(operations),
       peers_(peers),
       outbox_(outbox),
@@ -84,36 +84,67 @@ void OneSided::start(Operation& access) noexcept {
     }
 }
 
-Status OneSided::put(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope* notice,
-                     Wrid wrid) noexcept {
-    Status refusal = Status::ok;
-    if (Operation* put = begin(Kind::put, "put", key, offset, data, wrid, refusal)) {
-        if (notice != nullptr) {
-            put->envelope = {put->peer->rank, notice->context, notice->tag};
-            put->progress.notifies = true;
-        }
-        put->peer->put_since_flush = put->remote.reach == frame::Reach::adapter || put->peer->put_since_flush;
-        start(*put);
-    }
-    return refusal;
+View* OneSided::view_for(const Key& key, const Operation& access) noexcept {
+    View* view = views_.find(key);
+    return view != nullptr ? view : views_.add(key, *access.peer);
 }
 
-Status OneSided::get(const Key& key, uint64_t offset, const Buffer& buffer, Wrid wrid) noexcept {
-    Status refusal = Status::ok;
-    if (Operation* get = begin(Kind::get, "get", key, offset, buffer, wrid, refusal)) {
-        start(*get);
+Status OneSided::end_at_once(Operation& access) noexcept {
+    if (access.progress.notifies) {
+        sender_.notify(access);
+        return Status::ok;
     }
-    return refusal;
+    if (!finishes_in_calls_) {
+        operations_.complete(access);
+        return Status::ok;
+    }
+    access.stage = Operation::Stage::complete;
+    operations_.slab().release(access);
+    return Status::done;
 }
 
-Status OneSided::atomic(const Key& key, uint64_t offset, const Atomic& atomic, void* previous,
-                        Wrid wrid) noexcept {
+Status OneSided::start_put(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope* notice,
+                           Wrid wrid) noexcept {
+    Status refusal = Status::ok;
+    Operation* put = begin(Kind::put, "put", key, offset, data, wrid, refusal);
+    if (put == nullptr) {
+        return refusal;
+    }
+    if (notice != nullptr) {
+        put->envelope = {put->peer->rank, notice->context, notice->tag};
+        put->progress.notifies = true;
+    }
+    if (View* view = view_for(key, *put);
+        view != nullptr && direct_.put(*view, offset, {data.data, data.length})) {
+        return end_at_once(*put);
+    }
+    put->peer->put_since_flush = put->remote.reach == frame::Reach::adapter || put->peer->put_since_flush;
+    start(*put);
+    return Status::ok;
+}
+
+Status OneSided::start_get(const Key& key, uint64_t offset, const Buffer& buffer, Wrid wrid) noexcept {
+    Status refusal = Status::ok;
+    Operation* get = begin(Kind::get, "get", key, offset, buffer, wrid, refusal);
+    if (get == nullptr) {
+        return refusal;
+    }
+    if (View* view = view_for(key, *get);
+        view != nullptr && direct_.get(*view, offset, {buffer.data, buffer.length})) {
+        return end_at_once(*get);
+    }
+    start(*get);
+    return Status::ok;
+}
+
+Status OneSided::start_atomic(const Key& key, uint64_t offset, const Atomic& atomic, void* previous,
+                              Wrid wrid) noexcept {
     const uint64_t width = width_of(atomic);
-    if (key.is_whole() && (key.address + offset) % width != 0) {
+    if (((key.address + offset) & (width - 1)) != 0 && key.is_whole()) {
         return error_.set(Status::bad_argument, "atomic: the word at offset ", offset, " is not aligned to ",
                           width, " bytes");
     }
-    if (key.is_whole() && key.has(Key::adapter_atomics) && key.covers(offset, width) &&
+    if (key.has(Key::adapter_atomics) && key.is_whole() && key.covers(offset, width) &&
         !key.covers(offset - (key.address + offset) % kWord, kWord)) {
         return error_.set(Status::bad_argument,
                           "atomic: the adapter needs all of the 64-bit word around offset ", offset,
@@ -121,16 +152,31 @@ Status OneSided::atomic(const Key& key, uint64_t offset, const Atomic& atomic, v
     }
     Status refusal = Status::ok;
     const Buffer result{.data = static_cast<std::byte*>(previous), .length = width};
-    if (Operation* access = begin(Kind::atomic, "atomic", key, offset, result, wrid, refusal)) {
-        access->atomic = atomic;
-        start(*access);
+    Operation* access = begin(Kind::atomic, "atomic", key, offset, result, wrid, refusal);
+    if (access == nullptr) {
+        return refusal;
     }
-    return refusal;
+    if (View* view = view_for(key, *access);
+        view != nullptr && direct_.atomic(*view, offset, atomic, previous)) {
+        return end_at_once(*access);
+    }
+    access->atomic = atomic;
+    start(*access);
+    return Status::ok;
+}
+
+bool OneSided::has_nothing_to_flush(Rank rank) const noexcept {
+    const Peer* peer = peers_.find(rank);
+    return pending_.empty() && (rank == kAnyRank ? written_.empty() : peer == nullptr || !peer->written_to);
 }
 
 Status OneSided::flush(Rank peer, Wrid wrid) noexcept {
     if (peer != kAnyRank && !peers_.exists(peer)) {
         return peers_.refuse(peer, "flush");
+    }
+    direct_.flush();
+    if (finishes_in_calls_ && has_nothing_to_flush(peer)) {
+        return Status::done;
     }
     Operation* flush = operations_.begin(Kind::flush, wrid, {.peer = peer}, {});
     if (flush == nullptr) {

@@ -1,5 +1,5 @@
 // Put, get, atomics and flush: checking and ordering them at the origin, and running at the owner those
-// that come as frames. AccessTransfers moves their bytes.
+// that come as frames. AccessTransfers moves their bytes, or DirectAccess if the region is in view.
 //
 // Pending accesses are listed in the order of their calls. A flush starts when it is the oldest for its peer,
 // and a flush of all peers when it is the oldest of all. After any RDMA write it then reads from the peer, or
@@ -9,7 +9,7 @@
 #pragma once
 
 #include "core/protocol/access_transfers.hpp"
-#include "core/protocol/sender.hpp"
+#include "core/protocol/direct_access.hpp"
 
 namespace tl {
 
@@ -18,12 +18,42 @@ public:
     OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
              Chunker& chunker, Sender& sender, LinkHost& host, LastError& error);
 
-    // `notice` is the context and tag of the message that follows the data, if one does.
-    Status put(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope* notice,
-               Wrid wrid) noexcept;
-    Status get(const Key& key, uint64_t offset, const Buffer& buffer, Wrid wrid) noexcept;
-    Status atomic(const Key& key, uint64_t offset, const Atomic& atomic, void* previous, Wrid wrid) noexcept;
+    // From now on, what ends within its call gives Status::done in place of a completion.
+    void finish_in_calls() noexcept { finishes_in_calls_ = true; }
+
+    [[gnu::always_inline]] Status put(const Key& key, uint64_t offset, const Buffer& data,
+                                      Wrid wrid) noexcept {
+        View* view = find_view(key);
+        return view != nullptr && direct_.put(*view, offset, {data.data, data.length})
+                   ? finish(Operation::Kind::put, *view, data.length, wrid)
+                   : start_put(key, offset, data, nullptr, wrid);
+    }
+
+    // `notice` is the context and tag of the message that follows the data.
+    Status put_and_notify(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope& notice,
+                          Wrid wrid) noexcept {
+        return start_put(key, offset, data, &notice, wrid);
+    }
+
+    [[gnu::always_inline]] Status get(const Key& key, uint64_t offset, const Buffer& buffer,
+                                      Wrid wrid) noexcept {
+        View* view = find_view(key);
+        return view != nullptr && direct_.get(*view, offset, {buffer.data, buffer.length})
+                   ? finish(Operation::Kind::get, *view, buffer.length, wrid)
+                   : start_get(key, offset, buffer, wrid);
+    }
+
+    [[gnu::always_inline]] Status atomic(const Key& key, uint64_t offset, const Atomic& atomic,
+                                         void* previous, Wrid wrid) noexcept {
+        View* view = find_view(key);
+        return view != nullptr && direct_.atomic(*view, offset, atomic, previous)
+                   ? finish(Operation::Kind::atomic, *view, width_of(atomic), wrid)
+                   : start_atomic(key, offset, atomic, previous, wrid);
+    }
+
     Status flush(Rank peer, Wrid wrid) noexcept;
+
+    Views& views() noexcept { return views_; }
 
     // False for a frame that makes no sense.
     bool on_access(Peer& peer, const frame::Access& access, Bytes payload) noexcept;
@@ -34,6 +64,30 @@ public:
     ChunkProtocol& transfers() noexcept { return transfers_; }
 
 private:
+    // Only if the access can be given its completion afterwards.
+    [[gnu::always_inline]] View* find_view(const Key& key) noexcept {
+        return finishes_in_calls_ || operations_.slab().has_spare() ? views_.find(key) : nullptr;
+    }
+
+    [[gnu::always_inline]] Status finish(Operation::Kind kind, const View& view, uint64_t length,
+                                         Wrid wrid) noexcept {
+        if (finishes_in_calls_) {
+            return Status::done;
+        }
+        Operation& access = operations_.begin_in_spare(kind, wrid, {.peer = view.owner->rank}, {});
+        access.reported_length = length;
+        operations_.complete(access);
+        return Status::ok;
+    }
+
+    Status start_put(const Key& key, uint64_t offset, const Buffer& data, const MatchEnvelope* notice,
+                     Wrid wrid) noexcept;
+    Status start_get(const Key& key, uint64_t offset, const Buffer& buffer, Wrid wrid) noexcept;
+    Status start_atomic(const Key& key, uint64_t offset, const Atomic& atomic, void* previous,
+                        Wrid wrid) noexcept;
+    View* view_for(const Key& key, const Operation& access) noexcept;
+    Status end_at_once(Operation& access) noexcept;
+    bool has_nothing_to_flush(Rank rank) const noexcept;
     void on_ended(Operation& access) noexcept;
     Operation* begin(Operation::Kind kind, const char* name, const Key& key, uint64_t offset,
                      const Buffer& buffer, Wrid wrid, Status& refusal) noexcept;
@@ -46,6 +100,9 @@ private:
     void note_direct_write(Operation& access) noexcept;
     void run_atomic(Peer& peer, const frame::Access& request) noexcept;
 
+    bool finishes_in_calls_ = false;
+    Views views_;
+    DirectAccess direct_;
     OperationList pending_;
     size_t flushes_behind_ = 0;
     size_t flushes_of_all_ = 0;    // that have not started

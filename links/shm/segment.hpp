@@ -101,6 +101,17 @@ struct alignas(kApart) Cell {
 
 inline constexpr size_t kSmallFrame = 8 * kLine - sizeof(CellHeader);
 
+// ---- Shared regions: see shared_regions.hpp.
+
+struct RegionPlace {
+    std::atomic<RecordId> holder;  // none while the place is free
+    std::atomic<uint64_t> offset;  // in the segment's file
+    std::atomic<uint64_t> length;
+    std::atomic<bool> is_writable;
+};
+
+inline constexpr size_t kRegionPlaces = size_t{1} << kPlaceBits;
+
 // One spare cell for each seat follows this structure.
 struct Segment {
     // Read on every send, and written only around a sleep: see doorbell.hpp.
@@ -133,6 +144,7 @@ struct Segment {
 
     std::array<Cell<kSmallFrame>, kSmallCells> small_cells;
     std::array<Seat, kSenderIds> seats;
+    alignas(kApart) std::array<RegionPlace, kRegionPlaces> regions;
     std::array<Cell<kMaxFrame>, kLargeCells> large_cells;
     std::array<Ring, kRings> rings;
 };
@@ -151,6 +163,6 @@ constexpr size_t segment_size(SenderId seats) noexcept {
 }
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would not be shared between processes");
-static_assert(sizeof(Segment) < 29 * kMiB / 4);
+static_assert(sizeof(Segment) < 30 * kMiB / 4);
 
 }  // namespace tl::shm

@@ -5,7 +5,9 @@
 #include "links/shm/attacher.hpp"
 #include "links/shm/direct_copy.hpp"
 #include "links/shm/presence.hpp"
+#include "links/shm/room_watch.hpp"
 #include "links/shm/seats.hpp"
+#include "links/shm/shared_regions.hpp"
 
 namespace tl::shm {
 namespace {
@@ -27,12 +29,6 @@ constexpr LinkTraits kTraits{.fragment = kFragment,
 // A sender looks for a free ring after this many frames through the queue.
 constexpr uint8_t kCellsBeforeRing = 8;
 
-// How often neighbours that have no room are asked after.
-constexpr Duration kSuspectEvery = std::chrono::milliseconds(250);
-
-// One that has made no room between two such looks is silent.
-constexpr uint8_t kLooksUntilSilent = 2;
-
 // About the time that a neighbour needs to write one chunk.
 constexpr Duration kCopyPause = std::chrono::microseconds(100);
 
@@ -47,7 +43,9 @@ public:
           doorbell_(own.incarnation),
           inbox_(host, segment_, doorbell_),
           patrol_(host, segment_, neighbours_, inbox_, doorbell_),
-          attacher_(host, own, memory_, segment_, doorbell_, patrol_) {
+          attacher_(host, own, memory_, segment_, doorbell_, patrol_),
+          room_watch_(host, patrol_),
+          shared_regions_(memory_, mapping_) {
         segment_.job_key = host.job_key();
         segment_.join_key = host.settings().join_key;
         segment_.incarnation = own.incarnation;
@@ -122,8 +120,20 @@ public:
         if (neighbour.stage != Stage::known && neighbour.stage != Stage::calling) {
             return Started::unavailable;
         }
-        block(neighbour, 0);
+        room_watch_.block(neighbour, 0);
         return Started::later;
+    }
+
+    SharedRegion share(const RegionTerms& terms) noexcept override { return shared_regions_.share(terms); }
+    void unshare(uint16_t place) noexcept override { shared_regions_.unshare(place); }
+
+    MappedRegion map(Peer& peer, uint16_t place, const RegionTerms& terms) noexcept override {
+        Neighbour& neighbour = *neighbour_of(peer);
+        if (neighbour.stage == Stage::known) {
+            attach(neighbour);
+        }
+        return neighbour.attached() ? map_region(host_.own_address(), neighbour, place, terms, doorbell_)
+                                    : MappedRegion{};
     }
 
     bool poll() noexcept override {
@@ -141,7 +151,7 @@ public:
             patrol_.read_notices();
         }
         if (heard != Doorbell::Heard::nothing) {
-            drop_blocked_if([](Neighbour& to) { return to.set_aside && has_room(to); });
+            room_watch_.on_bell();
         }
         attacher_.on_event();
     }
@@ -149,7 +159,7 @@ public:
     void on_timer(Instant now) noexcept override {
         attacher_.on_timer(now);
         inbox_.on_timer();
-        suspect_the_blocked(now);
+        room_watch_.on_timer(now);
         patrol_.on_timer(now);
         if (now < settled_at_) {
             host_.wake_at(settled_at_);
@@ -160,21 +170,15 @@ public:
         const Instant now = host_.now();
         naps_ = std::max(naps_ + 1, 1U);
         // Sequentially consistent, like the requests for room: each is visible before the looks below.
-        bool newly = segment_.nap.exchange(naps_) == 0;
-        bool room = false;
-        drop_blocked_if([&](Neighbour& to) {
-            newly |= to.attached() && ask_for_room(to);
-            const bool has = to.attached() && has_room(to);
-            room |= has;
-            return has;
-        });
-        if (newly) {
+        const bool was_awake = segment_.nap.exchange(naps_) == 0;
+        const RoomWatch::Asked asked = room_watch_.ask_all();
+        if (was_awake || asked.is_any_new) {
             settled_at_ = now + kSettleTime;
         }
         if (now < settled_at_) {
             host_.wake_at(settled_at_);
         }
-        return !room && segment_.news.load() == 0 && inbox_.rings_empty();
+        return !asked.any_has_room && segment_.news.load() == 0 && inbox_.rings_empty();
     }
 
     void check(Peer& peer, Instant now) noexcept override {
@@ -183,15 +187,9 @@ public:
         }
     }
 
-    // Its bell announces room. Should that cross with the request, the next look finds the room.
     bool sets_aside(Peer& peer) noexcept override {
         Neighbour* to = neighbour_of(peer);
-        if (to == nullptr || !to->blocked || !to->attached() || to->looks_without_room < kLooksUntilSilent) {
-            return false;
-        }
-        ask_for_room(*to);
-        to->set_aside = !has_room(*to);
-        return to->set_aside;
+        return to != nullptr && RoomWatch::sets_aside(*to);
     }
 
     // The host is about to end the peer's operations, so it must be out of their buffers on return.
@@ -227,7 +225,7 @@ public:
     }
 
     void drop_peers() noexcept override {
-        std::erase_if(blocked_, [](const Peer* peer) { return peer->is_going; });
+        room_watch_.drop_peers();
         patrol_.drop_peers();
         attacher_.drop_peers();
     }
@@ -247,13 +245,7 @@ public:
 
     std::string waits_for(const Peer& peer) const override {
         Neighbour* neighbour = neighbour_of(peer);
-        if (neighbour == nullptr || !neighbour->blocked) {
-            return {};
-        }
-        if (!neighbour->attached()) {
-            return "a handshake";
-        }
-        return has_room(*neighbour) ? "" : "room in its shared memory";
+        return neighbour == nullptr ? "" : RoomWatch::waits_for(*neighbour);
     }
 
     std::string describe() const override {
@@ -276,7 +268,7 @@ private:
         } else if (to.attached() && reserve_cell(to, length)) {
             return room_of(to.segment(), reserved_cell_).data();
         }
-        block(to, length);
+        room_watch_.block(to, length);
         return nullptr;
     }
 
@@ -341,79 +333,6 @@ private:
         });
     }
 
-    // Notes that the host waits for room at the neighbour, or for a handshake.
-    void block(Neighbour& to, size_t length) noexcept {
-        to.refused_length = static_cast<uint32_t>(length);
-        // Without memory for the list, the timer alone wakes the host to ask again.
-        to.blocked = to.blocked || try_append(blocked_, to.peer);
-        if (suspect_at_ == os::kNever) {
-            suspect_at_ = host_.now() + kSuspectEvery;
-            host_.wake_at(suspect_at_);
-        }
-    }
-
-    // Also drops those that the host has stopped waiting for.
-    template <typename Condition>
-    void drop_blocked_if(Condition condition) noexcept {
-        std::erase_if(blocked_, [&](const Peer* peer) {
-            Neighbour* to = neighbour_of(*peer);
-            if (to == nullptr) {
-                return true;
-            }
-            if (to->stage != Stage::bypassed && to->stage != Stage::parted && !condition(*to)) {
-                return false;
-            }
-            to->blocked = false;
-            to->looks_without_room = 0;
-            recall_to_host(*to);
-            return true;
-        });
-    }
-
-    void recall_to_host(Neighbour& to) noexcept {
-        if (std::exchange(to.set_aside, false)) {
-            host_.try_again(*to.peer);
-        }
-    }
-
-    static bool has_room(Neighbour& to) noexcept {
-        if (!to.writer.open()) {
-            return to.segment().rounds.load() != to.refused_in_round;
-        }
-        to.writer.refresh();
-        return to.writer.fits(to.refused_length);
-    }
-
-    // Returns whether the request is new.
-    static bool ask_for_room(const Neighbour& to) noexcept {
-        Segment& segment = to.segment();
-        if (segment.waiting_for_room.has(to.id_there) && segment.room_wanted.load()) {
-            return false;
-        }
-        segment.waiting_for_room.set(to.id_there);
-        segment.room_wanted.store(true);
-        return true;
-    }
-
-    // A dead neighbour never makes room.
-    void suspect_the_blocked(Instant now) noexcept {
-        if (suspect_at_ <= now) {
-            drop_blocked_if([this](Neighbour& to) {
-                if (to.attached() && has_room(to)) {
-                    return true;
-                }
-                to.looks_without_room += to.looks_without_room < kLooksUntilSilent ? 1 : 0;
-                patrol_.suspect(to);
-                recall_to_host(to);
-                return false;
-            });
-            suspect_at_ = blocked_.empty() ? os::kNever : now + kSuspectEvery;
-        }
-        if (suspect_at_ != os::kNever) {
-            host_.wake_at(suspect_at_);
-        }
-    }
-
     // The seat may be another's as soon as the farewell is stored.
     static void say_farewell(Neighbour& neighbour, Farewell farewell) noexcept {
         if (neighbour.writer.open()) {
@@ -467,12 +386,12 @@ private:
     Inbox inbox_;
     Patrol patrol_;
     Attacher attacher_;
+    RoomWatch room_watch_;
+    SharedRegions shared_regions_;
 
     CellIndex reserved_cell_ = 0;
     uint32_t naps_ = 0;
-    std::vector<Peer*> blocked_;  // with some that no longer are
     Instant settled_at_{};
-    Instant suspect_at_ = os::kNever;
 };
 
 }  // namespace

@@ -136,8 +136,11 @@ static tl_wrid begin_transfer(const btl_region* region, struct notice notice, in
     return tl_mpi_wrid(&transfer->operation);
 }
 
-static int accepted(tl_status status, const btl_peer* peer) {
-    if (status != TL_OK) {
+/* Open MPI's own BTLs also call back from within a transfer that ends at once. */
+static int accepted(tl_status status, tl_wrid wrid, const btl_peer* peer) {
+    if (status == TL_DONE) {
+        tl_mpi_route(&(tl_completion){.wrid = wrid});
+    } else if (status != TL_OK) {
         btl_abort(status, btl_rank_of(peer));
     }
     return OPAL_SUCCESS;
@@ -154,8 +157,8 @@ int btl_put(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
     const uint64_t offset = remote - remote_region->base;
-    accepted(tl_put(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), peer);
-    return accepted(tl_flush(tl_mpi.endpoint, btl_rank_of(peer), wrid), peer);
+    accepted(tl_put(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), wrid, peer);
+    return accepted(tl_flush(tl_mpi.endpoint, btl_rank_of(peer), wrid), wrid, peer);
 }
 
 int btl_get(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t remote,
@@ -169,7 +172,7 @@ int btl_get(mca_btl_base_module_t* btl, btl_peer* peer, void* local, uint64_t re
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
     const uint64_t offset = remote - remote_region->base;
-    return accepted(tl_get(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), peer);
+    return accepted(tl_get(tl_mpi.endpoint, &remote_region->key, offset, local, size, wrid), wrid, peer);
 }
 
 /* What is refused here, osc/rdma does by get and put under a lock. In 4.1 it also asks for atomics on memory
@@ -186,7 +189,7 @@ static int start_atomic(struct notice notice, uint64_t remote, const btl_region*
     }
     const uint64_t offset = remote - region->base;
     return accepted(
-        tl_atomic(tl_mpi.endpoint, &region->key, offset, kind, operand, expected, notice.local, wrid),
+        tl_atomic(tl_mpi.endpoint, &region->key, offset, kind, operand, expected, notice.local, wrid), wrid,
         notice.peer);
 }
 

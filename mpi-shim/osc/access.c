@@ -4,6 +4,7 @@
 #include "mpi-shim/osc/arithmetic.h"
 #include "mpi-shim/osc/entries.h"
 #include "mpi-shim/osc/locks.h"
+#include "mpi-shim/osc/plain.h"
 #include "mpi-shim/osc/withdrawal.h"
 
 /* An MPI call's arguments. A buffer that it lacks has no type. */
@@ -141,6 +142,10 @@ static int compare_and_swap(const void* source, const void* expected, void* resu
     if (tl_mpi_is_on_device(expected)) {
         return MPI_ERR_BUFFER;
     }
+    if (osc_accumulate_plainly(win, rank, displacement,
+                               &(struct osc_word_access){type, MPI_REPLACE, source, expected, result})) {
+        return MPI_SUCCESS;
+    }
     const struct arguments arguments = {buffer_of(source, 1, type),
                                         buffer_of(result, 1, type),
                                         rank,
@@ -168,16 +173,28 @@ static int rget(void* result, int result_count, ompi_datatype_t* result_type, in
 
 static int put(const void* source, int source_count, ompi_datatype_t* source_type, int rank,
                ptrdiff_t displacement, int count, ompi_datatype_t* type, ompi_win_t* win) {
+    if (source_type == type && source_count == count &&
+        osc_put_plainly(win, rank, displacement, buffer_of(source, count, type))) {
+        return MPI_SUCCESS;
+    }
     return rput(source, source_count, source_type, rank, displacement, count, type, win, NULL);
 }
 
 static int get(void* result, int result_count, ompi_datatype_t* result_type, int rank, ptrdiff_t displacement,
                int count, ompi_datatype_t* type, ompi_win_t* win) {
+    if (result_type == type && result_count == count &&
+        osc_get_plainly(win, rank, displacement, buffer_of(result, count, type))) {
+        return MPI_SUCCESS;
+    }
     return rget(result, result_count, result_type, rank, displacement, count, type, win, NULL);
 }
 
 static int accumulate(const void* source, int source_count, ompi_datatype_t* source_type, int rank,
                       ptrdiff_t displacement, int count, ompi_datatype_t* type, MPI_Op op, ompi_win_t* win) {
+    if (source_type == type && source_count == 1 && count == 1 &&
+        osc_accumulate_plainly(win, rank, displacement, &(struct osc_word_access){type, op, source})) {
+        return MPI_SUCCESS;
+    }
     return raccumulate(source, source_count, source_type, rank, displacement, count, type, op, win, NULL);
 }
 
@@ -204,6 +221,10 @@ static int check_op(MPI_Op op, ompi_datatype_t* type) {
 
 static int fetch_and_op(const void* source, void* result, ompi_datatype_t* type, int rank,
                         ptrdiff_t displacement, MPI_Op op, ompi_win_t* win) {
+    if (osc_accumulate_plainly(win, rank, displacement,
+                               &(struct osc_word_access){type, op, source, NULL, result})) {
+        return MPI_SUCCESS;
+    }
     const int error = check_op(op, type);
     if (error != MPI_SUCCESS) {
         return error;

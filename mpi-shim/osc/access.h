@@ -33,6 +33,21 @@ int osc_move_piece(struct osc_access* access, struct osc_layout* layout);
 bool osc_suits_atomic(const struct osc_access* access);
 int osc_use_atomics(struct osc_access* access);
 
+/* On a whole word. */
+static inline bool osc_is_one_atomic(MPI_Op op) {
+    return op == MPI_SUM || op == MPI_REPLACE || op == MPI_NO_OP;
+}
+
+static inline tl_atomic_kind osc_atomic_kind(MPI_Op op, bool compares) {
+    if (compares) {
+        return TL_COMPARE_SWAP;
+    }
+    return op == MPI_REPLACE ? TL_SWAP : TL_FETCH_ADD;
+}
+
+/* Keeps later accumulates on the word behind this transfer. */
+void osc_note_atomic(struct osc_transfer* transfer, uint64_t address, bool is_only_adding);
+
 /* orders.c: anything, as orders to the target's executor. It sends the next, without waiting for room. */
 int osc_send_order(struct osc_access* access, struct osc_layout* layout);
 

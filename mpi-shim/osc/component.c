@@ -5,6 +5,7 @@
 #include "mpi-shim/idling.h"
 #include "mpi-shim/osc/entries.h"
 #include "mpi-shim/osc/serving.h"
+#include "mpi-shim/osc/transfers.h"
 
 #include <ompi/mca/osc/base/base.h>
 #include <opal/mca/btl/base/base.h>
@@ -19,6 +20,7 @@ static int init(bool progress_threads, bool threaded) {
 
 static int finalize(void) {
     osc_stop_serving();
+    osc_free_spares();
     tl_mpi_set_chore(kTlMpiOscChore, NULL);
     if (tl_mpi.endpoint != NULL) {
         tl_set_handler(tl_mpi.endpoint, TL_MPI_OSC_ORDER_CONTEXT, NULL, NULL);

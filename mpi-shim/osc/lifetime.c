@@ -7,8 +7,6 @@
 #include "mpi-shim/osc/serving.h"
 #include "mpi-shim/osc/transfers.h"
 
-#include <unistd.h>
-
 static void destroy(struct osc_window* window) {
     osc_enter();
     osc_unlist_window(window);
@@ -26,8 +24,6 @@ static void destroy(struct osc_window* window) {
     }
     ompi_comm_free(&window->comm);
     free(window->exposure);
-    free(window->allocation);
-    free(window->control);
     free(window->targets);
     free(window->members);
     free(window);
@@ -53,26 +49,24 @@ static int free_window(ompi_win_t* win) {
 static int expose_control(struct osc_window* window) {
     const size_t size =
         sizeof *window->control + ompi_comm_size(window->comm) * sizeof *window->control->origins;
-    struct osc_control* control = calloc(1, size);
     struct osc_region region;
-    const int error = control == NULL ? MPI_ERR_NO_MEM : osc_expose(control, size, &region);
-    if (error != MPI_SUCCESS) {
-        free(control);
-        return error;
-    }
-    window->control = control;
+    const int error = osc_allocate(size, &region);
+    window->control = (struct osc_control*)region.base;
     window->own.control = region.key;
-    return MPI_SUCCESS;
+    return error;
+}
+
+static int expose_memory(struct osc_window* window, void** base, size_t size) {
+    if (window->win->w_flavor != MPI_WIN_FLAVOR_ALLOCATE) {
+        return osc_is_dynamic(window) ? MPI_SUCCESS : osc_expose(*base, size, &window->own.memory);
+    }
+    const int error = osc_allocate(size, &window->own.memory);
+    *base = (void*)window->own.memory.base;
+    return error;
 }
 
 /* Everything that this member does alone. */
 static int prepare(struct osc_window* window, void** base, size_t size) {
-    if (window->win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE) {
-        if (size > 0 && posix_memalign(&window->allocation, (size_t)getpagesize(), size) != 0) {
-            return MPI_ERR_NO_MEM;
-        }
-        *base = window->allocation;
-    }
     window->targets = calloc(ompi_comm_size(window->comm), sizeof(struct osc_target*));
     if (window->targets == NULL || !osc_list_window(window)) {
         return MPI_ERR_NO_MEM;
@@ -82,8 +76,7 @@ static int prepare(struct osc_window* window, void** base, size_t size) {
         return tl_mpi_fail(status, window->own.peer);
     }
     const int error = expose_control(window);
-    return error != MPI_SUCCESS || osc_is_dynamic(window) ? error
-                                                          : osc_expose(*base, size, &window->own.memory);
+    return error != MPI_SUCCESS ? error : expose_memory(window, base, size);
 }
 
 /* Each has told its rank in its own job. The window's communicator keeps holding the guests. */

@@ -91,7 +91,9 @@ static int flush_by(await_call await, int rank, ompi_win_t* win) {
     }
     struct osc_target* target = rank == MPI_ANY_SOURCE ? NULL : window->targets[rank];
     const bool is_unused = rank != MPI_ANY_SOURCE && target == NULL;
-    return serve_and_leave(is_unused ? MPI_SUCCESS : await(window, target));
+    const bool must_wait = target != NULL && !TAILQ_EMPTY(&target->backlog.borrowing);
+    const int error = is_unused ? MPI_SUCCESS : await(window, target);
+    return must_wait ? osc_leave(error) : serve_and_leave(error);
 }
 
 /* Open MPI does not check this rank. */

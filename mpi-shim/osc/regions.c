@@ -37,6 +37,22 @@ int osc_expose(void* base, size_t length, struct osc_region* region) {
     return MPI_SUCCESS;
 }
 
+int osc_allocate(size_t length, struct osc_region* region) {
+    *region = (struct osc_region){0};
+    if (length == 0) {
+        return MPI_SUCCESS;
+    }
+    void* memory = NULL;
+    const size_t span = (length + kOscWord - 1) / kOscWord * kOscWord;
+    const tl_status status = tl_allocate(tl_mpi.endpoint, span, 0, &memory, &region->key);
+    if (status != TL_OK) {
+        return tl_mpi_fail(status, tl_own_rank(tl_mpi.endpoint));
+    }
+    region->base = (uintptr_t)memory;
+    region->length = length;
+    return MPI_SUCCESS;
+}
+
 void osc_revoke(const struct osc_region* region) {
     if (region->length != 0) {
         tl_revoke(tl_mpi.endpoint, &region->key);

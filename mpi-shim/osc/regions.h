@@ -10,6 +10,10 @@
 #include "mpi-shim/osc/window.h"
 
 int osc_expose(void* base, size_t length, struct osc_region* region);
+
+/* As osc_expose, in zeroed memory that the node shares, and that osc_revoke frees. */
+int osc_allocate(size_t length, struct osc_region* region);
+
 void osc_revoke(const struct osc_region* region);
 
 /* A range may run through regions that touch. For a write, none of them may be read-only. */

@@ -2,11 +2,14 @@
 
 #include "mpi-shim/errors.h"
 
-/* A target's load is the memory that its transfers hold, here and in the library. */
-enum { kLoadMax = 1024 * 1024, kLoadOfRecords = 2048 };
+enum { kLoadOfRecords = 2048, kSparesMax = 64 };
+
+/* Records without room. */
+static struct osc_transfer* spares[kSparesMax];
+static size_t spare_count;
 
 static struct osc_queue* queue_for(struct osc_backlog* backlog, const struct osc_transfer* transfer) {
-    return transfer->call != NULL ? &backlog->borrowing : &backlog->others;
+    return transfer->borrows ? &backlog->borrowing : &backlog->others;
 }
 
 static void unlist(struct osc_transfer* transfer) {
@@ -42,7 +45,11 @@ static void end(struct osc_transfer* transfer) {
     } else {
         conclude(transfer);
     }
-    free(transfer);
+    if (transfer->load == kLoadOfRecords && spare_count < kSparesMax) {
+        spares[spare_count++] = transfer;
+    } else {
+        free(transfer);
+    }
 }
 
 static void count_completion(struct osc_transfer* transfer, tl_status status) {
@@ -69,30 +76,67 @@ void osc_submitted(struct osc_transfer* transfer, tl_status status) {
 }
 
 void osc_await_room(struct osc_target* target) {
-    while (target->load >= kLoadMax) {
+    while (!osc_has_room(target)) {
         osc_pause();
     }
 }
 
-struct osc_transfer* osc_begin_transfer(struct osc_target* target, struct osc_call* call, size_t room) {
-    struct osc_transfer* transfer = malloc(sizeof *transfer + room);
-    if (transfer == NULL) {
-        return NULL;
-    }
+/* It leaves `operation` alone, which another thread may be reading. */
+static struct osc_transfer* enlist(struct osc_transfer* transfer, struct osc_target* target, bool borrows,
+                                   size_t room) {
     struct osc_window* window = target->window;
-    *transfer = (struct osc_transfer){.operation.complete = complete_transfer,
-                                      .target = target,
-                                      .call = call,
-                                      .serial = ++window->serial,
-                                      .load = kLoadOfRecords + room,
-                                      .completions_due = 1};
+    transfer->target = target;
+    transfer->call = NULL;
+    transfer->serial = ++window->serial;
+    transfer->load = kLoadOfRecords + room;
+    transfer->borrows = borrows;
+    transfer->is_replaced = false;
+    transfer->error = MPI_SUCCESS;
+    transfer->completions_due = 1;
+    transfer->on_end = NULL;
+    transfer->fetched = NULL;
+    transfer->fetched_offset = 0;
+    transfer->fetched_length = 0;
     TAILQ_INSERT_TAIL(queue_for(&target->backlog, transfer), transfer, in_target);
     TAILQ_INSERT_TAIL(queue_for(&window->backlog, transfer), transfer, in_window);
     target->load += transfer->load;
+    return transfer;
+}
+
+struct osc_transfer* osc_begin_transfer(struct osc_target* target, struct osc_call* call, size_t room) {
+    struct osc_transfer* transfer =
+        room == 0 && spare_count != 0 ? spares[--spare_count] : malloc(sizeof *transfer + room);
+    if (transfer == NULL) {
+        return NULL;
+    }
+    transfer->operation.complete = complete_transfer;
+    enlist(transfer, target, call != NULL, room)->call = call;
     if (call != NULL) {
         ++call->holders;
     }
     return transfer;
+}
+
+tl_wrid osc_spare_wrid(void) {
+    if (spare_count == 0) {
+        if ((spares[0] = malloc(sizeof *spares[0])) == NULL) {
+            return 0;
+        }
+        spare_count = 1;
+    }
+    /* Another thread may route the completion before the record is taken. It then waits for the lock. */
+    spares[spare_count - 1]->operation.complete = complete_transfer;
+    return osc_wrid(spares[spare_count - 1]);
+}
+
+struct osc_transfer* osc_take_spare(struct osc_target* target, bool borrows) {
+    return enlist(spares[--spare_count], target, borrows, 0);
+}
+
+void osc_free_spares(void) {
+    while (spare_count != 0) {
+        free(spares[--spare_count]);
+    }
 }
 
 struct osc_transfer* osc_replace_transfer(struct osc_transfer* transfer) {
@@ -157,13 +201,16 @@ int osc_await_buffers(struct osc_window* window, struct osc_target* target) {
 
 /* It does not wait for the puts, so that the library may send the flush right behind them. */
 static bool start_flush(struct osc_target* target) {
-    struct osc_transfer* transfer = osc_begin_transfer(target, NULL, 0);
-    if (transfer == NULL) {
+    const tl_wrid wrid = osc_spare_wrid();
+    if (wrid == 0) {
         return false;
     }
     target->is_written = false;
     LIST_REMOVE(target, among_written);
-    osc_submitted(transfer, tl_flush(tl_mpi.endpoint, target->member->peer, osc_wrid(transfer)));
+    const tl_status status = tl_flush(tl_mpi.endpoint, target->member->peer, wrid);
+    if (status != TL_DONE) {
+        osc_submitted(osc_take_spare(target, false), status);
+    }
     return true;
 }
 

@@ -13,9 +13,10 @@ struct osc_transfer {
     TAILQ_ENTRY(osc_transfer) in_window;
     TAILQ_ENTRY(osc_transfer) in_target;
     struct osc_target* target;
-    struct osc_call* call; /* null unless it uses the program's buffers */
+    struct osc_call* call; /* null unless it uses the program's buffers, and in a plain access */
     uint64_t serial;
     size_t load;
+    bool borrows; /* a buffer of the program */
     bool is_replaced;
     int error;
 
@@ -34,11 +35,24 @@ static inline bool osc_is_idle(const struct osc_target* target) {
     return target->load == 0 && target->replaced == 0;
 }
 
+/* A target's load is the memory that its transfers hold, here and in the library. */
+enum { kOscLoadMax = 1024 * 1024 };
+
+static inline bool osc_has_room(const struct osc_target* target) {
+    return target->load < kOscLoadMax;
+}
+
 /* Waits until the target may have one more transfer. */
 void osc_await_room(struct osc_target* target);
 
 /* With `room` in its `bytes`. `call` may be null. Null if memory is short. */
 struct osc_transfer* osc_begin_transfer(struct osc_target* target, struct osc_call* call, size_t room);
+
+/* For a library call that may finish at once, a spare record lends its WRID, which is 0 if memory is short.
+ * Unless that call returns TL_DONE, the record must be taken before the lock is left. */
+tl_wrid osc_spare_wrid(void);
+struct osc_transfer* osc_take_spare(struct osc_target* target, bool borrows);
+void osc_free_spares(void);
 
 /* Returns a copy that takes the transfer's place in every wait, with one completion due. The original only
  * waits for the library to let go of it. Null if memory is short. */

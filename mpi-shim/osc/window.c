@@ -26,7 +26,7 @@ int osc_leave(int error) {
 
 void osc_pause(void) {
     osc_leave(MPI_SUCCESS);
-    opal_progress();
+    tl_mpi_pause();
     osc_enter();
 }
 
@@ -86,7 +86,7 @@ static int await_waiter(const struct osc_target* target, tl_status status, struc
         status = tl_mpi_wait(waiter)->status;
         osc_enter();
     }
-    return status == TL_OK ? MPI_SUCCESS : tl_mpi_fail(status, target->member->peer);
+    return status >= TL_OK ? MPI_SUCCESS : tl_mpi_fail(status, target->member->peer);
 }
 
 int osc_compare_and_swap(struct osc_target* target, const tl_key* key, size_t offset, uint64_t expected,

@@ -129,7 +129,6 @@ struct osc_window {
     struct osc_member* members;
     struct osc_target** targets;
     struct osc_control* control;
-    void* allocation;
 
     /* A dynamic window's attached memory. */
     struct osc_regions regions;

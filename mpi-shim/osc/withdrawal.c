@@ -17,7 +17,7 @@ static struct osc_sent_order* sent_order(struct osc_transfer* transfer) {
 static void add_to_batch(struct osc_transfer* transfer, tl_status status) {
     if (status == TL_OK) {
         ++transfer->completions_due;
-    } else {
+    } else if (status != TL_DONE) {
         transfer->error = tl_mpi_fail(status, transfer->target->member->peer);
     }
 }
@@ -137,8 +137,9 @@ static void claim_all(struct osc_target* target) {
 
 static void look_for_silence(void) {
     osc_enter();
-    struct osc_target* target = NULL;
-    LIST_FOREACH(target, &watched, among_watched) {
+    for (struct osc_target *target = LIST_FIRST(&watched), *next = NULL; target != NULL; target = next) {
+        /* A claim that ends at once takes the target off the list. */
+        next = LIST_NEXT(target, among_watched);
         if (!target->has_answered && !target->is_claiming) {
             claim_all(target);
         }

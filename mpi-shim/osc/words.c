@@ -10,8 +10,7 @@
 enum { kMaskBits = 64, kDisturbancesMax = 32 };
 
 static bool is_one_atomic(const struct osc_access* access) {
-    return access->length == kOscWord &&
-           (access->op == MPI_SUM || access->op == MPI_REPLACE || access->op == MPI_NO_OP);
+    return access->length == kOscWord && osc_is_one_atomic(access->op);
 }
 
 bool osc_suits_atomic(const struct osc_access* access) {
@@ -38,11 +37,12 @@ static void end_atomic(struct osc_transfer* transfer) {
     }
 }
 
-static tl_atomic_kind kind_of(const struct osc_access* access) {
-    if (access->expected != NULL) {
-        return TL_COMPARE_SWAP;
-    }
-    return access->op == MPI_REPLACE ? TL_SWAP : TL_FETCH_ADD;
+void osc_note_atomic(struct osc_transfer* transfer, uint64_t address, bool is_only_adding) {
+    struct osc_target* target = transfer->target;
+    ++target->atomics;
+    target->words_touched |= mask_of(address);
+    target->words_ordered |= is_only_adding ? 0 : mask_of(address);
+    transfer->on_end = end_atomic;
 }
 
 static int start_atomic(struct osc_access* access, const struct osc_region* region, uint64_t address) {
@@ -61,15 +61,12 @@ static int start_atomic(struct osc_access* access, const struct osc_region* regi
         memcpy(&expected, access->expected, kOscWord);
     }
     access->done = kOscWord;
-    ++target->atomics;
-    target->words_touched |= mask_of(address);
-    target->words_ordered |= only_adds(access) ? 0 : mask_of(address);
-    transfer->on_end = end_atomic;
+    osc_note_atomic(transfer, address, only_adds(access));
     transfer->fetched = access->fetches ? transfer->bytes : NULL;
     transfer->fetched_length = kOscWord;
-    osc_submitted(transfer,
-                  tl_atomic(tl_mpi.endpoint, &region->key, osc_offset_in(region, address), kind_of(access),
-                            operand, expected, (uint64_t*)transfer->bytes, osc_wrid(transfer)));
+    osc_submitted(transfer, tl_atomic(tl_mpi.endpoint, &region->key, osc_offset_in(region, address),
+                                      osc_atomic_kind(access->op, access->expected != NULL), operand,
+                                      expected, (uint64_t*)transfer->bytes, osc_wrid(transfer)));
     return MPI_SUCCESS;
 }
 

@@ -21,7 +21,7 @@ if(TARGET trunkline_bench AND TARGET trunkline_tool)
 endif()
 if(TARGET mca_pml_trunkline)
     add_test(NAME bench.compare
-             COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/compare headline vector --rounds 1
+             COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/compare headline wide vector --rounds 1
                      --ours "$<TARGET_FILE:trunkline_tool> mpirun")
     add_test(NAME bench.compare.tcp
              COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/compare --tcp latency-8 stream-1M --rounds 1

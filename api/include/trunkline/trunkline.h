@@ -29,7 +29,7 @@ typedef uint64_t tl_wrid;
 /* Errors are negative. */
 typedef enum tl_status {
     TL_OK = 0,
-    TL_DONE = 1,             /* the send finished inside the call: see TL_SEND_MAY_FINISH */
+    TL_DONE = 1,             /* it finished inside the call, which only happens if that was asked for */
     TL_NOT_FOUND = 2,        /* no such message, waiting receive or counter */
     TL_AGAIN = 3,            /* tl_arm has found work: poll, and arm again */
     TL_ERR_ARGUMENT = -1,    /* a rank, tag, buffer, handle or range that cannot be right */
@@ -78,7 +78,9 @@ typedef size_t (*tl_lookup)(void* state, tl_rank rank, void* address);
 enum {
     TL_THREAD_SAFE = 1,
     TL_INTERRUPTIBLE = 2, /* tl_wait gives the caller a chance to act on signals */
-    TL_ONE_HOST = 4 /* the whole job is on this host, so no TCP port is opened; tl_join asks the launcher */
+    TL_ONE_HOST = 4, /* the whole job is on this host, so no TCP port is opened; tl_join asks the launcher */
+    /* A put, get, atomic or flush that ends within its call returns TL_DONE, and makes no completion. */
+    TL_ACCESS_MAY_FINISH = 8
 };
 
 /* Start from TL_OPTIONS_INIT. A null pointer to options means the defaults. Releases add fields at the end,
@@ -317,6 +319,12 @@ enum {
 };
 
 TL_API tl_status tl_expose(tl_endpoint* endpoint, void* memory, size_t length, unsigned flags, tl_key* key);
+
+/* As tl_expose, for memory that the library allocates: zeroed, aligned to a page, and null for a length of 0.
+ * Endpoints on the same host map it, so that their accesses are loads and stores. tl_revoke and tl_close free
+ * it. */
+TL_API tl_status tl_allocate(tl_endpoint* endpoint, size_t length, unsigned flags, void** memory,
+                             tl_key* key);
 
 /* Once this returns, no operation touches the region, and each use of the key ends in TL_ERR_KEY. A put or
  * get of no bytes does not ask the owner, and so succeeds. */

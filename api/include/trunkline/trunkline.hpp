@@ -113,6 +113,7 @@ struct Options {
     std::function<Address(Rank)> lookup;  // Endpoint::create only; an empty address or a throw is "unknown"
     bool interruptible = false;
     bool one_host = false;
+    bool access_may_finish = false;
 };
 
 // Exposed memory, revoked on destruction. It must not outlive its endpoint.
@@ -279,6 +280,14 @@ public:
         return expose({const_cast<std::byte*>(memory.data()), memory.size()}, TL_EXPOSE_READ_ONLY);
     }
 
+    // The memory lasts as long as the region.
+    std::pair<Region, Buffer> allocate(size_t length, unsigned flags = 0) {
+        Key key{};
+        void* memory = nullptr;
+        check(tl_allocate(handle(), length, flags, &memory, &key));
+        return {Region(handle(), key), Buffer(static_cast<std::byte*>(memory), length)};
+    }
+
     Status put(const Key& key, uint64_t offset, Bytes data, Wrid wrid) noexcept {
         return Status{tl_put(handle(), &key, offset, data.data(), data.size(), number(wrid))};
     }
@@ -380,7 +389,8 @@ private:
         auto lookup = std::make_unique<Lookup>(options.lookup);
         tl_options given = TL_OPTIONS_INIT;
         given.flags = (options.thread_safe ? TL_THREAD_SAFE : 0) |
-                      (options.interruptible ? TL_INTERRUPTIBLE : 0) | (options.one_host ? TL_ONE_HOST : 0);
+                      (options.interruptible ? TL_INTERRUPTIBLE : 0) | (options.one_host ? TL_ONE_HOST : 0) |
+                      (options.access_may_finish ? TL_ACCESS_MAY_FINISH : 0);
         given.settings = settings.data();
         given.setting_count = settings.size();
         given.job_key = options.job_key;
