@@ -45,4 +45,6 @@ foreach(framework pml btl osc)
     target_link_libraries(${plugin} PRIVATE trunkline_mpi)
     set_target_properties(${plugin} PROPERTIES PREFIX "")
 endforeach()
+# A thread that ends gives its free requests back, whenever that is.
+target_link_options(mca_pml_trunkline PRIVATE LINKER:-z,nodelete)
 add_dependencies(mca_btl_trunkline mca_osc_trunkline)

@@ -81,26 +81,30 @@ static size_t poll_among_threads(void) {
     return routed;
 }
 
-static inline size_t poll_and_do_chores(void) {
-    const size_t routed = tl_mpi.threaded ? poll_among_threads() : poll_alone();
-    tl_mpi_do_chores_if_due();
-    return routed;
+static inline size_t poll_once(void) {
+    return tl_mpi.threaded ? poll_among_threads() : poll_alone();
 }
 
 void tl_mpi_poll(void) {
     if (is_registered) {
-        poll_and_do_chores();
+        poll_once();
+        tl_mpi_do_chores_if_due();
     }
 }
 
 /* A yield counts as an event, or Open MPI might yield again before anybody has polled. */
-static inline int progress(void) {
-    const size_t routed = poll_and_do_chores();
+static inline int poll_or_idle(void) {
+    const size_t routed = poll_once();
     if (routed == 0) {
         return tl_mpi_idle() ? 1 : 0;
     }
     tl_mpi_end_idling();
     return (int)routed;
+}
+
+static int progress(void) {
+    tl_mpi_do_chores_if_due();
+    return poll_or_idle();
 }
 
 void tl_mpi_start_progress(void) {
@@ -135,7 +139,7 @@ void tl_mpi_pause(void) {
     if (count % kPollsPerOpalProgress == 0 || !is_registered) {
         opal_progress();
     } else {
-        progress();
+        poll_or_idle();
     }
 }
 

@@ -38,6 +38,9 @@ public:
 
     bool has_spare() const noexcept { return free_ != kNone; }
 
+    // What it will be once it is acquired.
+    RecordId id_of_spare() const noexcept { return Slot{free_, (*this)[free_].generation + 1}.id(); }
+
     Record& acquire_spare() noexcept {
         Record& record = (*this)[free_];
         free_ = record.next;

@@ -96,6 +96,13 @@ public:
 
     bool any_completed() const noexcept { return operations_.any_completed(); }
 
+    // For a caller that takes one completion: true if that is ready and nothing waits to leave, but never
+    // twice in a row.
+    bool may_skip_pass() noexcept {
+        has_skipped_ = !has_skipped_ && any_completed() && outbox_.empty();
+        return has_skipped_;
+    }
+
     // Whether the caller has anything to do. `kept` is Receiver::kept, as it last knew that.
     bool has_news_since(uint64_t kept) const noexcept {
         return any_completed() || handlers_.any_ready() || chunker_.awaits_caller() ||
@@ -257,6 +264,7 @@ private:
     std::atomic<bool> caller_seen_ = false;
     std::atomic<bool> event_due_ = false;
     bool worked_lately_ = false;
+    bool has_skipped_ = false;
     bool poll_is_asked_for_ = false;
     bool caller_present_ = true;
     bool closing_ = false;

@@ -48,12 +48,12 @@ constexpr size_t lone_segment(size_t length, size_t eager_limit) noexcept {
 }
 
 // How the protocols should cut data for a link. A link takes frames of up to kMaxHeaderSize plus the larger
-// of `fragment` and the peer's eager limit.
+// of its longest fragment and the peer's eager limit.
 struct LinkTraits {
-    size_t fragment = 0;     // the payload of a data frame
+    size_t fragment = 0;     // the payload of a data frame, unless the data is long
     size_t chunk = 0;        // the most that one CTS asks for in frames, or that the CPU copies at a time
     unsigned window = 0;     // chunks in flight for one operation
-    size_t direct_from = 0;  // messages shorter than this go in frames, not by transfers
+    size_t direct_from = 0;  // shorter messages go in frames, unless `frames_compete`
 
     // The longest chunk that an adapter moves, and so the longest registration. At least `chunk`.
     size_t span = 0;
@@ -81,7 +81,7 @@ struct LinkTraits {
     // of a large message, and one-sided operations go in frames, where the owner checks the key.
     bool cpu_copies = false;
 
-    // Frames may be faster than transfers even from `direct_from`, so a CopyChoice decides.
+    // Either frames or transfers may be faster, on both sides of `direct_from`, so a CopyChoice decides.
     bool frames_compete = false;
 };
 
@@ -274,6 +274,9 @@ public:
         commit(peer, kEagerHeaderSize + payload.size());
         return true;
     }
+
+    // It holds until the link is next driven.
+    virtual size_t longest_fragment(const Peer& /*peer*/) const noexcept { return traits_.fragment; }
 
     // Copies a payload of at least kBulkCopyFrom bytes into reserved room, for a link that knows a better
     // way.

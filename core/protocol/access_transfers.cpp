@@ -8,36 +8,55 @@ namespace {
 using Kind = Operation::Kind;
 using Role = Chunk::Role;
 
-frame::Access access_frame(frame::Kind kind, const Chunk& chunk) noexcept {
-    return {.kind = kind,
-            .secret = chunk.remote.secret,
-            .region = chunk.remote.id,
-            .chunk = chunk.id(),
-            .offset = chunk.remote.offset + chunk.moved,
-            .operand = chunk.length};
+Role role_of(const Operation& access) noexcept {
+    return access.kind == Kind::put ? Role::put : access.kind == Kind::get ? Role::get : Role::atomic;
 }
 
-// `length` is that of the next part of a put.
-bool emit_request(const Chunk& chunk, uint64_t length) noexcept {
-    Peer& peer = *chunk.peer;
-    if (chunk.role == Role::put) {
-        frame::Access put = access_frame(frame::Kind::put, chunk);
-        put.chunk = chunk.moved + length == chunk.length ? chunk.id() : RecordId{};
-        return frame::emit(peer, put, length, [&](std::byte* into) { chunk.read_next(into, length); });
+// Asks for the `length` bytes that follow the first `skip` of the access. `answer` is the chunk to which the
+// owner replies, if it does.
+[[gnu::always_inline]] inline bool emit_request(Peer& owner, const Operation& access, uint64_t skip,
+                                                uint64_t length, RecordId answer) noexcept {
+    frame::Access request{.kind = access.kind == Kind::get ? frame::Kind::get : frame::Kind::flush,
+                          .secret = access.remote.secret,
+                          .region = access.remote.id,
+                          .chunk = answer,
+                          .offset = access.remote.offset + skip,
+                          .operand = length};
+    if (access.kind == Kind::put) {
+        request.kind = frame::Kind::put;
+        return frame::emit(owner, request, length,
+                           [&](std::byte* into) { access.buffer.read(owner, skip, into, length); });
     }
-    if (chunk.role == Role::atomic) {
-        frame::Access request = access_frame(frame::Kind::atomic, chunk);
-        request.atomic = chunk.operation->atomic.kind;
-        request.is_narrow = static_cast<uint8_t>(chunk.operation->atomic.is_narrow);
-        request.operand = chunk.operation->atomic.operand;
-        request.expected = chunk.operation->atomic.expected;
-        return frame::emit(peer, request);
+    if (access.kind == Kind::atomic) {
+        request.kind = frame::Kind::atomic;
+        request.atomic = access.atomic.kind;
+        request.is_narrow = static_cast<uint8_t>(access.atomic.is_narrow);
+        request.operand = access.atomic.operand;
+        request.expected = access.atomic.expected;
     }
-    return frame::emit(peer,
-                       access_frame(chunk.role == Role::get ? frame::Kind::get : frame::Kind::flush, chunk));
+    return frame::emit(owner, request);
 }
 
 }  // namespace
+
+// The chunk is made while the frame travels.
+bool AccessTransfers::send_whole(Operation& access) noexcept {
+    Peer& owner = *access.peer;
+    const LinkTraits& traits = owner.link->traits();
+    const uint64_t length = access.buffer.length;
+    const bool needs_frame =
+        access.remote.reach == frame::Reach::none || (traits.cpu_copies && access.kind != Kind::atomic);
+    const RecordId id =
+        needs_frame && length != 0 && length <= traits.fragment ? chunker_.next_id() : RecordId{};
+    if (id == RecordId{} || !emit_request(owner, access, 0, length, id)) {
+        return false;
+    }
+    access.stage = Operation::Stage::moving;
+    Chunk& chunk = *chunker_.make(role_of(access), &access, owner, 0, length);
+    chunk.remote.reach = frame::Reach::none;
+    chunker_.await_answer(chunk);
+    return true;
+}
 
 void AccessTransfers::flush_towards(Operation& flush, Peer& peer) noexcept {
     Chunk* chunk = peer.failure == Status::ok ? chunker_.make(Role::flush, &flush, peer, 0, 0) : nullptr;
@@ -60,13 +79,10 @@ void AccessTransfers::serve_get(Peer& peer, const frame::Access& request) noexce
 
 void AccessTransfers::cut(Operation& access) noexcept {
     const LinkTraits& traits = access.peer->link->traits();
-    const Role role = access.kind == Kind::put   ? Role::put
-                      : access.kind == Kind::get ? Role::get
-                                                 : Role::atomic;
     Operation::Progress& progress = access.progress;
     while (progress.front < progress.back && progress.chunks < traits.window) {
         const uint64_t length = std::min(chunk_size(access), progress.back - progress.front);
-        Chunk* chunk = chunker_.make(role, &access, *access.peer, progress.front, length);
+        Chunk* chunk = chunker_.make(role_of(access), &access, *access.peer, progress.front, length);
         if (chunk == nullptr) {
             return;
         }
@@ -139,9 +155,11 @@ ChunkStep AccessTransfers::send_in_frames(Chunk& chunk) noexcept {
         chunker_.end(chunker_.dequeue(chunk), is_revoked ? Status::bad_key : Status::device);
         return ChunkStep::sent;
     }
-    const uint64_t most = chunk.role == Role::put ? chunk.peer->link->traits().fragment : chunk.length;
-    const ChunkStep step =
-        Chunker::send_fragments(chunk, most, [&](uint64_t length) { return emit_request(chunk, length); });
+    const uint64_t most = chunk.role == Role::put ? fragment_size(*chunk.peer, chunk.length) : chunk.length;
+    const ChunkStep step = Chunker::send_fragments(chunk, most, [&](uint64_t length) {
+        const RecordId answer = chunk.moved + length == chunk.length ? chunk.id() : RecordId{};
+        return emit_request(*chunk.peer, *chunk.operation, chunk.offset + chunk.moved, length, answer);
+    });
     if (step == ChunkStep::sent) {
         chunker_.await_answer(chunker_.dequeue(chunk));
         chunk.moved = 0;
@@ -157,7 +175,7 @@ ChunkStep AccessTransfers::send_served_data(Chunk& chunk) noexcept {
     if (data == nullptr) {
         outbox_.reply(peer, frame::Fin{.status = Status::bad_key, .chunk = chunk.partner});
     } else {
-        step = Chunker::send_fragments(chunk, peer.link->traits().fragment, [&](uint64_t length) {
+        step = Chunker::send_fragments(chunk, fragment_size(peer, chunk.length), [&](uint64_t length) {
             return frame::emit(peer, frame::Data{.chunk = chunk.partner}, length,
                                [&](std::byte* into) { std::memcpy(into, data + chunk.moved, length); });
         });

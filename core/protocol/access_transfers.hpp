@@ -16,6 +16,9 @@ public:
                     std::function<void(Operation&)> ended)
         : outbox_(outbox), regions_(regions), chunker_(chunker), ended_(std::move(ended)) {}
 
+    // For an access that one frame carries, if its link has room. False, having done nothing, for any other.
+    bool send_whole(Operation& access) noexcept;
+
     void flush_towards(Operation& flush, Peer& peer) noexcept;
     void serve_get(Peer& peer, const frame::Access& request) noexcept;
 

@@ -95,6 +95,16 @@ inline uint64_t chunk_size(const Operation& operation) noexcept {
                                                            : traits.chunk;
 }
 
+// The payload of the data frames of so many bytes. The receiver starts to copy one fragment after the sender,
+// but each also costs both of them a wait for the other's cache.
+inline uint64_t fragment_size(const Peer& peer, uint64_t length) noexcept {
+    constexpr uint64_t kFragments = 3;
+    constexpr uint64_t kAlignment = 512;
+    const Link& link = *peer.link;
+    return std::clamp<uint64_t>((length / kFragments + kAlignment) / kAlignment * kAlignment,
+                                link.traits().fragment, link.longest_fragment(peer));
+}
+
 // After a piece, which costs the processor little, the turn goes on.
 enum class ChunkStep : uint8_t { sent, piece, partly, blocked };
 

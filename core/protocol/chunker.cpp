@@ -45,12 +45,18 @@ Chunk* Chunker::make(Role role, Operation* operation, Peer& peer, uint64_t offse
         return nullptr;
     }
     const Slot slot = *chunk;
-    *chunk = {slot, role, Chunk::Stage::queued, 0, operation, &peer, offset, length};
+    *chunk = blank_chunk_;
+    static_cast<Slot&>(*chunk) = slot;
+    chunk->role = role;
+    chunk->operation = operation;
+    chunk->peer = &peer;
+    chunk->offset = offset;
+    chunk->length = length;
     if (operation != nullptr) {
         ++operation->progress.chunks;
         chunk->remote = operation->remote;
-        chunk->remote.address += offset;
-        chunk->remote.offset += offset;
+        chunk->remote.address = operation->remote.address + offset;
+        chunk->remote.offset = operation->remote.offset + offset;
     }
     return chunk;
 }

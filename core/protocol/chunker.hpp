@@ -63,6 +63,9 @@ public:
     // until the caller is back.
     bool make_room_for(Chunk& chunk) noexcept;
 
+    // The id of the chunk that is made next, which then cannot fail. None if memory is exhausted.
+    RecordId next_id() noexcept { return chunks_.make_spare() ? chunks_.id_of_spare() : RecordId{}; }
+
     RecordId id_at(Index index) const noexcept { return chunks_[index].id(); }
 
     // `chunk` is the first of its peer's queue.
@@ -138,7 +141,8 @@ private:
     bool awaits_caller_ = false;
     bool stopped_ = false;
     Slab<Chunk> chunks_;
-    Queue set_aside_;  // chunks of streams that met the service thread
+    Chunk blank_chunk_;  // copying it is quicker than the string instruction with which compilers clear one
+    Queue set_aside_;    // chunks of streams that met the service thread
     ChunkPins::Asked asked_{chunks_};
     size_t open_to_processes_ = 0;
     ChunkPins pins_;

@@ -1,6 +1,7 @@
 // What makes a rendezvous quick between ranks of one host, where processors copy the data.
 //
-// The receiver times the kernel's direct copies against frames, and uses the faster. And so that a sender
+// The receiver times the kernel's direct copies against frames, and uses the faster. It shares a direct copy
+// with the sender only if the message is long and neither has other copying to do. And so that a sender
 // need not idle until the first CTS comes, it may send a lead: the first frames of the data, straight after
 // the RTS. A receive that was posted in time takes them; else they are dropped and sent again.
 #pragma once
@@ -34,10 +35,16 @@ public:
     // whether the next send has a lead.
     static std::optional<uint64_t> lead_taken(const Operation& send, const frame::Cts& cts) noexcept;
 
+    // A release that accounts for all of a send says that its lead was of no use.
+    static void on_pulled(const Operation& send) noexcept;
+
     // ---- The receiver.
 
-    // For a receive that could go directly. The first call starts to time it.
-    bool prefers_frames(Operation& receive) noexcept;
+    // Whether it could read all of a message that is too short for both sides to copy.
+    static bool may_pull(const Operation& receive) noexcept;
+
+    // For a receive that could go directly. The first call starts to time it, and decides who copies.
+    bool prefers_frames(Operation& receive, bool is_busy) noexcept;
     void end_timing(Operation& receive) noexcept;
 
     // The size of chunks that both sides copy: at most about half of the message.
@@ -50,6 +57,8 @@ public:
     bool on_lead(Peer& peer, Bytes payload) noexcept;
 
 private:
+    Instant time_for(CopyChoice::Class kind, const Peer& sender) const noexcept;
+
     CopyChoice copy_choice_;
     Chunker& chunker_;
     LinkHost& host_;

@@ -8,13 +8,14 @@ using Kind = Operation::Kind;
 
 constexpr uint64_t kWord = sizeof(uint64_t);
 
-Remote remote_of(const Key& key, uint64_t offset, bool direct) noexcept {
-    return {.id = key.region,
-            .address = key.address + offset,
-            .offset = offset,
-            .keys = key.keys,
-            .secret = key.secret(),
-            .reach = direct ? frame::Reach::adapter : frame::Reach::none};
+// In place: a copy would load what has only just been stored in smaller parts, which stalls the processor.
+void aim(Remote& remote, const Key& key, uint64_t offset, bool direct) noexcept {
+    remote.id = key.region;
+    remote.address = key.address + offset;
+    remote.offset = offset;
+    remote.keys = key.keys;
+    remote.secret = key.secret();
+    remote.reach = direct ? frame::Reach::adapter : frame::Reach::none;
 }
 
 }  // namespace
@@ -67,17 +68,20 @@ Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t
     access->peer = owner;
     access->reported_length = buffer.length;
     access->progress = {};
-    access->remote =
-        remote_of(key, offset, key.has(kind == Kind::atomic ? Key::adapter_atomics : Key::registered));
+    aim(access->remote, key, offset, key.has(kind == Kind::atomic ? Key::adapter_atomics : Key::registered));
     return access;
 }
 
 void OneSided::start(Operation& access) noexcept {
     Peer& owner = *access.peer;
-    pending_.append(access);
-    count_operation(host_.counters(), owner, access.buffer.length);
     // With nothing queued before it, the access leaves now rather than at the next poll.
     const bool first_in_line = owner.controls.empty() && owner.chunks.empty();
+    const bool has_left = first_in_line && transfers_.send_whole(access);
+    pending_.append(access);
+    count_operation(host_.counters(), owner, access.buffer.length);
+    if (has_left) {
+        return;
+    }
     chunker_.move(access, access.buffer.length);
     if (first_in_line) {
         chunker_.send_queued(owner);
@@ -360,7 +364,7 @@ void OneSided::run_atomic(Peer& peer, const frame::Access& request) noexcept {
     proxy->internal = true;
     proxy->peer = peers_.find(proxy->envelope.peer);
     proxy->progress = {};
-    proxy->remote = remote_of(key, request.offset, true);
+    aim(proxy->remote, key, request.offset, true);
     proxy->atomic = atomic;
     chunker_.move(*proxy, width_of(atomic));
 }

@@ -144,10 +144,11 @@ struct Operation : Slot {
         bool prefers_eager = false;       // a send above the eager limit
         bool avoids_pin = false;          // likewise
         bool takes_lead = false;          // a receive: its RTS has only just arrived
-        std::optional<uint8_t> timed_as;  // a receive: its size class in the CopyChoice
+        std::optional<uint8_t> timed_as;  // a receive: its class in the CopyChoice
         bool awaits_release =
             false;  // an empty send that was fetched again, and has no bytes to stay open for
         bool pulling = false;
+        bool pulls_all = false;  // a receive: if it goes directly, its sender copies none of it
         bool synchronous = false;
         bool confirms = false;  // a send: it stays open for one byte more, which stands for its arrival
         bool notifies = false;

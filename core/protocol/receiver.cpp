@@ -226,11 +226,7 @@ bool Receiver::on_wide_eager(Peer& peer, const frame::WideEager& eager, Bytes pa
         receive->data = frame::side_data_of(eager);
         fill(*receive, payload);
     } else {
-        Message* message = store_.keep_whole(envelope, payload);
-        if (message != nullptr) {
-            message->set_side_data(frame::side_data_of(eager));
-        }
-        keep(peer, message);
+        keep(peer, store_.keep_whole(envelope, payload, frame::side_data_of(eager)));
     }
     flow_.replenish(peer);
     return true;
@@ -295,13 +291,15 @@ bool Receiver::on_rts(Peer& peer, const frame::Rts& rts, Bytes payload) noexcept
                              {.id = rts.send, .address = rts.address, .reach = rts.reach},
                              {.unreleased = rts.confirms, .takes_lead = !whole});
         }
+    } else if (whole && rts.tag <= UINT32_MAX && fill_prompt(envelope, payload.size())) {
+        released = true;
+        copy_bytes(prompt_.data, payload.data(), payload.size());
     } else if (whole && flow_.has_room(charge_for(payload.size()))) {
         released = rts.synchronous == 0;
-        Message* message = store_.keep_whole(envelope, payload);
+        Message* message = store_.keep_whole(envelope, payload, frame::side_data_of(rts));
         if (message != nullptr) {
             message->partner = released ? RecordId{} : rts.send;
             message->confirms = rts.confirms != 0;
-            message->set_side_data(frame::side_data_of(rts));
         }
         keep(peer, message);
     } else {

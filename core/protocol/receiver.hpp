@@ -74,7 +74,7 @@ public:
     Message* find(const MatchPattern& pattern) noexcept;
 
     Message* probe(const MatchPattern& pattern) noexcept {
-        Message* message = find(pattern);
+        Message* message = unexpected_.empty() ? nullptr : find(pattern);
         probed_source_ = message == nullptr ? pattern.peer : kAnyRank;
         return message;
     }

@@ -7,11 +7,15 @@
 namespace tl {
 namespace {
 
-// Every one-sided operation checks its key, so this works a word at a time.
-uint64_t mix(uint64_t hash, uint64_t word) noexcept {
+// Every one-sided operation checks its key, so no word's product waits for another's.
+uint64_t fold(uint64_t word, uint64_t salt) noexcept {
     constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-    hash = (hash ^ word) * kOdd;
-    return hash ^ (hash >> 32);
+    const auto product = static_cast<__uint128_t>(word ^ (salt + 1) * kOdd) * kOdd;
+    return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
+}
+
+uint32_t narrow(uint64_t hash) noexcept {
+    return static_cast<uint32_t>(hash ^ hash >> 32);
 }
 
 // Empty if peers' accesses can be carried out there. Otherwise the first would crash this process.
@@ -32,16 +36,16 @@ std::string_view flaw_of(std::span<std::byte> memory, bool writable) noexcept {
 }  // namespace
 
 uint32_t Key::secret() const noexcept {
-    return static_cast<uint32_t>(mix(incarnation, static_cast<uint64_t>(region)));
+    return narrow(fold(static_cast<uint64_t>(region), incarnation));
 }
 
 uint32_t Key::right_checksum() const noexcept {
     const auto words = std::bit_cast<std::array<uint64_t, sizeof(Key) / sizeof(uint64_t)>>(*this);
-    uint64_t hash = mix(kWireVersion, incarnation);
-    for (const uint64_t word : std::span(words).first(words.size() - 1)) {
-        hash = mix(hash, word);
+    uint64_t hash = fold(incarnation, words.size() - 1);
+    for (size_t index = 0; index + 1 < words.size(); ++index) {
+        hash += fold(words[index], index);
     }
-    return static_cast<uint32_t>(hash);
+    return narrow(hash);
 }
 
 Status Regions::check_flags(const char* name, unsigned flags) noexcept {

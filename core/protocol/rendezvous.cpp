@@ -14,10 +14,11 @@ void Rendezvous::choose_reach(Operation& receive) noexcept {
     const Bytes memory{receive.buffer.data, receive.buffer.stream == nullptr ? receive.reported_length : 0};
     Reach& reach = receive.remote.reach;
     // The use of the buffer is noted even if the sender's is fresh, so that both are known the next time.
-    if (!may_go_directly(receive.buffer, receive.reported_length, traits) ||
+    if (!(may_go_directly(receive.buffer, receive.reported_length, traits) ||
+          OnNodeTuning::may_pull(receive)) ||
         (receive.progress.front == 0 && receive.buffer.stream == nullptr &&
          !pays_to_pin(link, memory, PinUse::chunk)) ||
-        reach != reach_of(traits) || tuning_.prefers_frames(receive)) {
+        reach != reach_of(traits) || tuning_.prefers_frames(receive, !operations_.open_sends().empty())) {
         reach = Reach::none;
     }
 }
@@ -28,17 +29,19 @@ void Rendezvous::cut(Operation& receive) noexcept {
     Operation::Progress& progress = receive.progress;
     choose_reach(receive);
     const Layout* layout = receive.remote.reach != Reach::none ? receive.buffer.layout() : nullptr;
-    progress.takes_lead = progress.takes_lead && layout == nullptr;
-    const bool shares =
+    const bool can_pull =
         receive.remote.reach == Reach::cpu && receive.remote.address != 0 && layout == nullptr;
+    const bool pulls_all = can_pull && progress.pulls_all;
+    const bool shares = can_pull && !pulls_all;
+    progress.takes_lead = progress.takes_lead && layout == nullptr && !pulls_all;
     const uint64_t size = shares ? OnNodeTuning::shared_chunk_size(receive) : chunk_size(receive);
 
     while (progress.front < progress.back && peer.failure == Status::ok) {
         const uint64_t left = progress.back - progress.front;
         const uint32_t cleared = progress.chunks - (progress.pulling ? 1 : 0);
-        const bool pulls = shares && cleared != 0 && !progress.pulling;
+        const bool pulls = (pulls_all || (shares && cleared != 0)) && !progress.pulling;
         // When both sides copy, the sender gets no more in advance than is left for this side.
-        if (!pulls && (cleared >= traits.window || (shares && cleared * size >= left))) {
+        if (!pulls && (pulls_all || cleared >= traits.window || (shares && cleared * size >= left))) {
             return;
         }
         const Layout::Stretch stretch =
@@ -114,7 +117,7 @@ ChunkStep Rendezvous::send_in_frames(Chunk& chunk) noexcept {
         send_cts(chunker_.dequeue(chunk));
         return ChunkStep::sent;
     }
-    const uint64_t most = chunk.role == Role::supply ? peer.link->traits().fragment : chunk.length;
+    const uint64_t most = chunk.role == Role::supply ? fragment_size(peer, chunk.length) : chunk.length;
     const ChunkStep step = Chunker::send_fragments(chunk, most, [&](uint64_t length) {
         const auto emit_with = [&](const auto& header) {
             return frame::emit(peer, header, length, [&](std::byte* into) { chunk.read_next(into, length); });
@@ -229,6 +232,9 @@ bool Rendezvous::on_release(Peer& peer, const frame::Release& release) noexcept 
     Operation* send = find_open_send(peer, release.send);
     if (send == nullptr || release.bytes > send->progress.unreleased) {
         return false;
+    }
+    if (release.bytes == send->open_bytes()) {
+        OnNodeTuning::on_pulled(*send);
     }
     send->progress.unreleased -= release.bytes;
     send->progress.awaits_release = false;

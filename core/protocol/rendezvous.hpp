@@ -2,8 +2,8 @@
 //
 // The receiver drives it. It asks for chunks from the front, each with a CTS, and the sender writes them with
 // a FIN behind, or sends them in frames. Where the CPU copies, the receiver also pulls chunks from the back,
-// until the two meet. Every byte of the send is accounted for once: by a CTS that does not keep the send
-// open, or by a release.
+// until the two meet, or pulls them all. Every byte of the send is accounted for once: by a CTS that does not
+// keep the send open, or by a release.
 //
 // A receive in pieces cuts its chunks where long blocks begin and end. A send in pieces answers a CTS in
 // parts.

@@ -74,9 +74,10 @@ Message* UnexpectedStore::keep_blank(const MatchEnvelope& envelope, uint64_t len
     return message;
 }
 
-Message* UnexpectedStore::keep_whole(const MatchEnvelope& envelope, Bytes payload) noexcept {
+Message* UnexpectedStore::keep_whole(const MatchEnvelope& envelope, Bytes payload, SideData data) noexcept {
     Message* message = keep_blank(envelope, payload.size());
     if (message != nullptr) {
+        message->set_side_data(data);
         copy_bytes(message->data(), payload.data(), payload.size());
     }
     return message;

@@ -81,7 +81,7 @@ public:
     // These return null when memory is exhausted. The caller has made sure of room for a payload. A blank
     // message is a whole one whose bytes the caller fills in.
     Message* keep_blank(const MatchEnvelope& envelope, uint64_t length) noexcept;
-    Message* keep_whole(const MatchEnvelope& envelope, Bytes payload) noexcept;
+    Message* keep_whole(const MatchEnvelope& envelope, Bytes payload, SideData data = {}) noexcept;
     Message* keep_header(const MatchEnvelope& envelope, const frame::Rts& rts) noexcept;
 
     void discard(Message& message) noexcept;

@@ -40,7 +40,7 @@ inline void Inbox::announce_room() noexcept {
 [[gnu::always_inline]] inline void Inbox::read(HeldRing& held, size_t most) noexcept {
     for (; most > 0; --most) {
         const size_t length = held.reader.peek();
-        if (length > kMaxFrame) {
+        if (length > kMaxRingFrame) {
             if (!RingReader::empty(length)) [[unlikely]] {
                 close_ring(held);
             }

@@ -22,6 +22,7 @@ public:
             if (!RingReader::empty((--held)->reader.peek())) {
                 return read_rings(held);
             }
+            held->reader.look_ahead();
         }
         burst_ = 1;
         return false;

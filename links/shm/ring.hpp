@@ -22,7 +22,7 @@ static_assert(kEagerHeaderSize + kShortPayload <= kOneLineFrame);
 // In place of a length: the writer has left the ring.
 inline constexpr Stamp kEnd = kRingSize - 1;
 
-static_assert(std::has_single_bit(kRingSize) && kRingSize >= 4 * kMaxPayload);
+static_assert(std::has_single_bit(kRingSize) && kRingSize >= 4 * kMaxRingPayload);
 
 // How far ahead a writer of one-line frames prefetches. Further ahead, the reader's processor takes the lines
 // back before they are written.
@@ -31,6 +31,12 @@ inline constexpr size_t kPrefetchDistance = 4 * kLine;
 // Longer frames are not prefetched: memcpy overwrites their lines without fetching them.
 inline constexpr size_t kLongestPrefetched = kEagerHeaderSize + 2 * kKiB;
 static_assert(2 * (kLongestPrefetched + 2 * kLine) <= kMaxFrame, "prefetches stay within the ring's slack");
+
+// A reader that waits for a frame of up to this footprint polls all of its lines, so that they cross together.
+inline constexpr size_t kLongestPolled = 5 * kLine;
+
+// It asks for this much of any frame as soon as it has seen the stamp, and matches the message meanwhile.
+inline constexpr size_t kFetchedAtOnce = 16 * kLine;
 
 // Never 0, so a cleared line belongs to no lap.
 constexpr Stamp lap_of(uint64_t position) noexcept {
@@ -153,7 +159,7 @@ public:
         go_to(ring.consumed.load(std::memory_order_relaxed));
     }
 
-    // The next frame's length. Above kMaxFrame it is none: ask empty().
+    // The next frame's length. Above kMaxRingFrame it is none: ask empty().
     size_t peek() const noexcept {
         // Acquire: pairs with the release in commit.
         return ring::stamp_of(line_).load(std::memory_order_acquire) ^ lap_;
@@ -162,10 +168,21 @@ public:
     // A length that is neither a frame's nor empty ends the ring, so damage cannot lead outside it.
     static bool empty(size_t peeked) noexcept { return peeked >= kRingSize; }
 
+    // After an empty peek. The next frame is often as long as the last.
+    void look_ahead() const noexcept {
+        if (last_footprint_ > kLine && last_footprint_ <= ring::kLongestPolled) [[unlikely]] {
+            fetch_rest(last_footprint_);
+        }
+    }
+
     // Moves past the next frame, which stays valid until `release`.
     Bytes take(size_t length) noexcept {
         const size_t footprint = ring::footprint(length);
         const Bytes frame{line_ + footprint - length, length};
+        if (footprint > kLine) [[unlikely]] {
+            fetch_rest(std::min(footprint, ring::kFetchedAtOnce));
+        }
+        last_footprint_ = footprint;
         line_ += footprint;
         position_ += footprint;
         if (line_ >= ring_->bytes.data() + kRingSize) [[unlikely]] {
@@ -182,6 +199,12 @@ public:
     uint64_t position() const noexcept { return position_; }
 
 private:
+    void fetch_rest(size_t footprint) const noexcept {
+        for (size_t offset = kLine; offset < footprint; offset += kLine) {
+            __builtin_prefetch(line_ + offset);
+        }
+    }
+
     void go_to(uint64_t position) noexcept {
         position_ = position;
         line_ = ring::line_at(*ring_, position);
@@ -189,6 +212,7 @@ private:
     }
 
     std::byte* line_ = nullptr;
+    size_t last_footprint_ = 0;
     ring::Stamp lap_ = 0;
     uint64_t position_ = 0;
     Ring* ring_ = nullptr;

@@ -71,6 +71,8 @@ struct Seat {
 
 inline constexpr size_t kRings = 16;
 inline constexpr size_t kRingSize = 256 * kKiB;
+inline constexpr size_t kMaxRingPayload = 32 * kKiB;
+inline constexpr size_t kMaxRingFrame = kMaxHeaderSize + kMaxRingPayload;
 inline constexpr uint8_t kNoRing = UINT8_MAX;
 
 struct Ring {
@@ -78,7 +80,7 @@ struct Ring {
     std::atomic<bool> leave;  // the receiver wants the ring for a busier neighbour
 
     // A frame that starts near the end runs on into the slack, and so is never split.
-    alignas(kApart) std::array<std::byte, kRingSize + kMaxFrame> bytes;
+    alignas(kApart) std::array<std::byte, kRingSize + kMaxRingFrame> bytes;
 };
 
 // ---- The shared queue: see shared_queue.hpp.
@@ -163,6 +165,6 @@ constexpr size_t segment_size(SenderId seats) noexcept {
 }
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would not be shared between processes");
-static_assert(sizeof(Segment) < 30 * kMiB / 4);
+static_assert(sizeof(Segment) < 31 * kMiB / 4);
 
 }  // namespace tl::shm

@@ -14,7 +14,7 @@ namespace {
 
 using Stage = Neighbour::Stage;
 
-// The receiver starts to copy one fragment after the sender. Shorter ones gain nothing more.
+// Shorter fragments cost more in all than their receiver gains by starting earlier.
 constexpr size_t kFragment = 8 * kKiB;
 static_assert(kFragment >= kBulkCopyFrom && kFragment <= kMaxPayload);
 
@@ -103,6 +103,10 @@ public:
                             [&](std::byte* room) { write_short(room, head, rest, payload); });
         doorbell_.wake(to.segment());
         return true;
+    }
+
+    size_t longest_fragment(const Peer& peer) const noexcept override {
+        return neighbour_of(peer)->writer.open() ? kMaxRingPayload : kMaxPayload;
     }
 
     void fill(Peer& peer, std::byte* room, Bytes payload) noexcept override {

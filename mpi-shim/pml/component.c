@@ -7,6 +7,8 @@
 #include "mpi-shim/pml/contexts.h"
 #include "mpi-shim/pml/envelope.h"
 #include "mpi-shim/pml/request.h"
+#include "mpi-shim/pml/stock.h"
+#include "mpi-shim/pml/waiting.h"
 
 /* Open MPI considers an outside PML only when it is asked for by name, so any number will do. */
 enum { kPriority = 50 };
@@ -26,6 +28,7 @@ static int del_procs(ompi_proc_t** processes, size_t count) {
 static int enable(bool is_enabled) {
     if (is_enabled) {
         tl_mpi_start_progress();
+        pml_take_waits();
     }
     return OMPI_SUCCESS;
 }
@@ -75,6 +78,11 @@ static mca_pml_base_module_t* init(int* priority, bool progress_threads, bool th
     if (!tl_mpi_join(threaded || progress_threads)) {
         return NULL;
     }
+    if (!pml_open_stocks()) {
+        tl_mpi_say("the PML cannot have a thread-specific key");
+        tl_mpi_leave();
+        return NULL;
+    }
     tl_mpi_start_btls(threaded);
     pml_plain_flag = tl_mpi.has_devices ? 0 : OPAL_DATATYPE_FLAG_NO_GAPS;
     *priority = kPriority;
@@ -82,9 +90,10 @@ static mca_pml_base_module_t* init(int* priority, bool progress_threads, bool th
 }
 
 static int finalize(void) {
+    pml_give_back_waits();
     pml_forget_contexts();
     tl_mpi_leave();
-    pml_destroy_free_requests();
+    pml_close_stocks();
     return OMPI_SUCCESS;
 }
 

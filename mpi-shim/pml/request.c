@@ -1,37 +1,8 @@
 #include "mpi-shim/pml/request.h"
 
-#include <sched.h>
-
-struct pml_request* pml_free_requests;
-
-static struct pml_request* free_among_threads;
-static atomic_flag free_list_lock = ATOMIC_FLAG_INIT;
-
-/* It is held for a few instructions. A mutex would take a second atomic one to unlock. */
-static inline void lock_free_list(void) {
-    while (atomic_flag_test_and_set_explicit(&free_list_lock, memory_order_acquire)) {
-        sched_yield();
-    }
-}
-
-static inline void unlock_free_list(void) {
-    atomic_flag_clear_explicit(&free_list_lock, memory_order_release);
-}
-
-static void push_free(struct pml_request** list, struct pml_request* request) {
-    request->next_free = *list;
-    *list = request;
-}
-
 void pml_return_request(struct pml_request* request) {
     OMPI_REQUEST_FINI(&request->ompi);
-    if (!tl_mpi.threaded) {
-        push_free(&pml_free_requests, request);
-        return;
-    }
-    lock_free_list();
-    push_free(&free_among_threads, request);
-    unlock_free_list();
+    pml_put_in_stock(request);
 }
 
 static __attribute__((noinline)) void recycle(struct pml_request* request) {
@@ -83,7 +54,8 @@ static int free_request_alone(ompi_request_t** handle) {
     comm->obj_reference_count = references - 1;
     request->ompi.req_state = OMPI_REQUEST_INVALID;
     request->ompi.req_complete_cb = NULL;
-    push_free(&pml_free_requests, request);
+    request->next_free = pml_free_requests;
+    pml_free_requests = request;
     return OMPI_SUCCESS;
 }
 
@@ -110,12 +82,7 @@ static struct pml_request* make_request(void) {
 }
 
 struct pml_request* pml_take_request_slowly(void) {
-    lock_free_list();
-    struct pml_request* request = free_among_threads;
-    if (request != NULL) {
-        free_among_threads = request->next_free;
-    }
-    unlock_free_list();
+    struct pml_request* request = pml_take_from_stock();
     return request != NULL ? request : make_request();
 }
 
@@ -170,14 +137,4 @@ int pml_start(size_t count, ompi_request_t** requests) {
         request->start(request);
     }
     return OMPI_SUCCESS;
-}
-
-void pml_destroy_free_requests(void) {
-    struct pml_request** list = pml_free_requests != NULL ? &pml_free_requests : &free_among_threads;
-    while (*list != NULL) {
-        struct pml_request* request = *list;
-        *list = request->next_free;
-        OBJ_DESTRUCT(&request->ompi);
-        free(request);
-    }
 }

@@ -1,4 +1,4 @@
-/* The requests of nonblocking and persistent calls, and their free list.
+/* The requests of nonblocking and persistent calls.
  *
  * The program holds a request until it frees it, and the library while it is active; the last to let go
  * recycles it. A request keeps its communicator alive, so that the context is not given to another. */
@@ -6,6 +6,7 @@
 #define TRUNKLINE_MPI_SHIM_PML_REQUEST_H
 
 #include "mpi-shim/buffer.h"
+#include "mpi-shim/pml/stock.h"
 #include "mpi-shim/progress.h"
 
 struct pml_request {
@@ -24,9 +25,6 @@ struct pml_request {
 
     tl_header header; /* of a receive in pieces */
 };
-
-/* Always null with threads, which share another list under a lock. */
-extern __attribute__((visibility("hidden"))) struct pml_request* pml_free_requests;
 
 /* Null if memory is short. */
 struct pml_request* pml_take_request_slowly(void);
@@ -85,7 +83,5 @@ static inline void pml_finish_plainly(struct pml_request* request) {
 void pml_finish_empty(struct pml_request* request, int error);
 
 int pml_start(size_t count, ompi_request_t** requests);
-
-void pml_destroy_free_requests(void);
 
 #endif

@@ -1,0 +1,57 @@
+#include "mpi-shim/pml/waiting.h"
+
+#include "mpi-shim/progress.h"
+
+/* After some tens of microseconds, Open MPI may put a thread to sleep, or end a wait for several requests
+ * because one has failed. */
+enum { kMostPauses = 2048 };
+
+static ompi_request_fns_t inner_waits;
+
+static inline bool is_pending(const ompi_request_t* request) {
+    return !REQUEST_COMPLETE(request) && request->req_state != OMPI_REQUEST_INACTIVE;
+}
+
+/* Any other, such as a nonblocking collective, needs opal_progress. */
+static inline bool is_ours(const ompi_request_t* request) {
+    return request->req_type == OMPI_REQUEST_PML;
+}
+
+static inline void poll_for_all(size_t count, ompi_request_t* const* requests) {
+    unsigned pauses = 0;
+    for (size_t index = 0; index < count; ++index) {
+        for (; is_pending(requests[index]); ++pauses) {
+            if (pauses == kMostPauses || !is_ours(requests[index])) {
+                return;
+            }
+            tl_mpi_pause();
+        }
+    }
+}
+
+static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) {
+    do {
+        poll_for_all(1, request);
+    } while (!tl_mpi.threaded && is_pending(*request) && is_ours(*request));
+    return inner_waits.req_wait(request, status);
+}
+
+static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+    poll_for_all(count, requests);
+    return inner_waits.req_wait_all(count, requests, statuses);
+}
+
+void pml_take_waits(void) {
+    if (inner_waits.req_wait == NULL) {
+        inner_waits = ompi_request_functions;
+        ompi_request_functions.req_wait = wait_for_one;
+        ompi_request_functions.req_wait_all = wait_for_all;
+    }
+}
+
+void pml_give_back_waits(void) {
+    if (inner_waits.req_wait != NULL) {
+        ompi_request_functions = inner_waits;
+        inner_waits.req_wait = NULL;
+    }
+}

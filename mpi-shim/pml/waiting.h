@@ -1,0 +1,12 @@
+/* Waits for requests begin by polling the endpoint alone.
+ *
+ * Open MPI's own go round opal_progress, which reads a clock and calls every component, so they see a message
+ * later. With threads they also hang a condition variable on each request. They take over when the requests
+ * have completed, or could do better, and so keep all that MPI says of errors and statuses. */
+#ifndef TRUNKLINE_MPI_SHIM_PML_WAITING_H
+#define TRUNKLINE_MPI_SHIM_PML_WAITING_H
+
+void pml_take_waits(void);
+void pml_give_back_waits(void);
+
+#endif
