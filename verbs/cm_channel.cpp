@@ -43,7 +43,7 @@ CmChannel::CmChannel(const Port& port)
     sockaddr_storage own = os::socket_address(port.address().gid, 0);
     if (rdma_bind_addr(listener_.get(), generic(own)) != 0 || rdma_listen(listener_.get(), kBacklog) != 0) {
         const int error = errno;
-        throw_refusal(concat("an rdma_cm listener at ", gid_text(port.address().gid)), error);
+        throw_refusal(concat("an rdma_cm listener at ", os::ip_text(port.address().gid)), error);
     }
     service_ = ntohs(rdma_get_src_port(listener_.get()));
 }

@@ -1,6 +1,5 @@
 #include "verbs/port_address.hpp"
 
-#include <arpa/inet.h>
 #include <infiniband/verbs.h>
 
 #include <algorithm>
@@ -10,7 +9,6 @@
 namespace tl::verbs {
 namespace {
 
-constexpr std::array<uint8_t, 12> kIpv4Prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 constexpr size_t kSubnetPrefixSize = 8;
 constexpr uint8_t kLinkLocalByte = 0xfe;
 
@@ -20,7 +18,7 @@ bool differ_in_subnet(const PortAddress& own, const PortAddress& theirs) noexcep
 }
 
 bool differ_in_ip_version(const PortAddress& own, const PortAddress& theirs) noexcept {
-    return own.fabric != Fabric::infiniband && is_ipv4(own.gid) != is_ipv4(theirs.gid);
+    return own.fabric != Fabric::infiniband && os::is_ipv4(own.gid) != os::is_ipv4(theirs.gid);
 }
 
 bool differ_in_partition(const PortAddress& own, const PortAddress& theirs) noexcept {
@@ -69,23 +67,9 @@ std::string why_unreachable(const PortAddress& own, const PortAddress& theirs) {
     return {};
 }
 
-bool is_ipv4(const GidBytes& gid) noexcept {
-    return std::equal(kIpv4Prefix.begin(), kIpv4Prefix.end(), gid.begin());
-}
-
 bool share_a_usual_subnet(const GidBytes& one, const GidBytes& other) noexcept {
-    return std::equal(one.begin(), is_ipv4(one) ? one.end() - 1 : one.begin() + kSubnetPrefixSize,
+    return std::equal(one.begin(), os::is_ipv4(one) ? one.end() - 1 : one.begin() + kSubnetPrefixSize,
                       other.begin());
-}
-
-std::string gid_text(const GidBytes& gid) {
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (is_ipv4(gid)) {
-        ::inet_ntop(AF_INET, &gid[kIpv4Prefix.size()], text.data(), text.size());
-    } else {
-        ::inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
-    }
-    return text.data();
 }
 
 std::string partition_text(uint64_t pkey) {
@@ -102,7 +86,7 @@ void append(std::string& text, const PortAddress& address) {
     if (address.fabric == Fabric::infiniband) {
         text += concat(address.fabric, " LID ", address.lid);
     } else {
-        text += concat(address.fabric, " ", gid_text(address.gid));
+        text += concat(address.fabric, " ", os::ip_text(address.gid));
     }
 }
 

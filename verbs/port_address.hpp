@@ -1,16 +1,17 @@
 // What a peer must know of a port to address it. It travels in addresses, so it is its own wire format.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
+
+#include "os/ip_address.hpp"
 
 namespace tl::verbs {
 
 enum class Fabric : uint8_t { infiniband, roce_v1, roce_v2, iwarp };
 
-// On RoCE and iWARP this is an IP address, with IPv4 mapped into IPv6.
-using GidBytes = std::array<uint8_t, 16>;
+// On RoCE and iWARP this is an IP address. InfiniBand's have the form of IPv6.
+using GidBytes = os::IpAddress;
 
 inline constexpr uint16_t kFullMember = 0x8000;  // the bit of a partition key that is not its number
 inline constexpr uint16_t kPartitionMask = 0x7fff;
@@ -43,13 +44,8 @@ std::string why_unreachable(const PortAddress& own, const PortAddress& theirs);
 // Whether they are on the same kind of fabric and in one partition, with addresses of one kind.
 bool is_like(const PortAddress& one, const PortAddress& other) noexcept;
 
-bool is_ipv4(const GidBytes& gid) noexcept;
-
 // A /24 or a /64. An address does not say how long its prefix really is.
 bool share_a_usual_subnet(const GidBytes& one, const GidBytes& other) noexcept;
-
-// "10.1.0.7" or "fe80::1"
-std::string gid_text(const GidBytes& gid);
 
 // "0x8001"
 std::string partition_text(uint64_t pkey);

@@ -31,7 +31,7 @@ bool in_subnet(const GidBytes& gid, const std::string& subnet) {
 }
 
 auto merit(const Gid& gid) {
-    return std::tuple(is_configured(gid), gid.fabric != Fabric::roce_v1, is_ipv4(gid.bytes));
+    return std::tuple(is_configured(gid), gid.fabric != Fabric::roce_v1, os::is_ipv4(gid.bytes));
 }
 
 std::optional<Gid> choose_gid(const PortFacts& port, const std::string& wanted) {
@@ -97,7 +97,7 @@ std::string lacks_gid(const PortFacts& port, const std::string& wanted) {
         return "has no address";
     }
     const auto describe = [](const Gid& gid) {
-        return concat(gid.index, " = ", gid_text(gid.bytes), " on ", gid.fabric);
+        return concat(gid.index, " = ", os::ip_text(gid.bytes), " on ", gid.fabric);
     };
     return concat("has no GID for TRUNKLINE_GID=", wanted, " (it has ", list_of(port.gids, ", ", describe),
                   ")");
@@ -204,7 +204,7 @@ void append(std::string& text, const Candidate& candidate) {
     const PortAddress only_mtu{.mtu = static_cast<uint8_t>(port.attributes.active_mtu)};
     text += concat(port.name(), " (", candidate.gid.fabric, ", ", port.megabits() / 1000, " Gb/s, MTU ",
                    path_mtu_bytes(only_mtu, only_mtu), ", GID ", candidate.gid.index, " = ",
-                   gid_text(candidate.gid.bytes), ", partition ", partition_text(candidate.pkey()), ")");
+                   os::ip_text(candidate.gid.bytes), ", partition ", partition_text(candidate.pkey()), ")");
 }
 
 }  // namespace tl::verbs

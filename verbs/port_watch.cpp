@@ -83,7 +83,7 @@ std::string PortWatch::what_has_changed(const ibv_port_attr& now, const std::opt
         return concat("its LID has changed from ", own.lid, " to ", now.lid);
     }
     if (gid && gid != own.gid) {
-        return concat("GID ", choice.gid.index, " is no longer ", gid_text(own.gid));
+        return concat("GID ", choice.gid.index, " is no longer ", os::ip_text(own.gid));
     }
     // A change of membership alone leaves some peers in reach.
     __be16 pkey = 0;
