@@ -29,13 +29,17 @@ IpAddress mapped(in_addr ipv4) noexcept {
 
 }  // namespace
 
-bool Subnet::holds(const IpAddress& other) const noexcept {
+bool Subnet::is_prefix_of(const IpAddress& other) const noexcept {
     for (unsigned bit = 0; bit < bits; ++bit) {
         if (((other[bit / CHAR_BIT] ^ address[bit / CHAR_BIT]) & (0x80U >> bit % CHAR_BIT)) != 0) {
             return false;
         }
     }
-    return is_ipv4(other) == is_ipv4(address);
+    return true;
+}
+
+bool Subnet::holds(const IpAddress& other) const noexcept {
+    return is_prefix_of(other) && is_ipv4(other) == is_ipv4(address);
 }
 
 bool is_ipv4(const IpAddress& address) noexcept {

@@ -17,6 +17,9 @@ struct Subnet {
     IpAddress address{};
     unsigned bits = 0;  // of the mapped address
 
+    // By the bits alone, so ::/0 is a prefix of every address.
+    bool is_prefix_of(const IpAddress& other) const noexcept;
+
     // A subnet of IPv6 holds no address of IPv4, not even ::/0.
     bool holds(const IpAddress& other) const noexcept;
 };

@@ -1,7 +1,6 @@
 #include "verbs/port_choice.hpp"
 
 #include <algorithm>
-#include <climits>
 
 #include "core/base/setting_syntax.hpp"
 #include "os/ip_address.hpp"
@@ -10,36 +9,16 @@
 namespace tl::verbs {
 namespace {
 
-constexpr unsigned kGidBits = 128;
-constexpr unsigned kIpv4Bits = 32;
-
-bool shares_prefix(const GidBytes& gid, const GidBytes& prefix, unsigned bits) {
-    for (unsigned bit = 0; bit < bits; ++bit) {
-        if (((gid[bit / CHAR_BIT] ^ prefix[bit / CHAR_BIT]) & (0x80U >> bit % CHAR_BIT)) != 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool in_subnet(const GidBytes& gid, const std::string& subnet) {
-    const size_t slash = subnet.find('/');
-    const auto prefix = os::parse_ip_address(subnet.substr(0, slash));
-    const unsigned skipped = subnet.find(':') == std::string::npos ? kGidBits - kIpv4Bits : 0;
-    const auto bits = static_cast<unsigned>(parse_number(subnet.substr(slash + 1), 0, kGidBits - skipped));
-    return prefix && shares_prefix(gid, *prefix, skipped + bits);
-}
-
 auto merit(const Gid& gid) {
     return std::tuple(is_configured(gid), gid.fabric != Fabric::roce_v1, os::is_ipv4(gid.bytes));
 }
 
 std::optional<Gid> choose_gid(const PortFacts& port, const std::string& wanted) {
-    const bool by_subnet = wanted.find('/') != std::string::npos;
+    const std::optional<os::Subnet> subnet = os::parse_subnet(wanted);
     std::optional<Gid> best;
     for (const Gid& gid : port.gids) {
         const bool allowed =
-            by_subnet ? in_subnet(gid.bytes, wanted) : wanted.empty() || wanted == std::to_string(gid.index);
+            subnet ? subnet->is_prefix_of(gid.bytes) : wanted.empty() || wanted == std::to_string(gid.index);
         if (allowed && (!best || merit(gid) > merit(*best))) {
             best = gid;
         }
@@ -166,10 +145,7 @@ void explain_failure(PortChoice& choice, const Settings& settings) {
 
 // An Ethernet port has link-local GIDs even if nobody has set up its network.
 bool is_configured(const Gid& gid) {
-    const auto is_local = [&](const char* subnet) { return in_subnet(gid.bytes, subnet); };
-    return gid.fabric == Fabric::infiniband ||
-           std::ranges::none_of(std::array{"fe80::/10", "169.254.0.0/16", "127.0.0.0/8", "::1/128"},
-                                is_local);
+    return gid.fabric == Fabric::infiniband || !(os::is_link_local(gid.bytes) || os::is_loopback(gid.bytes));
 }
 
 PortAddress Candidate::address() const noexcept {

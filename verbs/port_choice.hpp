@@ -44,7 +44,7 @@ struct PortChoice {
 PortChoice choose_ports(const std::vector<PortFacts>& ports, const Settings& settings,
                         const Placement& placement);
 
-// False if it is only link-local.
+// False for an IP address that is only link-local, or loopback.
 bool is_configured(const Gid& gid);
 
 // "mlx5_0:1 (RoCE v2, 100 Gb/s, MTU 4096, GID 3 = 10.1.0.7, partition 0xffff)", or "mlx5_0:2 is down"

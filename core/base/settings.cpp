@@ -1,7 +1,5 @@
 #include "core/base/settings.hpp"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <cctype>
 
@@ -74,28 +72,25 @@ std::vector<std::string> parse_devices(Text text) {
     return is_auto(text) ? std::vector<std::string>() : parse_list(text);
 }
 
+// Numbers come out in decimal, however they were written.
 std::string parse_gid(Text text) {
+    constexpr const char* kExpected = "an index from 0 to 255, or a subnet such as 10.1.0.0/16 or fd00::/64";
     if (is_auto(text)) {
         return {};
     }
-    std::string plain = normalized(text);
+    const std::string plain = normalized(text);
     const size_t slash = plain.find('/');
+    const size_t number_at = slash == std::string::npos ? 0 : slash + 1;
+    std::string gid = plain.substr(0, number_at);
     try {
-        if (slash == std::string::npos) {
-            return std::to_string(parse_number(plain, 0, UINT8_MAX));
-        }
-        const bool is_v6 = plain.find(':') != std::string::npos;
-        parse_number(Text(plain).substr(slash + 1), 0, is_v6 ? 128 : 32);
+        append(gid, parse_number(Text(plain).substr(number_at), 0, UINT8_MAX));
     } catch (const std::invalid_argument&) {
-        plain.clear();
+        throw std::invalid_argument(kExpected);
     }
-    in6_addr parsed{};
-    const std::string address = plain.substr(0, slash);
-    if (::inet_pton(AF_INET, address.c_str(), &parsed) != 1 &&
-        ::inet_pton(AF_INET6, address.c_str(), &parsed) != 1) {
-        throw std::invalid_argument("an index from 0 to 255, or a subnet such as 10.1.0.0/16 or fd00::/64");
+    if (slash != std::string::npos && !os::parse_subnet(gid)) {
+        throw std::invalid_argument(kExpected);
     }
-    return plain;
+    return gid;
 }
 
 std::vector<std::string> parse_interfaces(Text text) {

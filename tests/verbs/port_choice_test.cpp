@@ -240,6 +240,8 @@ TEST(PortChoice, FindsTheRoutableGidWhereverItIs) {
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "2"}})).gid.index, 2);
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/9"}})).gid.index, 9);
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "fd00::/64"}})).gid.index, 5);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/0x9"}})).gid.index, 9);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "::/0"}})).gid.index, 7);
 }
 
 TEST(PortChoice, FindsAPartitionByValueAndPrefersFullMembership) {
