@@ -32,6 +32,11 @@ void store(Settings& settings, Text text) {
     settings.*Field = Parse(text);
 }
 
+template <uint64_t Least, uint64_t Most>
+std::optional<uint64_t> parse_number_or_auto(Text text) {
+    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, Least, Most));
+}
+
 std::optional<uint64_t> parse_size_or_auto(Text text) {
     return is_auto(text) ? std::nullopt : std::optional(parse_size(text));
 }
@@ -42,18 +47,6 @@ uint64_t parse_buffered_size(Text text) {
         throw std::invalid_argument("a size of at most 64K");
     }
     return size;
-}
-
-std::optional<uint64_t> parse_rails(Text text) {
-    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 1, 4));
-}
-
-std::optional<uint64_t> parse_pkey(Text text) {
-    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 1, UINT16_MAX));
-}
-
-std::optional<uint64_t> parse_traffic_class(Text text) {
-    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 0, UINT8_MAX));
 }
 
 std::optional<bool> parse_switch_or_auto(Text text) {
@@ -68,7 +61,7 @@ Duration parse_timeout(Text text) {
     return timeout;
 }
 
-std::vector<std::string> parse_devices(Text text) {
+std::vector<std::string> parse_list_or_auto(Text text) {
     return is_auto(text) ? std::vector<std::string>() : parse_list(text);
 }
 
@@ -94,7 +87,7 @@ std::string parse_gid(Text text) {
 }
 
 std::vector<std::string> parse_interfaces(Text text) {
-    std::vector<std::string> items = parse_devices(text);
+    std::vector<std::string> items = parse_list_or_auto(text);
     for (const std::string& item : items) {
         const std::string plain = item.substr(item.starts_with('^') ? 1 : 0);
         const bool is_name = !plain.empty() && plain.find_first_of("/ ") == std::string::npos;
@@ -119,10 +112,6 @@ PortRange parse_ports(Text text) {
     } catch (const std::invalid_argument&) {
         throw std::invalid_argument("a rising range of ports from 1 to 65535, such as 50000-50255");
     }
-}
-
-std::optional<uint64_t> parse_tcp_budget(Text text) {
-    return is_auto(text) ? std::nullopt : std::optional(parse_number(text, 1, 1U << 24));
 }
 
 LogLevel parse_level(Text text) {
@@ -159,7 +148,7 @@ void store_links(Settings& settings, Text text) {
 }
 
 void store_eager_buffer_to(Settings& settings, Text text) {
-    settings.eager_buffer_to_chosen = normalized(text) != "auto";
+    settings.eager_buffer_to_chosen = !is_auto(text);
     settings.eager_buffer_to = settings.eager_buffer_to_chosen ? parse_buffered_size(text) : 0;
 }
 
@@ -171,22 +160,22 @@ constexpr auto kTable = std::to_array<SettingRow>({
       "Ports to use, as mlx5_0 or mlx5_0:1, or to avoid, as ^mlx5_1. auto is the reachable, then the "
       "fastest, "
       "then the nearest."},
-     store<&Settings::devices, parse_devices>},
+     store<&Settings::devices, parse_list_or_auto>},
     {{"rails", "auto",
       "The most ports that carry an endpoint's data at once, from 1 to 4. auto is two, unless the second is "
       "far slower."},
-     store<&Settings::rails, parse_rails>},
+     store<&Settings::rails, parse_number_or_auto<1, kMostPorts>>},
     {{"gid", "auto",
       "The port's GID, by index or by subnet (10.1.0.0/16). auto prefers a routable RoCE v2 one."},
      store<&Settings::gid, parse_gid>},
     {{"pkey", "auto",
       "The partition, by value (0x8001). auto is the first of which the port is a full member."},
-     store<&Settings::pkey, parse_pkey>},
+     store<&Settings::pkey, parse_number_or_auto<1, UINT16_MAX>>},
     {{"sl", "0", "The service level, 0 to 15."}, store_number<&Settings::service_level, 0, 15>},
     {{"traffic_class", "auto",
       "The RoCE traffic class, 0 to 255. On RoCE v2, auto is the port's own, or else 106; elsewhere it is "
       "0."},
-     store<&Settings::traffic_class, parse_traffic_class>},
+     store<&Settings::traffic_class, parse_number_or_auto<0, UINT8_MAX>>},
     {{"fabric_timeout", "18", "The adapter waits 4.096 us times 2 to this power for an acknowledgement."},
      store_number<&Settings::fabric_timeout, 1, 31>},
     {{"fabric_retries", "6", "How often the adapter resends before a queue pair breaks, 0 to 7."},
@@ -207,7 +196,7 @@ constexpr auto kTable = std::to_array<SettingRow>({
      store<&Settings::tcp_ports, parse_ports>},
     {{"tcp_budget", "auto",
       "The most TCP connections of an endpoint. auto is half of ulimit -n, and at most 4096."},
-     store<&Settings::tcp_budget, parse_tcp_budget>},
+     store<&Settings::tcp_budget, parse_number_or_auto<1, 1U << 24>>},
     {{"qp_budget", "256", "The most trunks and RC pairs of an endpoint."},
      store_number<&Settings::qp_budget, 1, 1U << 24>},
     {{"incoming_budget", "4096", "The most XRC targets that an endpoint holds open for its senders."},
