@@ -45,10 +45,6 @@ bool names(std::string_view pattern, const PortFacts& port) {
     return pattern == normalized(port.device) || pattern == normalized(port.name());
 }
 
-bool is_positive(const std::string& pattern) {
-    return !pattern.starts_with('^');
-}
-
 bool is_permitted(const PortFacts& port, const std::vector<std::string>& patterns) {
     bool named = std::ranges::none_of(patterns, is_positive);
     for (const std::string& pattern : patterns) {

@@ -26,6 +26,11 @@ bool parse_switch(std::string_view text);
 // Separated by commas, normalized, without empty items.
 std::vector<std::string> parse_list(std::string_view text);
 
+// Whether a list's item names something to use, and not, as "^eth1" does, something to avoid.
+inline bool is_positive(std::string_view item) noexcept {
+    return !item.starts_with('^');
+}
+
 size_t edit_distance(std::string_view from, std::string_view to);
 
 }  // namespace tl

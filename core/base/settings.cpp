@@ -89,7 +89,7 @@ std::string parse_gid(Text text) {
 std::vector<std::string> parse_interfaces(Text text) {
     std::vector<std::string> items = parse_list_or_auto(text);
     for (const std::string& item : items) {
-        const std::string plain = item.substr(item.starts_with('^') ? 1 : 0);
+        const std::string plain = item.substr(is_positive(item) ? 0 : 1);
         const bool is_name = !plain.empty() && plain.find_first_of("/ ") == std::string::npos;
         if (os::parse_ip_address(plain) || (!is_name && !os::parse_subnet(plain))) {
             throw std::invalid_argument(

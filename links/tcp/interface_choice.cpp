@@ -19,7 +19,6 @@ bool fits(const os::Interface& interface, const std::string& item) {
 
 // The place of the first item that names it. Empty if it is ruled out.
 std::optional<size_t> place_in(const std::vector<std::string>& wanted, const os::Interface& interface) {
-    const auto is_positive = [](const std::string& item) { return !item.starts_with('^'); };
     const auto names_it = [&](const std::string& item) { return is_positive(item) && fits(interface, item); };
     const auto bars_it = [&](const std::string& item) {
         return !is_positive(item) && fits(interface, item.substr(1));

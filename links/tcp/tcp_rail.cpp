@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "core/base/setting_syntax.hpp"
 #include "core/peers/name.hpp"
 #include "links/tcp/interface_choice.hpp"
 #include "links/tcp/tcp_carrier.hpp"
@@ -120,8 +121,7 @@ Attachment find_attachment(const std::vector<std::string>& interfaces) {
     Attachment attachment{choose_interface(all, interfaces)};
     std::ranges::transform(all, std::back_inserter(attachment.own_addresses), &os::Interface::address);
     attachment.is_loopback_on_purpose =
-        os::is_loopback(attachment.interface.address) &&
-        std::ranges::any_of(interfaces, [](const std::string& item) { return !item.starts_with('^'); });
+        os::is_loopback(attachment.interface.address) && std::ranges::any_of(interfaces, is_positive);
     return attachment;
 }
 
