@@ -60,9 +60,7 @@ template <typename Items, typename Describe>
 std::string list_of(const Items& items, std::string_view separator, Describe describe) {
     std::string list;
     for (const auto& item : items) {
-        if (const auto& text = describe(item); !text.empty()) {
-            list += concat(list.empty() ? "" : separator, text);
-        }
+        add_to_list(list, separator, describe(item));
     }
     return list.empty() ? "none" : list;
 }

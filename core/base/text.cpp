@@ -25,6 +25,13 @@ void append(std::string& text, LinkSet links) {
     }
 }
 
+void add_to_list(std::string& list, std::string_view separator, std::string_view item) {
+    if (!list.empty() && !item.empty()) {
+        list += separator;
+    }
+    list += item;
+}
+
 std::string size_text(uint64_t bytes) {
     constexpr std::array kUnits{" bytes", " KiB", " MiB", " GiB"};
     size_t unit = 0;

@@ -40,6 +40,9 @@ template <typename... Parts>
     }
 }
 
+// Puts `separator` between the list and the item, unless one of them is empty.
+void add_to_list(std::string& list, std::string_view separator, std::string_view item);
+
 // "64 KiB" where that is exact, else "1000 bytes".
 std::string size_text(uint64_t bytes);
 

@@ -83,7 +83,7 @@ std::string Rails::obstacles_to(const Address& far) const {
         } else if (has_link_to(rail, far) && (is_tcp || far.port_count != 0)) {
             why = rail.device().obstacle(far, is_tcp ? kTcpRail : 0);
         }
-        text += why.empty() || text.empty() ? why : concat("; ", why);
+        add_to_list(text, "; ", why);
     });
     return !text.empty() ? text
                          : concat("there is no network link in common: it offers ", far.links,

@@ -209,7 +209,7 @@ bool PeerTable::choose_link(Peer& peer, std::string_view earlier_refusal) noexce
                           refusals.empty() ? "" : concat(" (", refusals, ")"));
                 return true;
             }
-            refusals += concat(refusals.empty() ? "" : "; ", is_local ? "shm: " : "network: ", why_not);
+            add_to_list(refusals, "; ", concat(is_local ? "shm: " : "network: ", why_not));
         }
         lose(peer, Status::unreachable,
              concat("cannot be reached from ", own_, " (", refusals,

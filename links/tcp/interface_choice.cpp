@@ -61,7 +61,7 @@ const os::Interface& choose_interface(const std::vector<os::Interface>& interfac
             best_place = *place;
         }
         if (place_in({}, each)) {
-            choices += concat(choices.empty() ? "" : ", ", interface_text(each));
+            add_to_list(choices, ", ", interface_text(each));
         }
     }
     if (best != nullptr) {
@@ -72,7 +72,7 @@ const os::Interface& choose_interface(const std::vector<os::Interface>& interfac
     }
     std::string items;
     for (const std::string& item : wanted) {
-        items += concat(items.empty() ? "" : ",", item);
+        add_to_list(items, ",", item);
     }
     throw Error(Status::bad_setting,
                 concat("TRUNKLINE_TCP_INTERFACES is '", items, "', but this host has only ",
