@@ -263,7 +263,7 @@ const Adapter::Block* Adapter::add_block(Block block, std::byte* data, unsigned 
     } while (!block.registration && registrations_.shed());
     if (!block.registration) {
         host_.log().info("cannot pin ", size_text(block.size),
-                         " more: ", verbs::error_text(block.registration.error()));
+                         " more: ", error_text(block.registration.error()));
         return nullptr;
     }
     const Block& added = blocks_.emplace_back(std::move(block));

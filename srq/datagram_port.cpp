@@ -110,7 +110,7 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
     ibv_ah* path = handles_.find(far.port, qp_number(), far.queue);
     if (path == nullptr) {
         adapter_.host().log().info("cannot address ", route.address(), " at ", far.port, ": ",
-                                   verbs::error_text(errno));
+                                   error_text(errno));
         return;
     }
     const Address& own = adapter_.host().own_address();
@@ -145,7 +145,7 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
     request.send_flags = (signalled ? IBV_SEND_SIGNALED : 0) | (is_inline ? IBV_SEND_INLINE : 0);
     request.wr.ud = {path, far.queue, kQueueKey};
     if (const int error = ring_.post(request); error != 0) {
-        adapter_.host().log().info("the adapter refuses a datagram: ", verbs::error_text(error));
+        adapter_.host().log().info("the adapter refuses a datagram: ", error_text(error));
         return;
     }
     bodies_[posted_ % depth_] = body.empty() ? nullptr : &route;
@@ -182,7 +182,7 @@ void DatagramPort::on_event() noexcept {
         adapter_.host().log().info("the datagram queue pair has failed, and runs again");
     } else {
         adapter_.host().log().warn("the datagram queue pair has failed, and cannot be started again: ",
-                                   verbs::error_text(error));
+                                   error_text(error));
         flushed_.is_set = true;  // the next event tries again
     }
     completed_ = posted_;

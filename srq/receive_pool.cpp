@@ -90,7 +90,7 @@ void ReceivePool::post_batch() noexcept {
     last.next = nullptr;
     // The queue is as deep as there can be buffers, so only a failed device refuses.
     if (const int error = ibv_post_srq_recv(queue_.get(), batch_.data(), &refused); error != 0) {
-        adapter_.host().log().warn("the adapter refuses receive buffers: ", verbs::error_text(error));
+        adapter_.host().log().warn("the adapter refuses receive buffers: ", error_text(error));
     }
     last.next = &last + 1;
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include <cstring>
 #include <system_error>
 
 #include "core/base/text.hpp"
@@ -147,11 +146,6 @@ std::optional<AsyncEvent> next_event(ibv_context* context) noexcept {
     }
     ibv_ack_async_event(&raw);
     return event;
-}
-
-std::string error_text(int error) noexcept {
-    std::array<char, 128> room{};
-    return try_concat(::strerror_r(error, room.data(), room.size()));
 }
 
 void throw_refusal(std::string_view what, int error) {

@@ -66,9 +66,6 @@ struct AsyncEvent {
 
 std::optional<AsyncEvent> next_event(ibv_context* context) noexcept;
 
-// The system's words for an errno.
-std::string error_text(int error) noexcept;
-
 // For set-up, where a refusal is fatal: "cannot create `what`: ...", with the remedy if it may be memlock.
 [[noreturn]] void throw_refusal(std::string_view what, int error);
 

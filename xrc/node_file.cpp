@@ -41,7 +41,7 @@ NodeFile::NodeFile(const std::string& name, const os::DescriptorSet& wakers, con
         }
         os::sleep_until(os::now() + kRetryPause, {});
     }
-    log.info("cannot share the XRC domain of this host's other ranks (", verbs::error_text(error),
+    log.info("cannot share the XRC domain of this host's other ranks (", error_text(error),
              "), so this rank is a node of its own");
     listener_ = {};
     found();

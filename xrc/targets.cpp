@@ -108,7 +108,7 @@ Targets::Served Targets::serve_after_refusal(const TargetRequest& request, int e
         answer(request, ControlKind::stale);
         return Served::answered;
     }
-    adapter_.host().log().info("the adapter refuses an XRC target or its pools: ", verbs::error_text(error));
+    adapter_.host().log().info("the adapter refuses an XRC target or its pools: ", error_text(error));
     if (srq::is_exhaustion(error) && !open_.empty()) {
         budget_.lower_to(open_.size());
         return serve_at_budget(request);

@@ -1,6 +1,7 @@
 #include "core/base/text.hpp"
 
 #include <charconv>
+#include <cstring>
 
 namespace tl {
 
@@ -45,6 +46,11 @@ std::string size_text(uint64_t bytes) {
 std::string hex_text(uint64_t value) {
     std::array<char, 16> digits{};
     return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value, 16).ptr};
+}
+
+std::string error_text(int error) noexcept {
+    std::array<char, 128> room{};
+    return try_concat(::strerror_r(error, room.data(), room.size()));
 }
 
 uint64_t fingerprint(Bytes bytes) noexcept {

@@ -48,6 +48,9 @@ std::string size_text(uint64_t bytes);
 
 std::string hex_text(uint64_t value);
 
+// The system's words for an errno.
+std::string error_text(int error) noexcept;
+
 // FNV-1a with a final mix. It finds damage and tells names apart; it is no defence against an adversary.
 uint64_t fingerprint(Bytes bytes) noexcept;
 

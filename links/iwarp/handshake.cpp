@@ -109,7 +109,7 @@ void IwarpCarrier::connect(CmConnection& connection) noexcept {
     if (!connection.id) {
         on_failed_request(connection, connection.id.error());
         count_failure(connection.partner,
-                      try_concat("rdma_cm fails (", verbs::error_text(connection.id.error()), ")"));
+                      try_concat("rdma_cm fails (", error_text(connection.id.error()), ")"));
     }
 }
 
@@ -147,7 +147,7 @@ void IwarpCarrier::turn_away(Partner& partner) noexcept {
 void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
-    end(connection, error == EBUSY ? try_concat("the far side is busy") : verbs::error_text(error));
+    end(connection, error == EBUSY ? try_concat("the far side is busy") : error_text(error));
     rest(partner);
     partner.owed_a_call = false;
     if (error == EBUSY) {

@@ -104,8 +104,8 @@ void IwarpCarrier::make_connection(Partner& partner) noexcept {
         turn_away(partner);
         rest(partner);
         if (!srq::is_transient(error)) {
-            count_failure(partner, try_concat("this rank's adapter refuses a queue pair (",
-                                              verbs::error_text(error), ")"));
+            count_failure(partner,
+                          try_concat("this rank's adapter refuses a queue pair (", error_text(error), ")"));
         }
     }
 }

@@ -38,7 +38,6 @@ bool needs_connection(const Party& party) noexcept {
 }  // namespace
 
 std::string tcp_error_text(int error) noexcept {
-    std::array<char, 128> room{};
     switch (error) {
         case ESHUTDOWN:
             return try_concat("the far side has closed it");
@@ -47,7 +46,7 @@ std::string tcp_error_text(int error) noexcept {
         case Duplex::kRefusedPiece:
             return try_concat("a transfer was refused");
         default:
-            return try_concat(::strerror_r(error, room.data(), room.size()));
+            return error_text(error);
     }
 }
 

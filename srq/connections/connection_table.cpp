@@ -36,7 +36,7 @@ Connection* ConnectionTable::make(Member& member) noexcept {
     });
     if (is_exhaustion(error) && count_ != 0) {
         budget_.lower_to(count_);
-        context_.host.log().info("the adapter refuses a queue pair (", verbs::error_text(error),
+        context_.host.log().info("the adapter refuses a queue pair (", error_text(error),
                                  "), so the budget is now ", context_.host.budgets().qp);
     }
     Connection* connection = error == 0 ? add(member, std::move(qp)) : nullptr;

@@ -49,7 +49,7 @@ struct ConnectionContext {
     // This rank's device has refused something.
     void note_refusal(std::string_view what, int error) noexcept {
         last_error = error;
-        last_failure = try_concat("this rank's adapter refuses ", what, " (", verbs::error_text(error), ")");
+        last_failure = try_concat("this rank's adapter refuses ", what, " (", error_text(error), ")");
     }
 
     Adapter& adapter;
