@@ -39,11 +39,9 @@ Descriptor made_or_throw(Descriptor made, const char* call) {
     return made;
 }
 
-void set_nonblocking(int descriptor) {
+bool set_nonblocking(int descriptor) noexcept {
     const int flags = ::fcntl(descriptor, F_GETFL);
-    if (flags < 0 || ::fcntl(descriptor, F_SETFL, flags | O_NONBLOCK) < 0) {
-        throw_errno("fcntl");
-    }
+    return flags >= 0 && ::fcntl(descriptor, F_SETFL, flags | O_NONBLOCK) == 0;
 }
 
 }  // namespace tl::os

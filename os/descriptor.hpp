@@ -45,6 +45,7 @@ Descriptor open_file(const char* path, int flags, unsigned mode = 0) noexcept;
 // Throws if `call` has just failed to make it.
 Descriptor made_or_throw(Descriptor made, const char* call);
 
-void set_nonblocking(int descriptor);
+// False, with errno, if it fails.
+[[nodiscard]] bool set_nonblocking(int descriptor) noexcept;
 
 }  // namespace tl::os

@@ -39,7 +39,9 @@ CmChannel::CmChannel(const Port& port)
       channel_(or_throw(decltype(channel_)(rdma_create_event_channel()),
                         "an rdma_cm channel, which iWARP needs (is the module rdma_ucm loaded?)")),
       listener_(or_throw(make_id(nullptr), "an rdma_cm listener")) {
-    os::set_nonblocking(descriptor());
+    if (!os::set_nonblocking(descriptor())) {
+        os::throw_errno("fcntl");
+    }
     sockaddr_storage own = os::socket_address(port.address().gid, 0);
     if (rdma_bind_addr(listener_.get(), generic(own)) != 0 || rdma_listen(listener_.get(), kBacklog) != 0) {
         const int error = errno;

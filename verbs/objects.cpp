@@ -5,17 +5,10 @@
 #include <system_error>
 
 #include "core/base/text.hpp"
+#include "os/descriptor.hpp"
 #include "verbs/memory_limits.hpp"
 
 namespace tl::verbs {
-namespace {
-
-bool stop_blocking(int descriptor) noexcept {
-    const int flags = ::fcntl(descriptor, F_GETFL);
-    return flags >= 0 && ::fcntl(descriptor, F_SETFL, flags | O_NONBLOCK) == 0;
-}
-
-}  // namespace
 
 int close_xrc_domain(ibv_xrcd* domain) noexcept {
     return ibv_close_xrcd(domain);
@@ -27,7 +20,7 @@ int free_thread_domain(ibv_td* domain) noexcept {
 
 Context open_device(ibv_device* device) noexcept {
     Context context(ibv_open_device(device));
-    if (context && !stop_blocking(context->async_fd)) {
+    if (context && !os::set_nonblocking(context->async_fd)) {
         return Context::failure(errno);
     }
     return context;
@@ -35,7 +28,7 @@ Context open_device(ibv_device* device) noexcept {
 
 Channel make_channel(ibv_context* context) noexcept {
     Channel channel(ibv_create_comp_channel(context));
-    if (channel && !stop_blocking(channel->fd)) {
+    if (channel && !os::set_nonblocking(channel->fd)) {
         return Channel::failure(errno);
     }
     return channel;
