@@ -56,17 +56,15 @@ XrcDomain open_xrc_domain(ibv_context* context, int file) noexcept {
     return XrcDomain(ibv_open_xrcd(context, &attributes));
 }
 
-Srq make_srq(ibv_pd* pd, uint32_t depth, void* cookie) noexcept {
+Srq make_srq(ibv_pd* pd, uint32_t depth) noexcept {
     ibv_srq_init_attr attributes{};
-    attributes.srq_context = cookie;
     attributes.attr.max_wr = depth;
     attributes.attr.max_sge = 1;
     return Srq(ibv_create_srq(pd, &attributes));
 }
 
-Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth, void* cookie) noexcept {
+Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth) noexcept {
     ibv_srq_init_attr_ex attributes{};
-    attributes.srq_context = cookie;
     attributes.attr.max_wr = depth;
     attributes.attr.max_sge = 1;
     attributes.comp_mask =
@@ -118,12 +116,7 @@ std::optional<AsyncEvent> next_event(ibv_context* context) noexcept {
         case IBV_EVENT_PATH_MIG:
         case IBV_EVENT_PATH_MIG_ERR:
         case IBV_EVENT_QP_LAST_WQE_REACHED:
-            event.qp_number = raw.element.qp->qp_num;
             event.cookie = raw.element.qp->qp_context;
-            break;
-        case IBV_EVENT_SRQ_ERR:
-        case IBV_EVENT_SRQ_LIMIT_REACHED:
-            event.cookie = raw.element.srq->srq_context;
             break;
         case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_PORT_ERR:

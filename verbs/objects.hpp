@@ -42,9 +42,9 @@ Cq make_cq(ibv_context* context, uint32_t depth, ibv_comp_channel* channel) noex
 // Joins the domain that the file's inode names, or starts it.
 XrcDomain open_xrc_domain(ibv_context* context, int file) noexcept;
 
-// Each receive request has one buffer. `cookie` comes back in events.
-Srq make_srq(ibv_pd* pd, uint32_t depth, void* cookie = nullptr) noexcept;
-Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth, void* cookie = nullptr) noexcept;
+// Each receive request has one buffer.
+Srq make_srq(ibv_pd* pd, uint32_t depth) noexcept;
+Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth) noexcept;
 std::optional<uint32_t> xrc_srq_number(ibv_srq* srq) noexcept;
 
 // For memory that the library owns; the caller's goes through Registrations. `access` is IBV_ACCESS_*.
@@ -59,9 +59,8 @@ unsigned drain_channel(ibv_comp_channel* channel) noexcept;
 
 struct AsyncEvent {
     ibv_event_type type{};
-    uint32_t qp_number = 0;  // if it concerns a queue pair
     uint8_t port = 0;        // if it concerns a port
-    void* cookie = nullptr;  // that of its queue pair or SRQ
+    void* cookie = nullptr;  // its queue pair's, if it concerns one
 };
 
 std::optional<AsyncEvent> next_event(ibv_context* context) noexcept;
