@@ -70,11 +70,7 @@ void DatagramPort::send_control(Route& route, const network::ControlMessage& con
     if (has_room() && waiting_.empty()) {
         post_control(route, control);
     } else if (waiting_.size() < kMostWaitingControls) {
-        try {
-            waiting_.push_back({&route, control});
-        } catch (const std::bad_alloc&) {
-            return;
-        }
+        try_append(waiting_, WaitingControl{&route, control});
     }
 }
 

@@ -18,8 +18,10 @@ struct DatagramHeader {
     uint8_t is_control : 1 = 0;
     uint8_t port : 7 = 0;    // the sender's number for its own
     uint8_t generation = 0;  // of that port
-    uint8_t far_generation =
-        0;  // of the receiver's, whose queue pair's number may have been an earlier one's
+
+    // Of the receiver's port, whose queue pair's number may have been an earlier one's.
+    uint8_t far_generation = 0;
+
     uint8_t address_length = 0;  // 0, or that of the sender's address, which comes next
 };
 static_assert(sizeof(DatagramHeader) == 12);

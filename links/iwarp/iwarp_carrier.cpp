@@ -187,11 +187,9 @@ void IwarpCarrier::send_control(Route& route, const network::ControlMessage& con
         return;
     }
     const ShortControl brief = ShortControl::of(control);
-    try {
-        if (partner->controls.size() < kMostControls && std::ranges::count(partner->controls, brief) == 0) {
-            partner->controls.push_back(brief);
-        }
-    } catch (const std::bad_alloc&) {
+    const bool is_wanted =
+        partner->controls.size() < kMostControls && std::ranges::count(partner->controls, brief) == 0;
+    if (is_wanted && !try_append(partner->controls, brief)) {
         return;
     }
     if (is_open) {
