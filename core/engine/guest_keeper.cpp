@@ -1,7 +1,5 @@
 #include "core/engine/guest_keeper.hpp"
 
-#include "core/peers/name.hpp"
-
 namespace tl {
 namespace {
 
@@ -16,7 +14,7 @@ constexpr size_t kChecksPerRound = 256;
 
 Status GuestKeeper::insert(Bytes address_or_name, Rank& rank) noexcept {
     try {
-        Peer& peer = peers_.admit(address_or_name);
+        Peer& peer = peers_.admit_address_or_name(address_or_name);
         Guest* guest = peers_.guests().at(peer.rank);
         if (guest != nullptr && guest->is_removed) {
             return error_.set(Status::peer_gone, "insert_peer: ", peer.address, " has been removed");
@@ -32,7 +30,7 @@ Status GuestKeeper::insert(Bytes address_or_name, Rank& rank) noexcept {
 
 Peer& GuestKeeper::introduce(Bytes address) {
     const size_t known = peers_.contacted().size();
-    Peer& peer = address.size() > sizeof(Name) ? peers_.admit(address) : peers_.add(address);
+    Peer& peer = peers_.admit_address(address);
     if (Guest* guest = peers_.guests().at(peer.rank)) {
         guest->has_spoken = true;
         if (peers_.contacted().size() != known && !tell(peer)) {

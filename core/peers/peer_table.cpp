@@ -56,13 +56,21 @@ Peer& PeerTable::add(Bytes address) {
     return admit_rank(decoded);
 }
 
-Peer& PeerTable::admit(Bytes address_or_name) {
-    const bool is_name = address_or_name.size() <= sizeof(Name);
-    if (is_name && own_.circle == 0) {
+Peer& PeerTable::admit_address(Bytes address) {
+    return admit(decode_address(address, own_, job_size_));
+}
+
+Peer& PeerTable::admit_address_or_name(Bytes bytes) {
+    if (bytes.size() > sizeof(Name)) {
+        return admit_address(bytes);
+    }
+    if (own_.circle == 0) {
         throw Error(Status::bad_address, "an endpoint without TRUNKLINE_JOIN_KEY takes no guests");
     }
-    const Address address =
-        is_name ? sketch_from(address_or_name, own_) : decode_address(address_or_name, own_, job_size_);
+    return admit(sketch_from(bytes, own_));
+}
+
+Peer& PeerTable::admit(const Address& address) {
     return own_.shares_job_with(address) ? admit_rank(address) : admit_guest(address);
 }
 

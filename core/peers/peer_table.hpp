@@ -46,10 +46,11 @@ public:
     std::optional<Rank> number_of(Rank key_owner, uint32_t incarnation) const noexcept;
 
     // Each throws Error for bad bytes, for an endpoint that is not admitted or has been removed, or for a
-    // second incarnation of a known rank. The first takes a rank of the job, and the second also a guest, by
-    // its address or its name. A guest that was known by its name gets its address.
+    // second incarnation of a known rank. The first takes a rank of the job, and the others also a guest. A
+    // guest that was known by its name gets its address.
     Peer& add(Bytes address);
-    Peer& admit(Bytes address_or_name);
+    Peer& admit_address(Bytes address);
+    Peer& admit_address_or_name(Bytes bytes);
 
     // Frees the guests that are going. They are lost and swept.
     void drop_peers() noexcept;
@@ -88,6 +89,7 @@ private:
 
     Address fetch_address(Rank rank, const Lookup& lookup) const;
     Peer& insert(const Address& address);
+    Peer& admit(const Address& address);
     Peer& admit_rank(const Address& address);
     Peer& admit_guest(const Address& address);
     Address with_shared_site(const Address& address);
