@@ -82,12 +82,7 @@ Status GuestKeeper::remove(Rank rank) noexcept {
     if (!try_append(leavers_, Leaver{guest->peer, now + kTimeForLastFrames})) {
         return error_.out_of_memory("remove_peer");
     }
-    guest->is_removed = true;
-    if (!guest->has_met()) {
-        // No link has anything of it, and none must mistake its successor for it.
-        peers_.guests().hide(*guest->peer);
-        guest->peer->address.links = {};
-    }
+    peers_.guests().mark_removed(*guest);
     dismiss_if_due(leavers_.back(), now);
     next_sweep_ = std::min(next_sweep_, now + kTimeBetweenSweeps);
     host_.wake_at(next_sweep_);

@@ -30,6 +30,15 @@ void Guests::hide(const Peer& peer) noexcept {
     }
 }
 
+void Guests::mark_removed(Guest& guest) noexcept {
+    guest.is_removed = true;
+    if (!guest.has_met()) {
+        // No link has anything of it, and none must mistake its successor for it.
+        hide(*guest.peer);
+        guest.peer->address.links = {};
+    }
+}
+
 void Guests::release(const Peer& peer) noexcept {
     Guest& guest = *at(peer.rank);
     if (guest.has_met()) {

@@ -30,7 +30,7 @@ public:
         return place < by_number_.size() && by_number_[place].peer != nullptr ? &by_number_[place] : nullptr;
     }
 
-    // Those of free numbers among them.
+    // By number, with an empty one for each number that is free.
     std::span<Guest> all() noexcept { return by_number_; }
 
     // Among those whose incarnations end so.
@@ -43,10 +43,11 @@ public:
 
     // Gives the peer, which has its address, a number. Throws Error or std::bad_alloc, having done nothing.
     void add(Peer& peer);
-    void release(const Peer& peer) noexcept;
 
-    // `find` gives it no more, so that its endpoint may become a guest anew.
-    void hide(const Peer& peer) noexcept;
+    // It keeps its number until it is released. One that was never met is found no more, so that its endpoint
+    // may become a guest anew at once.
+    void mark_removed(Guest& guest) noexcept;
+    void release(const Peer& peer) noexcept;
 
     // A guest that had been met must not come back as a new one: a late packet of it would deliver its first
     // messages again. Only the latest are remembered.
@@ -56,6 +57,8 @@ public:
 
 private:
     static constexpr size_t kMostRemembered = 8192;
+
+    void hide(const Peer& peer) noexcept;
 
     uint32_t first_number_;
     std::vector<Guest> by_number_;
