@@ -10,7 +10,7 @@ void Guests::add(Peer& peer) {
             throw Error(Status::no_resource,
                         concat("an endpoint has at most ", kMost, " guests; remove some"));
         }
-        released_.reserve(kMostRemembered);
+        released_.make_room();
         by_number_.reserve(std::bit_ceil(by_number_.size() + 1));
         free_places_.reserve(by_number_.capacity());
         free_places_.push_back(static_cast<uint32_t>(by_number_.size()));
@@ -42,8 +42,7 @@ void Guests::mark_removed(Guest& guest) noexcept {
 void Guests::release(const Peer& peer) noexcept {
     Guest& guest = *at(peer.rank);
     if (guest.has_met()) {
-        released_.resize(std::min(releases_ + 1, kMostRemembered));
-        released_[releases_++ % kMostRemembered] = peer.address.incarnation;
+        released_.add(peer.address.incarnation);
     }
     hide(peer);
     guest = {};

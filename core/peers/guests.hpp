@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/peers/peer.hpp"
+#include "core/peers/recent_incarnations.hpp"
 
 namespace tl {
 
@@ -51,21 +52,16 @@ public:
 
     // A guest that had been met must not come back as a new one: a late packet of it would deliver its first
     // messages again. Only the latest are remembered.
-    bool was_released(uint64_t incarnation) const noexcept {
-        return std::ranges::find(released_, incarnation) != released_.end();
-    }
+    bool was_released(uint64_t incarnation) const noexcept { return released_.contains(incarnation); }
 
 private:
-    static constexpr size_t kMostRemembered = 8192;
-
     void hide(const Peer& peer) noexcept;
 
     uint32_t first_number_;
     std::vector<Guest> by_number_;
     std::vector<uint32_t> free_places_;  // has room for all
     std::unordered_multimap<uint32_t, Peer*> by_incarnation_;
-    std::vector<uint64_t> released_;
-    size_t releases_ = 0;
+    RecentIncarnations released_;
 };
 
 }  // namespace tl
