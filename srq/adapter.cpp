@@ -57,7 +57,8 @@ Adapter::Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet link
                           "a completion queue")),
       port_watch_(*port_, host.log(), share.has_other_ways),
       registrations_(*port_, host.settings(), share.memory.registration, host.counters(), host.log(),
-                     share.watch) {
+                     share.watch),
+      blocks_(host, *port_, registrations_, share.memory.pinned) {
     completions_.fill({.wr_id = kHandled});
     if (const verbs::mlx5::Driver* driver = port_->direct_driver()) {
         direct_.open(*driver, cq_.get());
@@ -69,7 +70,6 @@ Adapter::Adapter(LinkHost& host, std::unique_ptr<verbs::Port> port, LinkSet link
 Adapter::~Adapter() {
     host_.wakers().remove(port_->context()->async_fd);
     host_.wakers().remove(channel_->fd);
-    host_.counters().pinned_bytes.subtract(pinned_);
 }
 
 Adapter::Source Adapter::source_for(const verbs::Port& port) noexcept {
@@ -247,79 +247,6 @@ void Adapter::on_event() noexcept {
     if (fixture_ != nullptr) {
         fixture_->on_event();
     }
-}
-
-bool Adapter::has_room_to_pin(size_t size) noexcept {
-    const bool has_room =
-        pinned_ + size + os::page_size() <= share_.memory.pinned;  // with the FlushByte's page
-    host_.counters().pinned_budget_hits += has_room ? 0 : 1;
-    return has_room;
-}
-
-// Null if the device refuses. Throws std::bad_alloc.
-const Adapter::Block* Adapter::add_block(Block block, std::byte* data, unsigned access) {
-    do {
-        block.registration = verbs::register_memory(port_->pd(), data, block.size, access);
-    } while (!block.registration && registrations_.shed());
-    if (!block.registration) {
-        host_.log().info("cannot pin ", size_text(block.size),
-                         " more: ", error_text(block.registration.error()));
-        return nullptr;
-    }
-    const Block& added = blocks_.emplace_back(std::move(block));
-    pinned_ += added.size;
-    host_.counters().pinned_bytes.add(added.size);
-    return &added;
-}
-
-void Adapter::remove_block(std::list<Block>::iterator block) noexcept {
-    if (block != blocks_.end()) {
-        pinned_ -= block->size;
-        host_.counters().pinned_bytes.subtract(block->size);
-        blocks_.erase(block);
-    }
-}
-
-std::optional<network::PinnedBlock> Adapter::pin_block(size_t size, network::BlockUse use) noexcept {
-    const unsigned access =
-        IBV_ACCESS_LOCAL_WRITE | (use == network::BlockUse::own ? 0 : IBV_ACCESS_REMOTE_WRITE);
-    size = whole_pages(size);
-    if (!has_room_to_pin(size)) {
-        return std::nullopt;
-    }
-    try {
-        os::Mapping memory = os::Mapping::anonymous(size);
-        std::byte* const data = memory.data();
-        if (const Block* block = add_block({.memory = std::move(memory), .size = size}, data, access)) {
-            return network::PinnedBlock{data, block->registration->lkey, block->registration->rkey};
-        }
-    } catch (const std::exception&) {
-        return std::nullopt;  // the host has no memory left
-    }
-    return std::nullopt;
-}
-
-void Adapter::unpin_block(const network::PinnedBlock& block) noexcept {
-    remove_block(
-        std::ranges::find(blocks_, block.data, [](const Block& each) { return each.memory.data(); }));
-}
-
-bool Adapter::adopt_block(uint32_t number, std::span<std::byte> memory) noexcept {
-    const size_t size = whole_pages(memory.size());
-    try {
-        frame_keys_.resize(number + 1);
-        const Block* block = has_room_to_pin(size) ? add_block({.size = size, .number = number},
-                                                               memory.data(), IBV_ACCESS_LOCAL_WRITE)
-                                                   : nullptr;
-        frame_keys_[number] = block != nullptr ? block->registration->lkey : 0;
-        return block != nullptr;
-    } catch (const std::bad_alloc&) {
-        return false;
-    }
-}
-
-void Adapter::abandon_block(uint32_t number) noexcept {
-    remove_block(std::ranges::find(blocks_, number, &Block::number));
 }
 
 std::optional<network::DevicePin> Adapter::pin(std::span<std::byte> memory, PinUse use,

@@ -5,12 +5,10 @@
 // that look, posting and refilling bypass the provider: all of them, or none.
 #pragma once
 
-#include <list>
-
 #include "core/base/reentrancy.hpp"
 #include "core/network/rail_device.hpp"
-#include "os/mapping.hpp"
 #include "srq/network_address.hpp"
+#include "srq/pinned_blocks.hpp"
 #include "srq/sizing.hpp"
 #include "verbs/memory_limits.hpp"
 #include "verbs/mlx5/cqe_reader.hpp"
@@ -105,8 +103,8 @@ public:
     void set_fixture(std::unique_ptr<Fixture> fixture) noexcept { fixture_ = std::move(fixture); }
 
     // Of a block of the network's FrameMemory. Number 0 is the rail's own, if it has set one.
-    uint32_t local_key_of(uint32_t block) const noexcept { return frame_keys_[block]; }
-    void set_own_frame_key(uint32_t key) noexcept { frame_keys_.front() = key; }
+    uint32_t local_key_of(uint32_t block) const noexcept { return blocks_.local_key_of(block); }
+    void set_own_frame_key(uint32_t key) noexcept { blocks_.set_own_frame_key(key); }
 
     // Changes whenever a poll has emptied the completion queue.
     uint32_t burst() const noexcept { return burst_; }
@@ -123,10 +121,14 @@ public:
     bool is_down() const noexcept override { return port_watch_.is_down(); }
     network::Prospect prospect(const Address& address, uint8_t port) const noexcept override;
     std::string obstacle(const Address& address, uint8_t port) const override;
-    bool adopt_block(uint32_t number, std::span<std::byte> memory) noexcept override;
-    void abandon_block(uint32_t number) noexcept override;
-    std::optional<network::PinnedBlock> pin_block(size_t size, network::BlockUse use) noexcept override;
-    void unpin_block(const network::PinnedBlock& block) noexcept override;
+    bool adopt_block(uint32_t number, std::span<std::byte> memory) noexcept override {
+        return blocks_.adopt(number, memory);
+    }
+    void abandon_block(uint32_t number) noexcept override { blocks_.abandon(number); }
+    std::optional<network::PinnedBlock> pin_block(size_t size, network::BlockUse use) noexcept override {
+        return blocks_.pin(size, use);
+    }
+    void unpin_block(const network::PinnedBlock& block) noexcept override { blocks_.unpin(block); }
     void send_control(Route& route, const network::ControlMessage& control) noexcept override {
         controls_->send_control(route, control);
     }
@@ -152,21 +154,10 @@ private:
     static constexpr size_t kMostHandlers = 16;
     static constexpr uint64_t kHandled = UINT64_MAX;  // no request's id
 
-    struct Block {
-        os::Mapping memory;  // empty if it is the network's
-        size_t size = 0;
-        uint32_t number = 0;  // in the network's FrameMemory, if it is there
-        verbs::Mr registration;
-    };
-
     // Where a poll finds its completions.
     enum class Source : uint8_t { provider, card, extended, taken_by_arm };
 
     static Source source_for(const verbs::Port& port) noexcept;
-
-    bool has_room_to_pin(size_t size) noexcept;
-    const Block* add_block(Block block, std::byte* data, unsigned access);
-    void remove_block(std::list<Block>::iterator block) noexcept;
 
     bool poll_provider() noexcept;
     bool poll_extended() noexcept;
@@ -198,9 +189,7 @@ private:
     size_t handler_count_ = 0;
     verbs::PortWatch port_watch_;
     verbs::Registrations registrations_;
-    std::list<Block> blocks_;
-    uint64_t pinned_ = 0;
-    std::vector<uint32_t> frame_keys_{0};
+    PinnedBlocks blocks_;
     std::unique_ptr<Fixture> fixture_;
     std::unique_ptr<ControlChannel> controls_;
 };
