@@ -5,6 +5,7 @@
 
 #include "os/file.hpp"
 #include "os/standard_streams.hpp"
+#include "verbs/index_on_host.hpp"
 #include "verbs/port_probe.hpp"
 #include "verbs/topology.hpp"
 

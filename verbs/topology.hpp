@@ -1,10 +1,8 @@
-// Where this process stands in its host: how far each device is from its processors, and which rank it is
-// there.
+// How far each device is from this thread's processors, by hwloc.
 #pragma once
 
 #include <infiniband/verbs.h>
 
-#include "core/base/types.hpp"
 #include "verbs/handle.hpp"
 
 struct hwloc_topology;
@@ -24,8 +22,5 @@ private:
 
     Handle<hwloc_topology, destroy> topology_;
 };
-
-// Among the job's ranks on this host, if the launcher's variables tell. Otherwise it is the rank itself.
-uint32_t index_on_host(Rank rank) noexcept;
 
 }  // namespace tl::verbs

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "os/ip_address.hpp"
+#include "verbs/index_on_host.hpp"
 #include "verbs/memory_limits.hpp"
-#include "verbs/topology.hpp"
 
 namespace tl::verbs {
 namespace {
