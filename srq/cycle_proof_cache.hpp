@@ -6,6 +6,7 @@
 // outlives the uses of at least `passing` - 1 other keys.
 #pragma once
 
+#include <cstddef>
 #include <list>
 #include <unordered_map>
 
