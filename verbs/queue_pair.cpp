@@ -29,7 +29,7 @@ uint64_t operations_of(const Port& port, ibv_qp_type type) noexcept {
 }
 
 Qp create(const Port& port, ibv_qp_type type, const SendQueue& send, const ReceiveQueue& receive,
-          void* cookie) noexcept {
+          void* cookie = nullptr) noexcept {
     ibv_qp_init_attr_ex attributes{};
     attributes.qp_context = cookie;
     attributes.qp_type = type;
@@ -85,22 +85,20 @@ ibv_qp_attr remote_access(const Port& port) noexcept {
 
 }  // namespace
 
-Qp make_rc_qp(const Port& port, const SendQueue& send, ibv_cq* receive_cq, ibv_srq* srq,
-              void* cookie) noexcept {
-    Qp qp = create(port, IBV_QPT_RC, send, {.cq = receive_cq, .srq = srq}, cookie);
+Qp make_rc_qp(const Port& port, const SendQueue& send, ibv_cq* receive_cq, ibv_srq* srq) noexcept {
+    Qp qp = create(port, IBV_QPT_RC, send, {.cq = receive_cq, .srq = srq});
     if (port.address().fabric == Fabric::iwarp) {
         return qp;
     }
     return initialised(port, std::move(qp), remote_access(port));
 }
 
-Qp make_xrc_sender(const Port& port, const SendQueue& send, void* cookie) noexcept {
-    return initialised(port, create(port, IBV_QPT_XRC_SEND, send, {}, cookie), {});
+Qp make_xrc_sender(const Port& port, const SendQueue& send) noexcept {
+    return initialised(port, create(port, IBV_QPT_XRC_SEND, send, {}), {});
 }
 
-Qp make_xrc_target(const Port& port, ibv_xrcd* domain, void* cookie) noexcept {
+Qp make_xrc_target(const Port& port, ibv_xrcd* domain) noexcept {
     ibv_qp_init_attr_ex attributes{};
-    attributes.qp_context = cookie;
     attributes.qp_type = IBV_QPT_XRC_RECV;
     attributes.comp_mask = IBV_QP_INIT_ATTR_XRCD;
     attributes.xrcd = domain;

@@ -1,5 +1,5 @@
 // Queue pairs of each type, and their changes of state with exactly the attributes that each one takes.
-// Only a request with IBV_SEND_SIGNALED completes. `cookie` comes back in events.
+// Only a request with IBV_SEND_SIGNALED completes.
 #pragma once
 
 #include "verbs/port.hpp"
@@ -28,12 +28,12 @@ struct ReceiveQueue {
 };
 
 // These three come in the INIT state, except on iWARP, where the connection manager sets the state.
-Qp make_rc_qp(const Port& port, const SendQueue& send, ibv_cq* receive_cq, ibv_srq* srq,
-              void* cookie = nullptr) noexcept;
-Qp make_xrc_sender(const Port& port, const SendQueue& send, void* cookie = nullptr) noexcept;
-Qp make_xrc_target(const Port& port, ibv_xrcd* domain, void* cookie = nullptr) noexcept;
+Qp make_rc_qp(const Port& port, const SendQueue& send, ibv_cq* receive_cq, ibv_srq* srq) noexcept;
+Qp make_xrc_sender(const Port& port, const SendQueue& send) noexcept;
+Qp make_xrc_target(const Port& port, ibv_xrcd* domain) noexcept;
 
-// Ready to send and receive. The key's top bit must be clear: such keys are the kernel's.
+// Ready to send and receive. The key's top bit must be clear: such keys are the kernel's. `cookie` comes back
+// in events.
 Qp make_ud_qp(const Port& port, const SendQueue& send, const ReceiveQueue& receive, uint32_t qkey,
               void* cookie = nullptr) noexcept;
 
