@@ -109,10 +109,7 @@ void Parting::on_control(Route& way, const ControlMessage& control) noexcept {
     if (!from.lost && from.next_in != control.end) {
         return;  // it has overtaken the last frames, and will come again
     }
-    // A neighbour that used the network only for transfers may have frames on their way in shared memory.
-    // That link reports its end.
-    const bool is_neighbour = from.address().host == network_.host().own_address().host;
-    if (!is_neighbour || from.relied_on || from.next_in != kFirstSequence) {
+    if (reports_end_of(from, network_.host().own_address())) {
         from.peer->has_closed = from.peer->has_closed || !from.lost;
         network_.lose_peer(from, Status::peer_gone, "has closed");
     }

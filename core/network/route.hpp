@@ -152,4 +152,11 @@ struct Route : LinkState {
 };
 static_assert(sizeof(Route) <= 96);
 
+// Whether the network reports the peer's end when it learns of it. A neighbour that has used it only for
+// transfers may still have frames on their way in shared memory, and that link then reports the end.
+inline bool reports_end_of(const Route& main, const Address& own) noexcept {
+    const bool is_neighbour = main.address().host == own.host;
+    return !is_neighbour || main.relied_on || main.next_in != kFirstSequence;
+}
+
 }  // namespace tl::network

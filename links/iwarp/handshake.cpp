@@ -156,9 +156,7 @@ void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexce
     } else if (error == ECONNREFUSED && ++partner.refusals >= kRefusalsToBelieve) {
         partner.refusals = 0;
         partner.controls.clear();
-        // A neighbour may still have frames in shared memory, and then that link reports its end.
-        const bool is_neighbour = route.address().host == host_.own_address().host;
-        if (!is_neighbour || route.main().relied_on || route.main().next_in != network::kFirstSequence) {
+        if (network::reports_end_of(route.main(), host_.own_address())) {
             rail_.listener().lose(route, Status::peer_gone,
                                   "has closed or died: its host refuses connections to it");
         }

@@ -187,10 +187,8 @@ void Switchboard::on_failed_call(Party& party, int error) noexcept {
     } else if (error == ECONNREFUSED || error == kWrongCallee) {
         party.controls.clear();
         party.wants_transfer = false;
-        // A neighbour may still have frames in shared memory, and then that link reports its end.
         const Route& main = route.main();
-        const bool is_neighbour = route.address().host == host_.own_address().host;
-        if (!is_neighbour || main.relied_on || main.next_in != network::kFirstSequence) {
+        if (network::reports_end_of(main, host_.own_address())) {
             listener_.lose(
                 route, Status::peer_gone,
                 try_concat("has closed or died: ", error == ECONNREFUSED ? "nobody" : "somebody else",
