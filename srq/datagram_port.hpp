@@ -52,7 +52,8 @@ public:
     uint32_t receive_buffers() const noexcept { return pool_.buffers() - pool_.most_unposted(); }
     void add_receive_buffers() noexcept { pool_.grow(); }
 
-    // The most that head and body may hold together: at least 758 bytes. For a route it can only rise.
+    // The most that head and body may hold together: at least 758 bytes at an MTU of 1024. For a route it can
+    // only rise.
     size_t payload_limit(const Route& route) const noexcept;
 
     // Sends one packet, or returns false if the queue is full. `head` is copied. `body` is a part of a
