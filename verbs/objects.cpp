@@ -2,21 +2,13 @@
 
 #include <fcntl.h>
 
-#include <cstring>
 #include <system_error>
 
 #include "core/base/text.hpp"
+#include "os/descriptor.hpp"
 #include "verbs/memory_limits.hpp"
 
 namespace tl::verbs {
-namespace {
-
-bool stop_blocking(int descriptor) noexcept {
-    const int flags = ::fcntl(descriptor, F_GETFL);
-    return flags >= 0 && ::fcntl(descriptor, F_SETFL, flags | O_NONBLOCK) == 0;
-}
-
-}  // namespace
 
 int close_xrc_domain(ibv_xrcd* domain) noexcept {
     return ibv_close_xrcd(domain);
@@ -28,7 +20,7 @@ int free_thread_domain(ibv_td* domain) noexcept {
 
 Context open_device(ibv_device* device) noexcept {
     Context context(ibv_open_device(device));
-    if (context && !stop_blocking(context->async_fd)) {
+    if (context && !os::set_nonblocking(context->async_fd)) {
         return Context::failure(errno);
     }
     return context;
@@ -36,7 +28,7 @@ Context open_device(ibv_device* device) noexcept {
 
 Channel make_channel(ibv_context* context) noexcept {
     Channel channel(ibv_create_comp_channel(context));
-    if (channel && !stop_blocking(channel->fd)) {
+    if (channel && !os::set_nonblocking(channel->fd)) {
         return Channel::failure(errno);
     }
     return channel;
@@ -64,17 +56,15 @@ XrcDomain open_xrc_domain(ibv_context* context, int file) noexcept {
     return XrcDomain(ibv_open_xrcd(context, &attributes));
 }
 
-Srq make_srq(ibv_pd* pd, uint32_t depth, void* cookie) noexcept {
+Srq make_srq(ibv_pd* pd, uint32_t depth) noexcept {
     ibv_srq_init_attr attributes{};
-    attributes.srq_context = cookie;
     attributes.attr.max_wr = depth;
     attributes.attr.max_sge = 1;
     return Srq(ibv_create_srq(pd, &attributes));
 }
 
-Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth, void* cookie) noexcept {
+Srq make_xrc_srq(ibv_pd* pd, ibv_xrcd* domain, ibv_cq* cq, uint32_t depth) noexcept {
     ibv_srq_init_attr_ex attributes{};
-    attributes.srq_context = cookie;
     attributes.attr.max_wr = depth;
     attributes.attr.max_sge = 1;
     attributes.comp_mask =
@@ -126,12 +116,7 @@ std::optional<AsyncEvent> next_event(ibv_context* context) noexcept {
         case IBV_EVENT_PATH_MIG:
         case IBV_EVENT_PATH_MIG_ERR:
         case IBV_EVENT_QP_LAST_WQE_REACHED:
-            event.qp_number = raw.element.qp->qp_num;
             event.cookie = raw.element.qp->qp_context;
-            break;
-        case IBV_EVENT_SRQ_ERR:
-        case IBV_EVENT_SRQ_LIMIT_REACHED:
-            event.cookie = raw.element.srq->srq_context;
             break;
         case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_PORT_ERR:
@@ -147,11 +132,6 @@ std::optional<AsyncEvent> next_event(ibv_context* context) noexcept {
     }
     ibv_ack_async_event(&raw);
     return event;
-}
-
-std::string error_text(int error) noexcept {
-    std::array<char, 128> room{};
-    return try_concat(::strerror_r(error, room.data(), room.size()));
 }
 
 void throw_refusal(std::string_view what, int error) {

@@ -40,10 +40,16 @@ template <typename... Parts>
     }
 }
 
+// Puts `separator` between the list and the item, unless one of them is empty.
+void add_to_list(std::string& list, std::string_view separator, std::string_view item);
+
 // "64 KiB" where that is exact, else "1000 bytes".
 std::string size_text(uint64_t bytes);
 
 std::string hex_text(uint64_t value);
+
+// The system's words for an errno.
+std::string error_text(int error) noexcept;
 
 // FNV-1a with a final mix. It finds damage and tells names apart; it is no defence against an adversary.
 uint64_t fingerprint(Bytes bytes) noexcept;

@@ -109,7 +109,7 @@ void IwarpCarrier::connect(CmConnection& connection) noexcept {
     if (!connection.id) {
         on_failed_request(connection, connection.id.error());
         count_failure(connection.partner,
-                      try_concat("rdma_cm fails (", verbs::error_text(connection.id.error()), ")"));
+                      try_concat("rdma_cm fails (", error_text(connection.id.error()), ")"));
     }
 }
 
@@ -147,7 +147,7 @@ void IwarpCarrier::turn_away(Partner& partner) noexcept {
 void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
-    end(connection, error == EBUSY ? try_concat("the far side is busy") : verbs::error_text(error));
+    end(connection, error == EBUSY ? try_concat("the far side is busy") : error_text(error));
     rest(partner);
     partner.owed_a_call = false;
     if (error == EBUSY) {
@@ -156,9 +156,7 @@ void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexce
     } else if (error == ECONNREFUSED && ++partner.refusals >= kRefusalsToBelieve) {
         partner.refusals = 0;
         partner.controls.clear();
-        // A neighbour may still have frames in shared memory, and then that link reports its end.
-        const bool is_neighbour = route.address().host == host_.own_address().host;
-        if (!is_neighbour || route.main().relied_on || route.main().next_in != network::kFirstSequence) {
+        if (network::reports_end_of(route.main(), host_.own_address())) {
             rail_.listener().lose(route, Status::peer_gone,
                                   "has closed or died: its host refuses connections to it");
         }

@@ -19,7 +19,6 @@ bool fits(const os::Interface& interface, const std::string& item) {
 
 // The place of the first item that names it. Empty if it is ruled out.
 std::optional<size_t> place_in(const std::vector<std::string>& wanted, const os::Interface& interface) {
-    const auto is_positive = [](const std::string& item) { return !item.starts_with('^'); };
     const auto names_it = [&](const std::string& item) { return is_positive(item) && fits(interface, item); };
     const auto bars_it = [&](const std::string& item) {
         return !is_positive(item) && fits(interface, item.substr(1));
@@ -62,7 +61,7 @@ const os::Interface& choose_interface(const std::vector<os::Interface>& interfac
             best_place = *place;
         }
         if (place_in({}, each)) {
-            choices += concat(choices.empty() ? "" : ", ", interface_text(each));
+            add_to_list(choices, ", ", interface_text(each));
         }
     }
     if (best != nullptr) {
@@ -73,7 +72,7 @@ const os::Interface& choose_interface(const std::vector<os::Interface>& interfac
     }
     std::string items;
     for (const std::string& item : wanted) {
-        items += concat(items.empty() ? "" : ",", item);
+        add_to_list(items, ",", item);
     }
     throw Error(Status::bad_setting,
                 concat("TRUNKLINE_TCP_INTERFACES is '", items, "', but this host has only ",
