@@ -35,8 +35,7 @@ void give_job_a_key() {
 class MpiexecCommand final : public Command {
 public:
     void declare(Options& options) override {
-        options.count("--soft-nodes", soft_nodes_, 1, SoftNodes::kMostNodes,
-                      "Deal the ranks in blocks to this many pretend nodes, joined by the software adapter");
+        SoftNodes::declare(options, soft_nodes_);
         options.remainder("MPIEXEC-ARGS", arguments_, "Options for mpiexec, the program and its arguments");
         options.footer(
             "For MPICH and MVAPICH. Open MPI's programs run under `trunkline mpirun`.\n"
@@ -52,7 +51,7 @@ public:
             become(command);
         }
         const SoftNodes nodes(soft_nodes_, ranks(), SoftNodes::Launcher::kHydra);
-        if (get_variable("LD_PRELOAD").value_or("").find(kSoftdevLibrary) == std::string::npos) {
+        if (!preloaded_adapter()) {
             command.insert(command.begin(), installed_path(kSoftdevLauncher));
         }
         command.insert(command.end(), {"-localhost", "127.0.0.1"});

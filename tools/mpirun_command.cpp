@@ -11,18 +11,6 @@
 namespace trunkline::tools {
 namespace {
 
-// The software adapter's entry in LD_PRELOAD, if this process is on a software fabric.
-std::optional<std::string> preloaded_adapter() {
-    const std::string list = get_variable("LD_PRELOAD").value_or("");
-    const size_t name = list.find(kSoftdevLibrary);
-    if (name == std::string::npos) {
-        return std::nullopt;
-    }
-    const size_t separator = list.find_last_of(": ", name);
-    const size_t start = separator == std::string::npos ? 0 : separator + 1;
-    return list.substr(start, name - start) + kSoftdevLibrary;
-}
-
 void select_plugin(Plugin plugin, MpirunLine& line) {
     if (plugin == Plugin::kBtl || line.mca_value("pml") == nullptr) {
         require_plugin(plugin);
@@ -57,8 +45,7 @@ void forward_settings(MpirunLine& line) {
 class MpirunCommand final : public Command {
 public:
     void declare(Options& options) override {
-        options.count("--soft-nodes", soft_nodes_, 1, SoftNodes::kMostNodes,
-                      "Deal the ranks in blocks to this many pretend nodes, joined by the software adapter");
+        SoftNodes::declare(options, soft_nodes_);
         options.flag("--btl", btl_, "Use Open MPI's ob1 over Trunkline's BTL, instead of Trunkline's PML");
         options.remainder("MPIRUN-ARGS", arguments_, "Options for mpirun, the program and its arguments");
         options.footer(

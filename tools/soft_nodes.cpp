@@ -81,6 +81,22 @@ void share_processors(std::uint64_t ranks) {
 
 }  // namespace
 
+std::optional<std::string> preloaded_adapter() {
+    const std::string list = get_variable("LD_PRELOAD").value_or("");
+    const size_t name = list.find(kSoftdevLibrary);
+    if (name == std::string::npos) {
+        return std::nullopt;
+    }
+    const size_t separator = list.find_last_of(": ", name);
+    const size_t start = separator == std::string::npos ? 0 : separator + 1;
+    return list.substr(start, name - start) + kSoftdevLibrary;
+}
+
+void SoftNodes::declare(Options& options, std::uint64_t& nodes) {
+    options.count("--soft-nodes", nodes, 1, kMostNodes,
+                  "Deal the ranks in blocks to this many pretend nodes, joined by the software adapter");
+}
+
 SoftNodes::Folder::Folder() {
     // The agent's path lies in this folder, and Open MPI splits that at spaces and colons.
     const std::string base = get_variable("TMPDIR").value_or("/tmp");
