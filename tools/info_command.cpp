@@ -12,8 +12,8 @@
 #include "tools/budgets.hpp"
 #include "tools/command.hpp"
 #include "tools/host_facts.hpp"
+#include "tools/shown_settings.hpp"
 #include "trunkline/trunkline.hpp"
-#include "verbs/memory_limits.hpp"
 #include "verbs/port.hpp"
 
 namespace trunkline::tools {
@@ -29,11 +29,10 @@ void print_section(const std::string& title, std::string_view lines) {
 }
 
 std::string process_limits() {
-    const std::optional<uint64_t> memlock = tl::verbs::memlock_limit();
     rlimit descriptors{};
     ::getrlimit(RLIMIT_NOFILE, &descriptors);
-    return fmt::format("{:26}{}\n{:26}{}\n", "locked memory", memlock ? tl::size_text(*memlock) : "unlimited",
-                       "open files", descriptors.rlim_cur);
+    return fmt::format("{:26}{}\n{:26}{}\n", "locked memory", shown_memlock(), "open files",
+                       descriptors.rlim_cur);
 }
 
 // A budget that no link of this endpoint uses is 0, and is left out.
@@ -59,11 +58,9 @@ std::string settings_table(const tl::SiteSettings& site, bool with_help) {
         const std::string_view fallback = *setting->default_value == '\0' ? "none" : setting->default_value;
         if (const auto winner = winners.find(setting->name); winner != winners.end()) {
             const auto& [name, value, place] = winner->second;
-            // People paste this output into reports.
-            const std::string_view shown = variable == "TRUNKLINE_JOIN_KEY" ? std::string_view("set") : value;
             lines += fmt::format("{:31}{} (from {}; the default is {})\n", variable,
-                                 value.empty() ? fallback : shown, place.empty() ? "the environment" : place,
-                                 fallback);
+                                 value.empty() ? fallback : shown_value(variable, value),
+                                 place.empty() ? "the environment" : place, fallback);
         } else {
             lines += fmt::format("{:31}{}\n", variable, fallback);
         }

@@ -67,6 +67,14 @@ class WithoutExchanges(SelfTest):
         self.assertIn("TRUNKLINE_SOFTDEV=corrupt=1", self.report())
         self.assertRegex(self.report(), r"(?m)^FAIL +\w")
 
+    def test_the_report_keeps_join_keys_secret(self):
+        settings = self.folder / "site.conf"
+        settings.write_text("TRUNKLINE_JOIN_KEY = barley\n")
+        self.on_fabric("selftest", "--only", "conformance", TRUNKLINE_LINKS="shm",
+                       TRUNKLINE_CONFIG=str(settings), TRUNKLINE_JOIN_KEY="sesame")
+        self.assertEqual(self.report().count("TRUNKLINE_JOIN_KEY=set"), 2)
+        self.assertNotRegex(self.report(), "barley|sesame")
+
     def test_bad_options(self):
         self.assert_refused("selftest --timeout 0", 2, "--timeout")
         self.assert_refused("selftest --only half", 2, "--only")

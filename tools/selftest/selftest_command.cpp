@@ -14,8 +14,8 @@
 #include "tools/process.hpp"
 #include "tools/selftest/exchange.hpp"
 #include "tools/selftest/roll_call.hpp"
+#include "tools/shown_settings.hpp"
 #include "trunkline/trunkline.h"
-#include "verbs/memory_limits.hpp"
 #include "verbs/port.hpp"
 
 namespace trunkline::tools::selftest {
@@ -45,17 +45,16 @@ std::vector<std::string> links_to_try(tl::LinkSet links, const std::vector<Findi
 std::string surroundings(const tl::SiteSettings& site, const tl::Settings& settings) {
     utsname system{};
     ::uname(&system);
-    const std::optional<uint64_t> memlock = tl::verbs::memlock_limit();
-    std::string text =
-        fmt::format("Trunkline {}, Linux {} on {}, locked memory {}\n", tl_version(), system.release,
-                    system.machine, memlock ? tl::size_text(*memlock) : "unlimited");
+    std::string text = fmt::format("Trunkline {}, Linux {} on {}, locked memory {}\n", tl_version(),
+                                   system.release, system.machine, shown_memlock());
     for (const auto& [name, value, place] : site.values) {
         if (!place.empty()) {
-            text += fmt::format("{}={} ({})\n", tl::variable_name(name), value, place);
+            const std::string variable = tl::variable_name(name);
+            text += fmt::format("{}={} ({})\n", variable, shown_value(variable, value), place);
         }
     }
     for (const std::string& name : variables_starting_with("TRUNKLINE_")) {
-        text += fmt::format("{}={}\n", name, get_variable(name).value_or(""));
+        text += fmt::format("{}={}\n", name, shown_value(name, get_variable(name).value_or("")));
     }
     return text + tl::verbs::survey(settings);
 }
