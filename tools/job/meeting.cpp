@@ -11,6 +11,7 @@
 #include "core/base/setting_syntax.hpp"
 #include "os/process.hpp"
 #include "tools/host_facts.hpp"
+#include "tools/job/address_text.hpp"
 #include "tools/job/channel.hpp"
 #include "tools/process.hpp"
 
@@ -24,14 +25,6 @@ constexpr auto kGraceStep = 10ms;
 
 constexpr uint32_t kClient = 0;
 constexpr uint32_t kServer = 1;
-
-std::string text_of(const Address& address) {
-    return {reinterpret_cast<const char*>(address.data()), address.size()};
-}
-
-void add_peer(Endpoint& endpoint, const std::string& address) {
-    endpoint.add_peer(std::as_bytes(std::span(address)));
-}
 
 void greet(const Channel& channel, const std::string& command) {
     const std::string greeting = "trunkline " + command;
@@ -62,12 +55,12 @@ void keep_tcp_beside(const Channel& channel) {
 
 // The host hands out the job's key, collects the guests' addresses, and gives each of them all the others.
 void welcome(Endpoint& endpoint, uint64_t job_key, std::span<const Channel> guests) {
-    std::vector<std::string> addresses{text_of(endpoint.address())};
+    std::vector<std::string> addresses{address_text(endpoint.address())};
     for (const Channel& guest : guests) {
         guest.send(std::to_string(job_key));
     }
     for (const Channel& guest : guests) {
-        add_peer(endpoint, addresses.emplace_back(guest.receive()));
+        add_peer_at(endpoint, addresses.emplace_back(guest.receive()));
     }
     for (const Channel& guest : guests) {
         for (const std::string& address : addresses) {
@@ -82,9 +75,9 @@ uint64_t receive_job_key(const Channel& host) {
 
 Endpoint visit(const Channel& host, uint32_t rank, uint32_t job_size, const trunkline::Options& options) {
     Endpoint endpoint = Endpoint::create(Rank{rank}, job_size, options);
-    host.send(text_of(endpoint.address()));
+    host.send(address_text(endpoint.address()));
     for (uint32_t count = 0; count < job_size; ++count) {
-        add_peer(endpoint, host.receive());
+        add_peer_at(endpoint, host.receive());
     }
     return endpoint;
 }

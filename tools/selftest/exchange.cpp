@@ -6,6 +6,7 @@
 #include <set>
 
 #include "os/process.hpp"
+#include "tools/job/address_text.hpp"
 #include "tools/job/participant.hpp"
 #include "tools/job/route.hpp"
 #include "tools/job/test_data.hpp"
@@ -128,7 +129,7 @@ void access_memory(Participant& member, uint32_t peer) {
 }
 
 void converse(Participant& member, const std::string& link, const std::string& peer_address) {
-    member.endpoint().add_peer(std::as_bytes(std::span(peer_address)));
+    add_peer_at(member.endpoint(), peer_address);
     const uint32_t peer = 1 - member.rank();
     exchange_messages(member, peer);
     access_memory(member, peer);
@@ -159,16 +160,12 @@ trunkline::Options options_for(const std::string& link, uint32_t rank, uint32_t 
     return options;
 }
 
-std::string text_of(const Address& address) {
-    return {reinterpret_cast<const char*>(address.data()), address.size()};
-}
-
 // Between two endpoints of this process, each in a thread of its own.
 Exchange meet_self(const std::string& link, uint32_t rank, std::chrono::seconds time_limit) {
     const auto take_part = [&](Endpoint endpoint, const Address& other) {
         Participant member(std::move(endpoint));
         member.give_up_after(time_limit);
-        converse(member, link, text_of(other));
+        converse(member, link, address_text(other));
     };
     const std::string failure = failure_of([&] {
         trunkline::Options options = options_for(link, rank, rank, time_limit);
@@ -197,7 +194,7 @@ Exchange meet(const std::string& link, uint32_t rank, uint32_t partner, bool is_
         member->give_up_after(time_limit);
         address = member->endpoint().address();
     });
-    const std::string partner_address = RollCall(text_of(address)).answer_of(partner);
+    const std::string partner_address = RollCall(address_text(address)).answer_of(partner);
     if (member && !partner_address.empty()) {
         failure = failure_of([&] { converse(*member, link, partner_address); });
     }
