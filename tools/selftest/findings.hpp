@@ -1,4 +1,4 @@
-// What each rank of a self-test finds, how the ranks share it, and the verdict and report that follow.
+// What each rank of a self-test finds, and how the ranks share it.
 #pragma once
 
 #include <cstdint>
@@ -41,14 +41,5 @@ struct Findings {
 
 std::string encode(const Findings& findings);
 Findings decode(const std::string& text);
-
-struct JobVerdict {
-    bool passed = false;
-    std::string summary;
-    std::string details;  // everything that each rank found
-};
-
-// `ranks` are in order, and `links` are those that the settings allow.
-JobVerdict judge(const std::vector<Findings>& ranks, const std::vector<std::string>& links);
 
 }  // namespace trunkline::tools::selftest

@@ -14,6 +14,7 @@
 #include "tools/process.hpp"
 #include "tools/selftest/exchange.hpp"
 #include "tools/selftest/roll_call.hpp"
+#include "tools/selftest/verdict.hpp"
 #include "tools/shown_settings.hpp"
 #include "trunkline/trunkline.h"
 #include "verbs/port.hpp"

@@ -1,12 +1,11 @@
-// Which nodes fail a self-test, and the text that says so.
+#include "tools/selftest/verdict.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
-
-#include "tools/selftest/findings.hpp"
 
 namespace trunkline::tools::selftest {
 namespace {
