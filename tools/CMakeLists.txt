@@ -35,7 +35,7 @@ target_link_libraries(trunkline_tool PRIVATE trunkline_tool_support trunkline_ve
 
 # The commands that run a job. selftest also talks to the launcher itself, which the library does not export.
 file(GLOB job_sources CONFIGURE_DEPENDS selftest/*.cpp copy/*.cpp perf/*.cpp stats/*.cpp)
-target_sources(trunkline_tool PRIVATE job/channel.cpp job/meeting.cpp ${job_sources}
+target_sources(trunkline_tool PRIVATE job/channel.cpp job/children.cpp job/meeting.cpp ${job_sources}
                ${PROJECT_SOURCE_DIR}/api/launcher.cpp)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
 target_link_libraries(trunkline_tool PRIVATE trunkline_conformance PkgConfig::pmix PkgConfig::xxHash)

@@ -1,11 +1,9 @@
 #include "tools/job/meeting.hpp"
 
 #include <fmt/format.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <thread>
+#include <algorithm>
+#include <cstdio>
 
 #include "api/site_settings.hpp"
 #include "core/base/setting_syntax.hpp"
@@ -13,15 +11,11 @@
 #include "tools/host_facts.hpp"
 #include "tools/job/address_text.hpp"
 #include "tools/job/channel.hpp"
+#include "tools/job/children.hpp"
 #include "tools/process.hpp"
 
 namespace trunkline::tools {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr auto kGrace = 10s;
-constexpr auto kGraceStep = 10ms;
 
 constexpr uint32_t kClient = 0;
 constexpr uint32_t kServer = 1;
@@ -81,49 +75,6 @@ Endpoint visit(const Channel& host, uint32_t rank, uint32_t job_size, const trun
     }
     return endpoint;
 }
-
-// The peers that this process has started. They end when it does, and it waits for them.
-class Children {
-public:
-    Children() = default;
-    Children(const Children&) = delete;
-    Children& operator=(const Children&) = delete;
-
-    // After a failure they get a moment to say what they know and to tidy up.
-    ~Children() {
-        const auto has_ended = [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; };
-        for (auto waited = 0ms; !running_.empty() && waited < kGrace; waited += kGraceStep) {
-            std::this_thread::sleep_for(kGraceStep);
-            std::erase_if(running_, has_ended);
-        }
-        for (const pid_t child : running_) {
-            ::kill(child, SIGKILL);
-        }
-        all_succeed();
-    }
-
-    // Runs `body` in a new process, which exits with its result.
-    template <typename Body>
-    void start(Body body) {
-        const pid_t child = fork_dependent("a peer", SIGKILL);
-        if (child == 0) {
-            ::_exit(body() ? EXIT_SUCCESS : EXIT_FAILURE);
-        }
-        running_.push_back(child);
-    }
-
-    bool all_succeed() noexcept {
-        bool succeeded = true;
-        for (const pid_t child : std::exchange(running_, {})) {
-            int status = 0;
-            succeeded = ::waitpid(child, &status, 0) == child && status == 0 && succeeded;
-        }
-        return succeeded;
-    }
-
-private:
-    std::vector<pid_t> running_;
-};
 
 // A peer says nothing of a failure that began elsewhere.
 bool run_peer(const Meeting& meeting, const Channel& host, uint32_t rank, uint32_t job_size,
