@@ -47,42 +47,44 @@ void keep_tcp_beside(const Channel& channel) {
     }
 }
 
-// The host hands out the job's key, collects the guests' addresses, and gives each of them all the others.
-void welcome(Endpoint& endpoint, uint64_t job_key, std::span<const Channel> guests) {
+// The organiser hands out the job's key, collects the visitors' addresses, and gives each of them all the
+// others.
+void welcome(Endpoint& endpoint, uint64_t job_key, std::span<const Channel> visitors) {
     std::vector<std::string> addresses{address_text(endpoint.address())};
-    for (const Channel& guest : guests) {
-        guest.send(std::to_string(job_key));
+    for (const Channel& visitor : visitors) {
+        visitor.send(std::to_string(job_key));
     }
-    for (const Channel& guest : guests) {
-        add_peer_at(endpoint, addresses.emplace_back(guest.receive()));
+    for (const Channel& visitor : visitors) {
+        add_peer_at(endpoint, addresses.emplace_back(visitor.receive()));
     }
-    for (const Channel& guest : guests) {
+    for (const Channel& visitor : visitors) {
         for (const std::string& address : addresses) {
-            guest.send(address);
+            visitor.send(address);
         }
     }
 }
 
-uint64_t receive_job_key(const Channel& host) {
-    return tl::parse_number(host.receive(), 0, UINT64_MAX);
+uint64_t receive_job_key(const Channel& organiser) {
+    return tl::parse_number(organiser.receive(), 0, UINT64_MAX);
 }
 
-Endpoint visit(const Channel& host, uint32_t rank, uint32_t job_size, const trunkline::Options& options) {
+Endpoint visit(const Channel& organiser, uint32_t rank, uint32_t job_size,
+               const trunkline::Options& options) {
     Endpoint endpoint = Endpoint::create(Rank{rank}, job_size, options);
-    host.send(address_text(endpoint.address()));
+    organiser.send(address_text(endpoint.address()));
     for (uint32_t count = 0; count < job_size; ++count) {
-        add_peer_at(endpoint, host.receive());
+        add_peer_at(endpoint, organiser.receive());
     }
     return endpoint;
 }
 
 // A peer says nothing of a failure that began elsewhere.
-bool run_peer(const Meeting& meeting, const Channel& host, uint32_t rank, uint32_t job_size,
+bool run_peer(const Meeting& meeting, const Channel& organiser, uint32_t rank, uint32_t job_size,
               const Meeting::Work& work) noexcept {
     std::optional<uint64_t> job_key;
     try {
-        job_key = receive_job_key(host);
-        Participant member(visit(host, rank, job_size, meeting.endpoint_options(*job_key)));
+        job_key = receive_job_key(organiser);
+        Participant member(visit(organiser, rank, job_size, meeting.endpoint_options(*job_key)));
         work(member);
         return true;
     } catch (const SharedFailure&) {
@@ -163,18 +165,18 @@ void Meeting::run_with_own_peers(uint32_t ranks, const Work& work) const {
     // waiting for this process.
     Children children;
     {
-        std::vector<Channel> guests;
+        std::vector<Channel> visitors;
         for (uint32_t rank = 1; rank < ranks; ++rank) {
             auto ends = Channel::make_pair();
-            guests.push_back(std::move(ends.first));
+            visitors.push_back(std::move(ends.first));
             children.start([&] {
-                guests.clear();
+                visitors.clear();
                 return run_peer(*this, ends.second, rank, ranks, work);
             });
         }
         const uint64_t job_key = tl::os::random_word();
         Participant member(Endpoint::create(Rank{0}, ranks, endpoint_options(job_key)));
-        welcome(member.endpoint(), job_key, guests);
+        welcome(member.endpoint(), job_key, visitors);
         work(member);
     }
     if (!children.all_succeed()) {
