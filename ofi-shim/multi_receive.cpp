@@ -58,8 +58,7 @@ void take_next_message(Endpoint& endpoint, Operation& operation) {
     } else {
         operation.entry.flags &= ~FI_MULTI_RECV;
     }
-    const fi_addr_t source = status == TL_OK ? endpoint.source_of(operation.header.peer) : FI_ADDR_NOTAVAIL;
-    endpoint.report(operation, endpoint.receive, source, overflow);
+    report_receive(endpoint, operation, overflow);
     operation.status = TL_OK;
     if (is_released) {
         std::erase(endpoint.lined_up, &operation);

@@ -82,11 +82,15 @@ size_t describe_message(Operation& operation) {
     return header.length - entry.len;
 }
 
-void finish_receive(Endpoint& endpoint, Operation& operation) {
-    const size_t overflow = describe_message(operation);
+void report_receive(Endpoint& endpoint, const Operation& operation, size_t overflow) {
     const fi_addr_t source =
         operation.status == TL_OK ? endpoint.source_of(operation.header.peer) : FI_ADDR_NOTAVAIL;
     endpoint.report(operation, endpoint.receive, source, overflow);
+}
+
+void finish_receive(Endpoint& endpoint, Operation& operation) {
+    const size_t overflow = describe_message(operation);
+    report_receive(endpoint, operation, overflow);
     endpoint.end(operation);
 }
 
