@@ -47,21 +47,6 @@ const char* explain_error(fid_cq* /*handle*/, int status, const void* text, char
     return give_text(text != nullptr ? static_cast<const char*>(text) : name, buffer, capacity);
 }
 
-int control_queue(fid_t handle, int command, void* argument) {
-    CompletionQueue& queue = as<CompletionQueue>(handle);
-    const std::lock_guard lock(queue.domain);
-    return queue.waiter.control(command, argument);
-}
-
-int close_queue(fid_t handle) {
-    CompletionQueue& queue = as<CompletionQueue>(handle);
-    if (queue.waiter.is_bound()) {
-        return -FI_EBUSY;
-    }
-    delete &queue;
-    return 0;
-}
-
 size_t entry_size_of(fi_cq_format format) {
     switch (format) {
         case FI_CQ_FORMAT_UNSPEC:
@@ -77,7 +62,7 @@ size_t entry_size_of(fi_cq_format format) {
     return 0;
 }
 
-fi_ops queue_object_table = object_table(close_queue, guarded<control_queue>);
+fi_ops queue_object_table = waitable_table<CompletionQueue>();
 fi_ops_cq queue_table = {.size = sizeof(fi_ops_cq),
                          .read = guarded<read_entries>,
                          .readfrom = guarded<read_from>,

@@ -39,22 +39,7 @@ int await_count(fid_cntr* handle, uint64_t threshold, int milliseconds) {
     return counter.successes >= threshold ? 0 : -FI_EAVAIL;
 }
 
-int control_counter(fid_t handle, int command, void* argument) {
-    Counter& counter = as<Counter>(handle);
-    const std::lock_guard lock(counter.domain);
-    return counter.waiter.control(command, argument);
-}
-
-int close_counter(fid_t handle) {
-    Counter& counter = as<Counter>(handle);
-    if (counter.waiter.is_bound()) {
-        return -FI_EBUSY;
-    }
-    delete &counter;
-    return 0;
-}
-
-fi_ops counter_object_table = object_table(close_counter, guarded<control_counter>);
+fi_ops counter_object_table = waitable_table<Counter>();
 fi_ops_cntr counter_table = {.size = sizeof(fi_ops_cntr),
                              .read = read_count<&Counter::successes>,
                              .readerr = read_count<&Counter::errors>,

@@ -84,6 +84,29 @@ private:
     bool is_exported_ = false;
 };
 
+template <typename Waitable>
+int control_waitable(fid_t handle, int command, void* argument) {
+    Waitable& object = as<Waitable>(handle);
+    const std::lock_guard lock(object.domain);
+    return object.waiter.control(command, argument);
+}
+
+template <typename Waitable>
+int close_waitable(fid_t handle) {
+    Waitable& object = as<Waitable>(handle);
+    if (object.waiter.is_bound()) {
+        return -FI_EBUSY;
+    }
+    delete &object;
+    return 0;
+}
+
+// fi_close and fi_control for a domain's object that has a `waiter`.
+template <typename Waitable>
+constexpr fi_ops waitable_table() {
+    return object_table(close_waitable<Waitable>, guarded<control_waitable<Waitable>>);
+}
+
 inline bool is_offered(fi_wait_obj kind) {
     return kind == FI_WAIT_NONE || kind == FI_WAIT_UNSPEC || kind == FI_WAIT_FD || kind == FI_WAIT_YIELD;
 }
