@@ -92,6 +92,7 @@ void CompletionQueue::grow() {
 
 void CompletionQueue::push_error(const fi_cq_tagged_entry& entry, tl_status status, size_t overflow,
                                  std::string text) {
+    // Room comes first, so that a failure is never recorded without its slot.
     if (tail_ - head_ == ring_.size()) {
         grow();
     }

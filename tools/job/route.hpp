@@ -8,7 +8,7 @@ namespace trunkline::tools {
 
 struct RouteTaken {
     std::string links;  // "xrc", or "xrc+ud"
-    std::string port;   // empty if only shm was used
+    std::string port;   // empty if only shm was used, or if tcp was
     bool software = false;
 
     // "shm", or "ud on rxe0:1 (a software device)"
