@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "softdev/adapter/fork.hpp"
+#include "softdev/adapter/queue_charge.hpp"
 #include "softdev/fabric/records.hpp"
 #include "softdev/timed/pacer.hpp"
 
@@ -102,11 +103,7 @@ ibv_mr* register_memory(Pd& pd, void* address, size_t length, uint64_t iova, uns
         return home.refuse_creation(EINVAL, kRegisterCall, "the iova and the address differ within a page");
     }
     const Pages pages = on_demand ? Pages{} : pages_around(address, length);
-    const auto over_limit = [&] {
-        return !on_demand &&
-               home.process.census.live(SOFTDEV_REGISTERED_BYTES) + home.process.queue_bytes + pages.bytes >
-                   home.settings.memlock;
-    };
+    const auto over_limit = [&] { return !on_demand && would_pass_memlock(home, pages.bytes); };
     if (!on_demand && !over_limit()) {
         // This can take long, and may wait for a userfaultfd thread of the program.
         lock.unlock();

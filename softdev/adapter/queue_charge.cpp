@@ -60,9 +60,13 @@ uint64_t qp_bytes(const ibv_qp_init_attr_ex& attributes, bool narrow) {
                       getpagesize());
 }
 
-bool may_charge(const Context& home, uint64_t bytes, const char* call) {
+bool would_pass_memlock(const Context& home, uint64_t more_bytes) {
     const uint64_t pinned = home.process.census.live(SOFTDEV_REGISTERED_BYTES) + home.process.queue_bytes;
-    if (bytes != 0 && pinned + bytes > home.settings.memlock) {
+    return pinned + more_bytes > home.settings.memlock;
+}
+
+bool may_charge(const Context& home, uint64_t bytes, const char* call) {
+    if (bytes != 0 && would_pass_memlock(home, bytes)) {
         home.refuse(ENOMEM, call, "its ring would pass memlock");
         return false;
     }

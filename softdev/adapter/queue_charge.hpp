@@ -11,6 +11,9 @@ uint64_t srq_bytes(const Settings& settings, const ibv_srq_attr& size);
 // A queue pair that names its operations (`narrow`) has smaller slots. A target has no ring.
 uint64_t qp_bytes(const ibv_qp_init_attr_ex& attributes, bool narrow);
 
+// Regions and rings count against the one limit.
+bool would_pass_memlock(const Context& home, uint64_t more_bytes);
+
 // If false, errno is set.
 bool may_charge(const Context& home, uint64_t bytes, const char* call);
 
