@@ -1,4 +1,4 @@
-// Making, opening and destroying queue pairs.
+// Making, opening and destroying queue pairs, and posting to their own receive queues.
 #include "softdev/adapter/queue_pair.hpp"
 #include "softdev/timed/pacer.hpp"
 
