@@ -1,37 +1,24 @@
 #include "tools/job/meeting.hpp"
 
 #include <fmt/format.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <thread>
+#include <algorithm>
+#include <cstdio>
 
 #include "api/site_settings.hpp"
 #include "core/base/setting_syntax.hpp"
 #include "os/process.hpp"
 #include "tools/host_facts.hpp"
+#include "tools/job/address_text.hpp"
 #include "tools/job/channel.hpp"
+#include "tools/job/children.hpp"
 #include "tools/process.hpp"
 
 namespace trunkline::tools {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto kGrace = 10s;
-constexpr auto kGraceStep = 10ms;
-
 constexpr uint32_t kClient = 0;
 constexpr uint32_t kServer = 1;
-
-std::string text_of(const Address& address) {
-    return {reinterpret_cast<const char*>(address.data()), address.size()};
-}
-
-void add_peer(Endpoint& endpoint, const std::string& address) {
-    endpoint.add_peer(std::as_bytes(std::span(address)));
-}
 
 void greet(const Channel& channel, const std::string& command) {
     const std::string greeting = "trunkline " + command;
@@ -60,85 +47,44 @@ void keep_tcp_beside(const Channel& channel) {
     }
 }
 
-// The host hands out the job's key, collects the guests' addresses, and gives each of them all the others.
-void welcome(Endpoint& endpoint, uint64_t job_key, std::span<const Channel> guests) {
-    std::vector<std::string> addresses{text_of(endpoint.address())};
-    for (const Channel& guest : guests) {
-        guest.send(std::to_string(job_key));
+// The organiser hands out the job's key, collects the visitors' addresses, and gives each of them all the
+// others.
+void welcome(Endpoint& endpoint, uint64_t job_key, std::span<const Channel> visitors) {
+    std::vector<std::string> addresses{address_text(endpoint.address())};
+    for (const Channel& visitor : visitors) {
+        visitor.send(std::to_string(job_key));
     }
-    for (const Channel& guest : guests) {
-        add_peer(endpoint, addresses.emplace_back(guest.receive()));
+    for (const Channel& visitor : visitors) {
+        add_peer_at(endpoint, addresses.emplace_back(visitor.receive()));
     }
-    for (const Channel& guest : guests) {
+    for (const Channel& visitor : visitors) {
         for (const std::string& address : addresses) {
-            guest.send(address);
+            visitor.send(address);
         }
     }
 }
 
-uint64_t receive_job_key(const Channel& host) {
-    return tl::parse_number(host.receive(), 0, UINT64_MAX);
+uint64_t receive_job_key(const Channel& organiser) {
+    return tl::parse_number(organiser.receive(), 0, UINT64_MAX);
 }
 
-Endpoint visit(const Channel& host, uint32_t rank, uint32_t job_size, const trunkline::Options& options) {
+Endpoint visit(const Channel& organiser, uint32_t rank, uint32_t job_size,
+               const trunkline::Options& options) {
     Endpoint endpoint = Endpoint::create(Rank{rank}, job_size, options);
-    host.send(text_of(endpoint.address()));
+    organiser.send(address_text(endpoint.address()));
     for (uint32_t count = 0; count < job_size; ++count) {
-        add_peer(endpoint, host.receive());
+        add_peer_at(endpoint, organiser.receive());
     }
     return endpoint;
 }
 
-// The peers that this process has started. They end when it does, and it waits for them.
-class Children {
-public:
-    Children() = default;
-    Children(const Children&) = delete;
-    Children& operator=(const Children&) = delete;
-
-    // After a failure they get a moment to say what they know and to tidy up.
-    ~Children() {
-        const auto has_ended = [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; };
-        for (auto waited = 0ms; !running_.empty() && waited < kGrace; waited += kGraceStep) {
-            std::this_thread::sleep_for(kGraceStep);
-            std::erase_if(running_, has_ended);
-        }
-        for (const pid_t child : running_) {
-            ::kill(child, SIGKILL);
-        }
-        all_succeed();
-    }
-
-    // Runs `body` in a new process, which exits with its result.
-    template <typename Body>
-    void start(Body body) {
-        const pid_t child = fork_dependent("a peer", SIGKILL);
-        if (child == 0) {
-            ::_exit(body() ? EXIT_SUCCESS : EXIT_FAILURE);
-        }
-        running_.push_back(child);
-    }
-
-    bool all_succeed() noexcept {
-        bool succeeded = true;
-        for (const pid_t child : std::exchange(running_, {})) {
-            int status = 0;
-            succeeded = ::waitpid(child, &status, 0) == child && status == 0 && succeeded;
-        }
-        return succeeded;
-    }
-
-private:
-    std::vector<pid_t> running_;
-};
-
 // A peer says nothing of a failure that began elsewhere.
-bool run_peer(const Meeting& meeting, const Channel& host, uint32_t rank, uint32_t job_size,
+bool run_peer(const Meeting& meeting, const Channel& organiser, uint32_t rank, uint32_t job_size,
               const Meeting::Work& work) noexcept {
     std::optional<uint64_t> job_key;
     try {
-        job_key = receive_job_key(host);
-        Participant member(visit(host, rank, job_size, meeting.endpoint_options(*job_key)));
+        job_key = receive_job_key(organiser);
+        Participant member(visit(organiser, rank, job_size, meeting.endpoint_options(*job_key)));
         work(member);
         return true;
     } catch (const SharedFailure&) {
@@ -219,18 +165,18 @@ void Meeting::run_with_own_peers(uint32_t ranks, const Work& work) const {
     // waiting for this process.
     Children children;
     {
-        std::vector<Channel> guests;
+        std::vector<Channel> visitors;
         for (uint32_t rank = 1; rank < ranks; ++rank) {
             auto ends = Channel::make_pair();
-            guests.push_back(std::move(ends.first));
+            visitors.push_back(std::move(ends.first));
             children.start([&] {
-                guests.clear();
+                visitors.clear();
                 return run_peer(*this, ends.second, rank, ranks, work);
             });
         }
         const uint64_t job_key = tl::os::random_word();
         Participant member(Endpoint::create(Rank{0}, ranks, endpoint_options(job_key)));
-        welcome(member.endpoint(), job_key, guests);
+        welcome(member.endpoint(), job_key, visitors);
         work(member);
     }
     if (!children.all_succeed()) {
