@@ -16,7 +16,7 @@ from pathlib import Path
 import arguments
 import evidence
 from job import Failure, Launcher, Outcome
-from run_mpich import LINES_SHOWN, SECONDS_UNDER_TEST, STOCK, STOCK_SPAWNING
+from run_mpich import SECONDS_UNDER_TEST, STOCK, STOCK_SPAWNING, print_first_lines, write_cache
 
 HERE = Path(__file__).resolve().parent
 # Debian's mpi4py belongs to Debian's Python, which need not be the first on PATH.
@@ -47,9 +47,7 @@ def passed_on_stock(module: Path) -> set[str]:
         stock = STOCK_SPAWNING if module.stem in SPAWNING else STOCK
         passed, outcome = run(module, stock, SECONDS_FOR_STOCK)
         print(f"stock {module.stem}: {len(passed)} pass; {outcome.problem() or 'ended well'}", flush=True)
-        with tempfile.NamedTemporaryFile("w", dir=module.parent, delete=False) as update:
-            json.dump(sorted(passed), update)
-        Path(update.name).replace(cache)
+        write_cache(cache, sorted(passed))
     return set(json.loads(cache.read_text()))
 
 
@@ -88,7 +86,7 @@ def main() -> int:
         print(f"{name}: {problem or f'{len(passed)} pass'} ({time.monotonic() - start:.1f} s)", flush=True)
         if problem:
             failed.append(name)
-            print(*(f"    | {line}" for line in outcome.output.splitlines()[:LINES_SHOWN]), sep="\n")
+            print_first_lines(outcome)
         counters += outcome.counters
         total += len(passed)
         total_on_stock += len(on_stock)

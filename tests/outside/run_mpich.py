@@ -14,7 +14,7 @@ from pathlib import Path
 import arguments
 import evidence
 import mpich_suite
-from job import Failure, Launcher
+from job import Failure, Launcher, Outcome
 from mpich_suite import Case, Verdict
 
 STOCK = Launcher("mpirun --mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1".split())
@@ -39,6 +39,18 @@ def launcher_for(folder: Path, launcher: Launcher) -> Launcher:
     return replace(launcher, words=[PRIVATE_NETWORK, *ROOM_TO_SPAWN, *words], spawns=True)
 
 
+def write_cache(cache: Path, results: object) -> None:
+    """Replaces it whole, since another driver may be reading it."""
+    with tempfile.NamedTemporaryFile("w", dir=cache.parent, delete=False) as update:
+        json.dump(results, update, indent=1)
+    Path(update.name).replace(cache)
+
+
+def print_first_lines(outcome: Outcome) -> None:
+    for line in outcome.output.splitlines()[:LINES_SHOWN]:
+        print(f"    | {line}")
+
+
 def stock_problems(folder: Path, cases: list[Case]) -> dict[str, str | None]:
     """What goes wrong under stock Open MPI, by case. It is cached beside the programs."""
     cache = folder / "stock-results.json"
@@ -48,9 +60,7 @@ def stock_problems(folder: Path, cases: list[Case]) -> dict[str, str | None]:
         if case.name not in problems:
             problems[case.name] = mpich_suite.run(case, stock, SECONDS_ALLOWED).problem
             print(f"stock {case.name}: {problems[case.name] or 'passed'}", flush=True)
-            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as update:
-                json.dump(problems, update, indent=1)
-            Path(update.name).replace(cache)
+            write_cache(cache, problems)
     return {case.name: problems[case.name] for case in cases}
 
 
@@ -66,8 +76,7 @@ def run_cases(cases: list[Case], launcher: Launcher, timeout: float,
               flush=True)
         if verdict.problem and not aside:
             print(f"    -n {case.ranks} {case.executable} {' '.join(case.arguments)}")
-            for line in verdict.outcome.output.splitlines()[:LINES_SHOWN]:
-                print(f"    | {line}")
+            print_first_lines(verdict.outcome)
     return verdicts
 
 
