@@ -7,6 +7,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 add_executable(protocol_costs protocol_costs.cpp)
 target_link_libraries(protocol_costs PRIVATE trunkline)
 
+add_executable(shared_accesses shared_accesses.cpp)
+target_link_libraries(shared_accesses PRIVATE trunkline)
+
 add_executable(linear_time linear_time.cpp lost_peers.cpp)
 target_link_libraries(linear_time PRIVATE trunkline trunkline_core)
 
@@ -25,6 +28,8 @@ if(MPI_C_FOUND)
     file(GLOB patterns CONFIGURE_DEPENDS patterns/*.c)
     add_executable(mpi_patterns ${patterns})
     target_link_libraries(mpi_patterns PRIVATE MPI::MPI_C)
+    add_library(mpi_time OBJECT mpi_time.c)
+    target_link_libraries(mpi_time PRIVATE MPI::MPI_C)
     target_sources(mpi_network PRIVATE network_buffers.c)
     target_link_libraries(mpi_network PRIVATE ${CMAKE_DL_LIBS})
 endif()

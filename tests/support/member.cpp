@@ -34,7 +34,8 @@ Endpoint open(const Layout& layout, uint32_t rank, std::function<Address(Rank)> 
     const Options options{.settings = layout.settings,
                           .thread_safe = layout.thread_safe,
                           .job_key = layout.job_key,
-                          .lookup = std::move(lookup)};
+                          .lookup = std::move(lookup),
+                          .access_may_finish = layout.access_may_finish};
     return layout.has_job ? Endpoint::create(Rank{rank}, layout.ranks, options) : Endpoint::open(options);
 }
 

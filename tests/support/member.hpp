@@ -35,6 +35,7 @@ struct Layout {
     bool has_job = true;
     std::string host;  // of every rank, if it is not empty
     std::string host_without_adapter;
+    bool access_may_finish = false;
 
     Layout& with(const std::string& name, const std::string& value);
     std::string host_of(uint32_t rank) const {

@@ -27,7 +27,7 @@ TEST(Ring, NeverTakesOldPayloadForAFrame) {
     for (size_t step = 0; step < 200'000; ++step) {
         // Stretches of more than two laps have one-line frames only.
         const bool may_be_long = step / 10'000 % 2 == 0 && random() % 8 == 0;
-        const size_t length = random() % (may_be_long ? kMaxFrame + 1 : kLine - sizeof(ring::Stamp) + 1);
+        const size_t length = random() % (may_be_long ? kMaxRingFrame + 1 : kLine - sizeof(ring::Stamp) + 1);
         writer.refresh();
         if (!writer.fits(length) || step / 20'000 % 2 == 0) {
             ASSERT_NO_FATAL_FAILURE(read_all());

@@ -95,6 +95,7 @@ void check_window_errors(void);
 
 void check_threads_keep_order(void);
 void check_threads_share_probes(void);
+void check_threads_hand_requests_on(void);
 void check_threads_share_window(void);
 void check_threads_share_dynamic_window(void);
 

@@ -77,6 +77,7 @@ static const struct {
     CHECK(dynamic, attaching_one_by_one),
     CHECK(threads, threads_keep_order),
     CHECK(threads, threads_share_probes),
+    CHECK(threads, threads_hand_requests_on),
     CHECK(threads, threads_share_window),
     CHECK(threads, threads_share_dynamic_window),
 };

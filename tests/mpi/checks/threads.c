@@ -47,6 +47,44 @@ void check_threads_keep_order(void) {
     in_threads(move_numbered_messages);
 }
 
+static MPI_Request handed_on[kThreads][kMessages];
+static int handed_values[kThreads][kMessages];
+
+static void* post_and_end(void* number) {
+    const int tag = *(int*)number;
+    for (int message = 0; message < kMessages; ++message) {
+        int* value = &handed_values[tag][message];
+        *value = is_sender ? message : -1;
+        if (is_sender) {
+            MPI_Issend(value, 1, MPI_INT, partner, tag, world, &handed_on[tag][message]);
+        } else {
+            MPI_Irecv(value, 1, MPI_INT, partner, tag, world, &handed_on[tag][message]);
+        }
+    }
+    return NULL;
+}
+
+static void* wait_and_end(void* number) {
+    MPI_Waitall(kMessages, handed_on[*(int*)number], MPI_STATUSES_IGNORE);
+    return NULL;
+}
+
+/* Requests are freed by another thread than made them: by one that ends, and by one that frees them all. */
+void check_threads_hand_requests_on(void) {
+    for (int round = 0; round < 4; ++round) {
+        in_threads(post_and_end);
+        if (round % 2 == 0) {
+            in_threads(wait_and_end);
+        }
+        for (int tag = 0; tag < kThreads; ++tag) {
+            wait_and_end(&tag);
+            for (int message = 0; message < kMessages; ++message) {
+                REQUIRE(handed_values[tag][message] == message);
+            }
+        }
+    }
+}
+
 static atomic_int times_received[kThreads * kMessages];
 
 static void* move_claimed_messages(void* number) {
