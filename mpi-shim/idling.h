@@ -2,7 +2,9 @@
  *
  * Counting ranks and cores misses other jobs, threads and CPU limits, so the yield itself is the measurement:
  * a slow one means that somebody else ran. With a core of its own, a process yields rarely. On a shared
- * one it yields after a few polls. Threads share the counts, and may lose an update without harm.
+ * one it yields after a few polls, unless it is only testing: it may then have work of its own, and so first
+ * polls for about as long as a switch of process takes. Threads share the counts, and may lose an update
+ * without harm.
  *
  * An idle process also tells the library that it is blocked. Chores go by the clock, idle or not. */
 #ifndef TRUNKLINE_MPI_SHIM_IDLING_H
@@ -15,6 +17,7 @@
 struct tl_mpi_idling {
     atomic_uint empty_polls;
     atomic_uint polls_before_yield;
+    atomic_bool is_testing;
     atomic_bool has_chores;
 };
 
@@ -47,11 +50,23 @@ static inline void tl_mpi_end_idling(void) {
     atomic_store_explicit(&tl_mpi_idling.empty_polls, 0, memory_order_relaxed);
 }
 
+/* Around a call that polls once and returns. */
+static inline void tl_mpi_set_testing(bool is_testing) {
+    atomic_store_explicit(&tl_mpi_idling.is_testing, is_testing, memory_order_relaxed);
+}
+
+static inline bool tl_mpi_is_testing(void) {
+    return atomic_load_explicit(&tl_mpi_idling.is_testing, memory_order_relaxed);
+}
+
+enum { kTlMpiLeastTestsBeforeYield = 128 };
+
 /* Counts an empty poll, and returns whether it yielded. */
 static inline bool tl_mpi_idle(void) {
     const unsigned polls = atomic_load_explicit(&tl_mpi_idling.empty_polls, memory_order_relaxed) + 1;
     atomic_store_explicit(&tl_mpi_idling.empty_polls, polls, memory_order_relaxed);
-    if (polls < atomic_load_explicit(&tl_mpi_idling.polls_before_yield, memory_order_relaxed)) {
+    if (polls < atomic_load_explicit(&tl_mpi_idling.polls_before_yield, memory_order_relaxed) ||
+        (polls < kTlMpiLeastTestsBeforeYield && tl_mpi_is_testing())) {
         return false;
     }
     tl_mpi_yield();

@@ -92,11 +92,13 @@ void tl_mpi_poll(void) {
     }
 }
 
-/* A yield counts as an event, or Open MPI might yield again before anybody has polled. */
+/* With more ranks than cores, Open MPI yields after each poll without an event. So a yield counts as one, or
+ * another would follow before anybody has polled, and so does a test, which idling.h lets go on for a while.
+ */
 static inline int poll_or_idle(void) {
     const size_t routed = poll_once();
     if (routed == 0) {
-        return tl_mpi_idle() ? 1 : 0;
+        return tl_mpi_idle() || tl_mpi_is_testing() ? 1 : 0;
     }
     tl_mpi_end_idling();
     return (int)routed;

@@ -88,13 +88,14 @@ Engine::Engine(Settings settings, Membership membership, Clock clock)
       flow_(*this, outbox_),
       regions_(address_, error_),
       chunker_(peers_, outbox_, flow_, *this),
+      chunk_sender_(chunker_, outbox_),
       tuning_(chunker_, *this),
-      rendezvous_(operations_, outbox_, chunker_, tuning_,
+      rendezvous_(operations_, outbox_, chunker_, chunk_sender_, tuning_,
                   [this](Operation& copy) { handlers_.on_copy_ended(copy); }),
       sender_(operations_, peers_, outbox_, chunker_, tuning_, counters_, error_),
       receiver_(operations_, peers_, outbox_, flow_, chunker_, *this, error_),
       segments_(operations_, peers_, flow_, receiver_),
-      one_sided_(operations_, peers_, outbox_, regions_, chunker_, sender_, *this, error_),
+      one_sided_(operations_, peers_, outbox_, regions_, chunker_, chunk_sender_, sender_, *this, error_),
       handler_copies_(operations_, peers_, chunker_, memory_share_, *this),
       handlers_(handler_copies_, receiver_, error_),
       reports_(operations_, peers_, chunker_, *this, error_),
@@ -187,7 +188,7 @@ std::optional<Address> Engine::look_up(Rank rank) noexcept {
 
 void Engine::transfer_ended(RecordId id, size_t length, TransferEnd end) noexcept {
     driving_.require(kOnlyWhenDriven);
-    chunker_.on_transfer_end(id, length, end);
+    chunk_sender_.on_transfer_end(id, length, end);
 }
 
 void Engine::peer_lost(Peer& peer, Status status, std::string_view why) noexcept {
@@ -228,7 +229,7 @@ bool Engine::work_off_backlog(size_t turns) noexcept {
     bool worked = self_.has_frames() && poll(self_);
     worked |= outbox_.pump(turns, [this](Peer& peer) {
         const bool sent_headers = sender_.send_queued(peer);
-        return chunker_.send_queued(peer) || sent_headers;
+        return chunk_sender_.send_queued(peer) || sent_headers;
     });
     while (peers_.any_unswept()) {
         sweep_lost_peers();

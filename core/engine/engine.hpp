@@ -239,6 +239,7 @@ private:
     FlowControl flow_;
     Regions regions_;
     Chunker chunker_;
+    ChunkSender chunk_sender_;
     OnNodeTuning tuning_;
     Rendezvous rendezvous_;
     Sender sender_;

@@ -98,10 +98,11 @@ Started AccessTransfers::start_transfer(Chunk& chunk) noexcept {
     if (chunk.role == Role::flush) {
         Link* link = chunk.peer->link;
         const bool reads = link == chunker_.network() && chunk.remote.reach == frame::Reach::adapter;
-        return reads ? chunker_.start(chunk, *link, {.id = chunk.id(), .kind = Transfer::Kind::flush})
+        return reads ? chunk_sender_.start(chunk, *link, {.id = chunk.id(), .kind = Transfer::Kind::flush})
                      : Started::unavailable;
     }
-    return chunker_.start_copy(chunk, chunk.role == Role::get ? Transfer::Kind::read : Transfer::Kind::write);
+    return chunk_sender_.start_copy(chunk,
+                                    chunk.role == Role::get ? Transfer::Kind::read : Transfer::Kind::write);
 }
 
 // What adapters lack is a compare-and-swap of the whole word, until the guess at that is right.
@@ -119,7 +120,7 @@ Started AccessTransfers::start_atomic(Chunk& chunk) noexcept {
     transfer.remote_address -= transfer.remote_address % transfer.length;
     transfer.operand = is_native ? atomic.operand : word_after(atomic, chunk.remote.address, atomic.guess);
     transfer.expected = is_native ? atomic.expected : atomic.guess;
-    return chunker_.start(chunk, *network, transfer);
+    return chunk_sender_.start(chunk, *network, transfer);
 }
 
 void AccessTransfers::transferred(Chunk& chunk) noexcept {
@@ -156,7 +157,7 @@ ChunkStep AccessTransfers::send_in_frames(Chunk& chunk) noexcept {
         return ChunkStep::sent;
     }
     const uint64_t most = chunk.role == Role::put ? fragment_size(*chunk.peer, chunk.length) : chunk.length;
-    const ChunkStep step = Chunker::send_fragments(chunk, most, [&](uint64_t length) {
+    const ChunkStep step = ChunkSender::send_fragments(chunk, most, [&](uint64_t length) {
         const RecordId answer = chunk.moved + length == chunk.length ? chunk.id() : RecordId{};
         return emit_request(*chunk.peer, *chunk.operation, chunk.offset + chunk.moved, length, answer);
     });
@@ -175,7 +176,7 @@ ChunkStep AccessTransfers::send_served_data(Chunk& chunk) noexcept {
     if (data == nullptr) {
         outbox_.reply(peer, frame::Fin{.status = Status::bad_key, .chunk = chunk.partner});
     } else {
-        step = Chunker::send_fragments(chunk, fragment_size(peer, chunk.length), [&](uint64_t length) {
+        step = ChunkSender::send_fragments(chunk, fragment_size(peer, chunk.length), [&](uint64_t length) {
             return frame::emit(peer, frame::Data{.chunk = chunk.partner}, length,
                                [&](std::byte* into) { std::memcpy(into, data + chunk.moved, length); });
         });

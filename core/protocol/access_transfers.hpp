@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "core/protocol/chunker.hpp"
+#include "core/protocol/chunk_sender.hpp"
 #include "core/protocol/regions.hpp"
 
 namespace tl {
@@ -12,9 +12,13 @@ namespace tl {
 class AccessTransfers final : public ChunkProtocol {
 public:
     // `ended` gets each access whose last chunk has ended.
-    AccessTransfers(Outbox& outbox, const Regions& regions, Chunker& chunker,
+    AccessTransfers(Outbox& outbox, const Regions& regions, Chunker& chunker, ChunkSender& chunk_sender,
                     std::function<void(Operation&)> ended)
-        : outbox_(outbox), regions_(regions), chunker_(chunker), ended_(std::move(ended)) {}
+        : outbox_(outbox),
+          regions_(regions),
+          chunker_(chunker),
+          chunk_sender_(chunk_sender),
+          ended_(std::move(ended)) {}
 
     // For an access that one frame carries, if its link has room. False, having done nothing, for any other.
     bool send_whole(Operation& access) noexcept;
@@ -35,6 +39,7 @@ private:
     Outbox& outbox_;
     const Regions& regions_;
     Chunker& chunker_;
+    ChunkSender& chunk_sender_;
     std::function<void(Operation&)> ended_;
 };
 

@@ -5,6 +5,9 @@
 
 namespace tl {
 
+// What one turn may copy or post, so that arrivals and other peers are looked at in between.
+inline constexpr uint64_t kBytesPerTurn = 256 * kKiB;
+
 struct Chunk : Slot {
     enum class Role : uint8_t {
         cleared,  // a receive has asked its sender for it
@@ -56,6 +59,9 @@ struct Chunk : Slot {
 
     MatchPattern key(TableNumber /*table*/) const noexcept { return key_for(peer->rank); }
 
+    // Whether it may overtake long chunks. A flush stays behind the writes that it is for.
+    bool may_pass() const noexcept { return length <= kBytesPerTurn && role != Role::flush; }
+
     // Another process may copy into its memory.
     bool is_open_to_a_process() const noexcept {
         return stage == Stage::asked && role == Role::cleared && remote.reach == frame::Reach::cpu;
@@ -77,6 +83,12 @@ struct Chunk : Slot {
                 .pin = pin};
     }
 };
+
+// For a chunk whose FIN may have arrived. A receiver that has closed did not answer, since it had all that it
+// wanted.
+inline Status fate_in_doubt(const Peer& lost) noexcept {
+    return lost.has_closed ? Status::ok : lost.failure;
+}
 
 // How a link's transfers use an address.
 inline frame::Reach reach_of(const LinkTraits& traits) noexcept {

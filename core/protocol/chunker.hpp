@@ -1,8 +1,8 @@
 // Moves every large or one-sided operation, a window of chunks at a time, on behalf of its protocol.
 //
-// A chunk goes by a direct transfer where the link, the memory and the peer allow, and in frames otherwise.
-// The link takes it in pieces, and after a broken connection it goes on from the first that has not landed.
-// An operation ends only when no chunk of it is left, so no device touches a buffer after its completion.
+// It keeps the chunks, and takes in the frames that answer them. The ChunkSender takes those that are queued
+// to the links. An operation ends only when no chunk of it is left, so no device touches a buffer after its
+// completion.
 #pragma once
 
 #include "core/protocol/chunk_pins.hpp"
@@ -12,9 +12,6 @@ namespace tl {
 
 class Chunker {
 public:
-    // What one turn may copy or post, so that arrivals and other peers are looked at in between.
-    static constexpr uint64_t kBytesPerTurn = 256 * kKiB;
-
     Chunker(PeerTable& peers, Outbox& outbox, FlowControl& flow, LinkHost& host)
         : pins_(asked_, host), stash_(flow, host.counters()), peers_(peers), outbox_(outbox) {}
 
@@ -71,36 +68,15 @@ public:
     // `chunk` is the first of its peer's queue.
     Chunk& dequeue(const Chunk& chunk) noexcept { return chunk.peer->chunks.pop(chunks_); }
 
-    // Writes or reads the chunk's part of its operation's buffer, if the peer's link can.
-    Started start_copy(Chunk& chunk, Transfer::Kind kind) const noexcept;
+    // ---- For the ChunkSender.
 
-    // Offers the link what is left of the chunk.
-    Started start(Chunk& chunk, Link& link, Transfer transfer) const noexcept;
+    Slab<Chunk>& slab() noexcept { return chunks_; }
+    ChunkProtocol& protocol_of(const Operation* operation) const noexcept;
 
-    // Registers the chunk's part of its buffer, and keeps the peer's link busy meanwhile.
-    void pin(Chunk& chunk, PinUse use) noexcept;
-
-    // Sends what is left of a chunk by `emit(length)`, at most `most` bytes at a time.
-    template <typename Emit>
-    static ChunkStep send_fragments(Chunk& chunk, uint64_t most, Emit emit) noexcept {
-        const uint64_t before = chunk.moved;
-        do {
-            const uint64_t length = std::min(chunk.length - chunk.moved, most);
-            chunk.peer->more_follows = chunk.moved + length < chunk.length;
-            const bool has_left = chunk.moved - before < kBytesPerTurn && emit(length);
-            chunk.peer->more_follows = false;
-            if (!has_left) {
-                return chunk.moved == before ? ChunkStep::blocked : ChunkStep::partly;
-            }
-            chunk.moved += length;
-        } while (chunk.moved < chunk.length);
-        return ChunkStep::sent;
-    }
+    // Until the caller is back.
+    void set_aside(Chunk& chunk) noexcept;
 
     // ---- For the engine.
-
-    // Sends some of the peer's queued chunks, and returns whether anything moved.
-    bool send_queued(Peer& peer) noexcept;
 
     // Each returns false for a frame that makes no sense.
     bool on_part(Peer& peer, const frame::Part& part, Bytes payload) noexcept;
@@ -108,7 +84,6 @@ public:
     bool on_fin(Peer& peer, const frame::Fin& fin) noexcept;
 
     void on_query(Peer& peer, const frame::Query& query) noexcept;
-    void on_transfer_end(RecordId id, size_t length, TransferEnd end) noexcept;
 
     // Ends the chunks of a lost peer, except those that a link has yet to give back.
     void forget(Peer& peer) noexcept;
@@ -123,14 +98,6 @@ public:
     }
 
 private:
-    ChunkProtocol& protocol_of(const Operation* operation) const noexcept;
-    ChunkStep send_first(Peer& peer) noexcept;
-    ChunkStep after_piece(Chunk& chunk) noexcept;
-    void pin_second(Peer& peer) noexcept;
-    void post_for_absence(Peer& peer, Duration absence) noexcept;
-    void let_short_chunks_pass(Peer& peer) noexcept;
-    void recover(Chunk& chunk) noexcept;
-    void set_aside(Chunk& chunk) noexcept;
     void stop_awaiting(Chunk& chunk) noexcept;
     bool store(const Chunk& chunk, Bytes bytes) noexcept;
     void ask_again(Chunk& chunk) noexcept;

@@ -21,7 +21,8 @@ void aim(Remote& remote, const Key& key, uint64_t offset, bool direct) noexcept 
 }  // namespace
 
 OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
-                   Chunker& chunker, Sender& sender, LinkHost& host, LastError& error)
+                   Chunker& chunker, ChunkSender& chunk_sender, Sender& sender, LinkHost& host,
+                   LastError& error)
     : views_(regions, host.own_address()),
       direct_(host.counters()),
       pending_(operations.slab()),
@@ -30,10 +31,11 @@ OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, con
       outbox_(outbox),
       regions_(regions),
       chunker_(chunker),
+      chunk_sender_(chunk_sender),
       sender_(sender),
       host_(host),
       error_(error),
-      transfers_(outbox, regions, chunker, [this](Operation& access) { on_ended(access); }) {}
+      transfers_(outbox, regions, chunker, chunk_sender, [this](Operation& access) { on_ended(access); }) {}
 
 Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t offset, const Buffer& buffer,
                            Wrid wrid, Status& refusal) noexcept {
@@ -84,7 +86,7 @@ void OneSided::start(Operation& access) noexcept {
     }
     chunker_.move(access, access.buffer.length);
     if (first_in_line) {
-        chunker_.send_queued(owner);
+        chunk_sender_.send_queued(owner);
     }
 }
 
@@ -208,7 +210,7 @@ void OneSided::flush_behind_puts(Operation& flush, Peer& owner) noexcept {
         const bool first_in_line = owner.controls.empty() && owner.chunks.empty();
         transfers_.flush_towards(flush, owner);
         if (first_in_line) {
-            chunker_.send_queued(owner);
+            chunk_sender_.send_queued(owner);
         }
     }
 }

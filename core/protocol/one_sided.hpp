@@ -16,7 +16,7 @@ namespace tl {
 class OneSided {
 public:
     OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, const Regions& regions,
-             Chunker& chunker, Sender& sender, LinkHost& host, LastError& error);
+             Chunker& chunker, ChunkSender& chunk_sender, Sender& sender, LinkHost& host, LastError& error);
 
     // From now on, what ends within its call gives Status::done in place of a completion.
     void finish_in_calls() noexcept { finishes_in_calls_ = true; }
@@ -113,6 +113,7 @@ private:
     Outbox& outbox_;
     const Regions& regions_;
     Chunker& chunker_;
+    ChunkSender& chunk_sender_;
     Sender& sender_;
     LinkHost& host_;
     LastError& error_;

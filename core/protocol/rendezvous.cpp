@@ -73,7 +73,7 @@ void Rendezvous::send_cts(Chunk& chunk) noexcept {
     Reach& reach = chunk.remote.reach;
     std::byte* place = reach == Reach::none ? nullptr : chunk.operation->buffer.at(chunk.offset);
     if (reach == Reach::adapter) {
-        chunker_.pin(chunk, PinUse::chunk);
+        chunk_sender_.pin(chunk, PinUse::chunk);
         reach = chunk.pin ? reach : Reach::none;
     }
     const bool takes_lead = OnNodeTuning::take_lead(chunk);
@@ -91,8 +91,8 @@ void Rendezvous::send_cts(Chunk& chunk) noexcept {
 }
 
 Started Rendezvous::start_transfer(Chunk& chunk) noexcept {
-    return chunker_.start_copy(chunk,
-                               chunk.role == Role::pull ? Transfer::Kind::read : Transfer::Kind::write);
+    return chunk_sender_.start_copy(chunk,
+                                    chunk.role == Role::pull ? Transfer::Kind::read : Transfer::Kind::write);
 }
 
 void Rendezvous::transferred(Chunk& chunk) noexcept {
@@ -118,7 +118,7 @@ ChunkStep Rendezvous::send_in_frames(Chunk& chunk) noexcept {
         return ChunkStep::sent;
     }
     const uint64_t most = chunk.role == Role::supply ? fragment_size(peer, chunk.length) : chunk.length;
-    const ChunkStep step = Chunker::send_fragments(chunk, most, [&](uint64_t length) {
+    const ChunkStep step = ChunkSender::send_fragments(chunk, most, [&](uint64_t length) {
         const auto emit_with = [&](const auto& header) {
             return frame::emit(peer, header, length, [&](std::byte* into) { chunk.read_next(into, length); });
         };

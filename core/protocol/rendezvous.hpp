@@ -11,6 +11,7 @@
 
 #include <functional>
 
+#include "core/protocol/chunk_sender.hpp"
 #include "core/protocol/on_node_tuning.hpp"
 
 namespace tl {
@@ -18,11 +19,12 @@ namespace tl {
 class Rendezvous final : public ChunkProtocol {
 public:
     // `copy_ended` gets each receive that `is_copy`, in place of a completion.
-    Rendezvous(Operations& operations, Outbox& outbox, Chunker& chunker, OnNodeTuning& tuning,
-               std::function<void(Operation&)> copy_ended)
+    Rendezvous(Operations& operations, Outbox& outbox, Chunker& chunker, ChunkSender& chunk_sender,
+               OnNodeTuning& tuning, std::function<void(Operation&)> copy_ended)
         : operations_(operations),
           outbox_(outbox),
           chunker_(chunker),
+          chunk_sender_(chunk_sender),
           tuning_(tuning),
           copy_ended_(std::move(copy_ended)) {}
 
@@ -49,6 +51,7 @@ private:
     Operations& operations_;
     Outbox& outbox_;
     Chunker& chunker_;
+    ChunkSender& chunk_sender_;
     OnNodeTuning& tuning_;
     std::function<void(Operation&)> copy_ended_;
 };

@@ -3,6 +3,7 @@
 #include "mpi-shim/idling.h"
 #include "mpi-shim/pml/calls.h"
 #include "mpi-shim/pml/envelope.h"
+#include "mpi-shim/pml/waiting.h"
 
 _Static_assert(sizeof(void*) >= sizeof(uint64_t), "a claimed message's handle is kept in a pointer");
 
@@ -52,7 +53,8 @@ static int probe(unsigned tries, int source, int tag, ompi_communicator_t* comm,
 }
 
 int pml_iprobe(int source, int tag, ompi_communicator_t* comm, int* found, ompi_status_public_t* status) {
-    return probe(1, source, tag, comm, found, status);
+    tl_mpi_set_testing(true);
+    return pml_end_test(probe(1, source, tag, comm, found, status));
 }
 
 int pml_probe(int source, int tag, ompi_communicator_t* comm, ompi_status_public_t* status) {
@@ -91,7 +93,8 @@ static int claim(unsigned tries, int source, int tag, ompi_communicator_t* comm,
 
 int pml_improbe(int source, int tag, ompi_communicator_t* comm, int* found, ompi_message_t** message,
                 ompi_status_public_t* status) {
-    return claim(1, source, tag, comm, found, message, status);
+    tl_mpi_set_testing(true);
+    return pml_end_test(claim(1, source, tag, comm, found, message, status));
 }
 
 int pml_mprobe(int source, int tag, ompi_communicator_t* comm, ompi_message_t** message,

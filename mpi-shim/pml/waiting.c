@@ -41,11 +41,37 @@ static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_pub
     return inner_waits.req_wait_all(count, requests, statuses);
 }
 
+static int test_one(ompi_request_t** request, int* is_done, ompi_status_public_t* status) {
+    tl_mpi_set_testing(true);
+    return pml_end_test(inner_waits.req_test(request, is_done, status));
+}
+
+static int test_any(size_t count, ompi_request_t** requests, int* index, int* is_done,
+                    ompi_status_public_t* status) {
+    tl_mpi_set_testing(true);
+    return pml_end_test(inner_waits.req_test_any(count, requests, index, is_done, status));
+}
+
+static int test_all(size_t count, ompi_request_t** requests, int* is_done, ompi_status_public_t* statuses) {
+    tl_mpi_set_testing(true);
+    return pml_end_test(inner_waits.req_test_all(count, requests, is_done, statuses));
+}
+
+static int test_some(size_t count, ompi_request_t** requests, int* done_count, int* indices,
+                     ompi_status_public_t* statuses) {
+    tl_mpi_set_testing(true);
+    return pml_end_test(inner_waits.req_test_some(count, requests, done_count, indices, statuses));
+}
+
 void pml_take_waits(void) {
     if (inner_waits.req_wait == NULL) {
         inner_waits = ompi_request_functions;
         ompi_request_functions.req_wait = wait_for_one;
         ompi_request_functions.req_wait_all = wait_for_all;
+        ompi_request_functions.req_test = test_one;
+        ompi_request_functions.req_test_any = test_any;
+        ompi_request_functions.req_test_all = test_all;
+        ompi_request_functions.req_test_some = test_some;
     }
 }
 

@@ -1,10 +1,19 @@
-/* Waits for requests begin by polling the endpoint alone.
+/* Waits and tests, in the table by which Open MPI lets a component replace them. A test only says that it is
+ * one. Waits begin by polling the endpoint alone.
  *
  * Open MPI's own go round opal_progress, which reads a clock and calls every component, so they see a message
  * later. With threads they also hang a condition variable on each request. They take over when the requests
  * have completed, or could do better, and so keep all that MPI says of errors and statuses. */
 #ifndef TRUNKLINE_MPI_SHIM_PML_WAITING_H
 #define TRUNKLINE_MPI_SHIM_PML_WAITING_H
+
+#include "mpi-shim/idling.h"
+
+/* Returns its argument. */
+static inline int pml_end_test(int error) {
+    tl_mpi_set_testing(false);
+    return error;
+}
 
 void pml_take_waits(void);
 void pml_give_back_waits(void);

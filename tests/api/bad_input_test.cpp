@@ -93,8 +93,8 @@ TEST_F(BadInput, AddressesThatAreDamagedOrForeign) {
         EXPECT_THAT(refusal([&] { own_.add_peer({good.data(), index}); }), HasSubstr("bad address"));
     }
     Address newer = good;
-    newer[4] = std::byte{9};
-    EXPECT_THAT(refusal([&] { own_.add_peer(newer); }), HasSubstr("wire version 9"));
+    newer[4] = std::byte{99};
+    EXPECT_THAT(refusal([&] { own_.add_peer(newer); }), HasSubstr("wire version 99"));
     const Options shm{.settings = {{"links", "shm"}}};
     EXPECT_THAT(refusal([&] { own_.add_peer(Endpoint::create(Rank{1}, 3, shm).address()); }),
                 HasSubstr("another key or size"));
