@@ -6,6 +6,10 @@ namespace {
 // A turn that fails for want of memory is taken again, so this also ends the call.
 constexpr unsigned kMostTurnsPerCall = 256;
 
+constexpr uint64_t bit_of(uint32_t context) noexcept {
+    return uint64_t{1} << context % 64;
+}
+
 }  // namespace
 
 Status Handlers::set(uint32_t context, Callback callback) noexcept {
@@ -20,10 +24,15 @@ Status Handlers::set(uint32_t context, Callback callback) noexcept {
     if (handler == nullptr) {
         return error_.out_of_memory("set_handler");
     }
-    if (!std::exchange(ever_set_, true)) {
-        receiver_.set_observer([this](const Message& message) { on_change(message); });
+    if (contexts_ever_set_ == 0) {
+        receiver_.set_observer([this](const Message& message) {
+            if ((contexts_ever_set_ & bit_of(message.envelope.context)) != 0) {
+                on_change(message);
+            }
+        });
     }
     handler->callback = callback;
+    contexts_ever_set_ |= bit_of(context);
     return Status::ok;
 }
 

@@ -31,7 +31,7 @@ public:
 
     // Whether `next` has anything to do.
     bool any_ready() const noexcept {
-        return ever_set_ && !delivering_ && (!ready_.empty() || copies_.can_start());
+        return contexts_ever_set_ != 0 && !delivering_ && (!ready_.empty() || copies_.can_start());
     }
 
     // The next message that is ready, unless one is out already. Its data is valid until `finish`.
@@ -66,7 +66,8 @@ private:
     std::optional<Delivery> turn_of_sender(Feed& feed) noexcept;
     Delivery hand_out(Feed& feed, Callback callback, Message& message) noexcept;
 
-    bool ever_set_ = false;
+    uint64_t contexts_ever_set_ =
+        0;  // a bit for each, which spares most other messages the search for a feed
     bool delivering_ = false;
     Message* delivered_message_ = nullptr;
     HandlerCopy* delivered_copy_ = nullptr;

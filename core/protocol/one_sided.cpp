@@ -37,9 +37,10 @@ OneSided::OneSided(Operations& operations, PeerTable& peers, Outbox& outbox, con
       error_(error),
       transfers_(outbox, regions, chunker, chunk_sender, [this](Operation& access) { on_ended(access); }) {}
 
-Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t offset, const Buffer& buffer,
-                           Wrid wrid, Status& refusal) noexcept {
-    const auto refuse = [&](const auto&... why) -> Operation* {
+// Null if the access is refused.
+Peer* OneSided::check(Kind kind, const char* name, const Key& key, uint64_t offset, uint64_t length,
+                      Status& refusal) noexcept {
+    const auto refuse = [&](const auto&... why) -> Peer* {
         refusal = error_.set(Status::bad_key, name, ": ", why...);
         return nullptr;
     };
@@ -48,8 +49,8 @@ Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t
     if (!owner_rank) {
         return refuse("the key is damaged, or from another version or job");
     }
-    if (!key.covers(offset, buffer.length)) {
-        return refuse(buffer.length, " bytes at offset ", offset, " are outside the region of ", *owner_rank,
+    if (!key.covers(offset, length)) {
+        return refuse(length, " bytes at offset ", offset, " are outside the region of ", *owner_rank,
                       ", which has ", key.length);
     }
     if (kind != Kind::get && key.has(Key::read_only)) {
@@ -62,7 +63,21 @@ Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t
     if (static_cast<uint32_t>(owner->address.incarnation) != key.incarnation) {
         return refuse("the key is from another job, or from an earlier life of ", *owner_rank);
     }
-    Operation* access = operations_.begin(kind, wrid, {.peer = *owner_rank}, buffer);
+    checked_key_ = key;
+    // A guest can be removed.
+    checked_owner_ = peers_.in_range(owner->rank) ? owner : nullptr;
+    return owner;
+}
+
+Operation* OneSided::begin(Kind kind, const char* name, const Key& key, uint64_t offset, const Buffer& buffer,
+                           Wrid wrid, Status& refusal) noexcept {
+    const bool is_known_good = checked_owner_ != nullptr && checked_key_ == key && !key.has(Key::read_only) &&
+                               key.covers(offset, buffer.length) && peers_.route(*checked_owner_);
+    Peer* owner = is_known_good ? checked_owner_ : check(kind, name, key, offset, buffer.length, refusal);
+    if (owner == nullptr) {
+        return nullptr;
+    }
+    Operation* access = operations_.begin(kind, wrid, {.peer = owner->rank}, buffer);
     if (access == nullptr) {
         refusal = error_.out_of_memory(name);
         return nullptr;

@@ -89,6 +89,8 @@ private:
     Status end_at_once(Operation& access) noexcept;
     bool has_nothing_to_flush(Rank rank) const noexcept;
     void on_ended(Operation& access) noexcept;
+    Peer* check(Operation::Kind kind, const char* name, const Key& key, uint64_t offset, uint64_t length,
+                Status& refusal) noexcept;
     Operation* begin(Operation::Kind kind, const char* name, const Key& key, uint64_t offset,
                      const Buffer& buffer, Wrid wrid, Status& refusal) noexcept;
     void start(Operation& access) noexcept;
@@ -103,6 +105,8 @@ private:
     bool finishes_in_calls_ = false;
     Views views_;
     DirectAccess direct_;
+    Key checked_key_;  // the latest, which the next access often has too
+    Peer* checked_owner_ = nullptr;
     OperationList pending_;
     size_t flushes_behind_ = 0;
     size_t flushes_of_all_ = 0;    // that have not started

@@ -32,6 +32,7 @@ struct Key {
     bool covers(uint64_t offset, uint64_t count) const noexcept {
         return offset <= length && count <= length - offset;
     }
+    bool operator==(const Key& other) const noexcept { return std::memcmp(this, &other, sizeof other) == 0; }
     RegionTerms terms() const noexcept { return {region, length, !has(read_only)}; }
     uint32_t right_checksum() const noexcept;
     bool is_whole() const noexcept { return version == kWireVersion && checksum == right_checksum(); }

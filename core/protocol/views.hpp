@@ -33,7 +33,7 @@ public:
         if (key.place == 0 && key.owner != own_.key_owner()) {
             return nullptr;
         }
-        View* view = latest_ != nullptr && IsSameKey{}(latest_->key, key) ? latest_ : search(key);
+        View* view = latest_ != nullptr && latest_->key == key ? latest_ : search(key);
         return view != nullptr && view->data != nullptr && view->stands() ? view : nullptr;
     }
 
@@ -64,17 +64,11 @@ private:
         size_t operator()(const Key& key) const noexcept { return key.checksum; }
     };
 
-    struct IsSameKey {
-        bool operator()(const Key& one, const Key& other) const noexcept {
-            return std::memcmp(&one, &other, sizeof one) == 0;
-        }
-    };
-
     View* search(const Key& key) noexcept;
     View* open(const Key& key, Peer& owner) noexcept;
 
     View* latest_ = nullptr;
-    std::unordered_map<Key, View, ChecksumOf, IsSameKey> views_;
+    std::unordered_map<Key, View, ChecksumOf> views_;
     size_t sweep_at_ = kLeastToSweep;
     const Regions& regions_;
     const Address& own_;

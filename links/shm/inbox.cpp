@@ -46,7 +46,11 @@ inline void Inbox::announce_room() noexcept {
             }
             break;
         }
-        host_.deliver(*held.from, held.reader.take(length));
+        const Bytes frame = held.reader.take(length);
+        if (most > 1) {
+            held.reader.fetch_next_stamp();
+        }
+        host_.deliver(*held.from, frame);
         held.reader.release();
     }
 }

@@ -32,7 +32,8 @@ inline constexpr size_t kPrefetchDistance = 4 * kLine;
 inline constexpr size_t kLongestPrefetched = kEagerHeaderSize + 2 * kKiB;
 static_assert(2 * (kLongestPrefetched + 2 * kLine) <= kMaxFrame, "prefetches stay within the ring's slack");
 
-// A reader that waits for a frame of up to this footprint polls all of its lines, so that they cross together.
+// A reader that waits for a frame of up to this footprint polls all of its lines, so that they cross
+// together.
 inline constexpr size_t kLongestPolled = 5 * kLine;
 
 // It asks for this much of any frame as soon as it has seen the stamp, and matches the message meanwhile.
@@ -167,6 +168,9 @@ public:
 
     // A length that is neither a frame's nor empty ends the ring, so damage cannot lead outside it.
     static bool empty(size_t peeked) noexcept { return peeked >= kRingSize; }
+
+    // For a reader that is behind, so that the next frame crosses while this one is delivered.
+    void fetch_next_stamp() const noexcept { __builtin_prefetch(line_); }
 
     // After an empty peek. The next frame is often as long as the last.
     void look_ahead() const noexcept {

@@ -137,7 +137,8 @@ int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int t
         return irecv_anything(base, count, type, source, tag, comm, handle);
     }
     pml_free_requests = request->next_free;
-    pml_issue_request(request, comm, source);
+    pml_activate_request(request, comm, source);
+    OBJ_RETAIN(comm);
     request->operation.complete = complete_plain_receive;
     *handle = &request->ompi;
     const struct tl_mpi_buffer buffer = {base, count, type};

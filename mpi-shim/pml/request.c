@@ -6,7 +6,9 @@ void pml_return_request(struct pml_request* request) {
 }
 
 static __attribute__((noinline)) void recycle(struct pml_request* request) {
-    OBJ_RELEASE(request->ompi.req_mpi_object.comm);
+    if (pml_counts_references(request->ompi.req_mpi_object.comm)) {
+        OBJ_RELEASE(request->ompi.req_mpi_object.comm);
+    }
     request->ompi.req_complete_cb = NULL;
     if (OPAL_UNLIKELY(request->ompi.req_persistent)) {
         request->ompi.req_persistent = false;

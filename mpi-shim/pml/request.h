@@ -42,9 +42,20 @@ static inline void pml_activate_request(struct pml_request* request, ompi_commun
     atomic_store_explicit(&request->holders, 2, memory_order_relaxed);
 }
 
+/* With threads a reference costs two atomic instructions, which those that are never freed can do without. */
+static inline bool pml_counts_references(const ompi_communicator_t* comm) {
+    return !tl_mpi.threaded || !OMPI_COMM_IS_INTRINSIC(comm);
+}
+
+static inline void pml_retain(ompi_communicator_t* comm) {
+    if (pml_counts_references(comm)) {
+        OBJ_RETAIN(comm);
+    }
+}
+
 static inline void pml_issue_request(struct pml_request* request, ompi_communicator_t* comm, int peer) {
     pml_activate_request(request, comm, peer);
-    OBJ_RETAIN(comm);
+    pml_retain(comm);
 }
 
 /* An active request, which the caller must hand to the library or to pml_finish. Null if memory is short. */

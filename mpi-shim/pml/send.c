@@ -164,7 +164,7 @@ static __attribute__((noinline)) int isend_without_spare(const void* base, size_
         *handle = &ompi_request_empty;
         return MPI_SUCCESS;
     }
-    OBJ_RETAIN(comm);
+    pml_retain(comm);
     *handle = &request->ompi;
     if (status != TL_OK) {
         finish_send(request, status);

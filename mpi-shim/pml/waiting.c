@@ -29,6 +29,22 @@ static inline void poll_for_all(size_t count, ompi_request_t* const* requests) {
     }
 }
 
+/* Whether it takes only `retire` to end the wait for it. */
+static inline bool has_succeeded(const ompi_request_t* request) {
+    /* Acquire: the status and the data, from the thread that completed it. */
+    return __atomic_load_n(&request->req_complete, __ATOMIC_ACQUIRE) == REQUEST_COMPLETED &&
+           (is_ours(request) || request == &ompi_request_empty) &&
+           request->req_state != OMPI_REQUEST_INACTIVE && request->req_status.MPI_ERROR == MPI_SUCCESS;
+}
+
+static inline void retire(ompi_request_t** request) {
+    if ((*request)->req_persistent) {
+        (*request)->req_state = OMPI_REQUEST_INACTIVE;
+    } else {
+        ompi_request_free(request);
+    }
+}
+
 static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) {
     do {
         poll_for_all(1, request);
@@ -38,7 +54,12 @@ static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) 
 
 static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
     poll_for_all(count, requests);
-    return inner_waits.req_wait_all(count, requests, statuses);
+    size_t ended = 0;
+    for (; statuses == MPI_STATUSES_IGNORE && ended < count && has_succeeded(requests[ended]); ++ended) {
+        retire(&requests[ended]);
+    }
+    return ended == count ? OMPI_SUCCESS
+                          : inner_waits.req_wait_all(count - ended, requests + ended, statuses);
 }
 
 static int test_one(ompi_request_t** request, int* is_done, ompi_status_public_t* status) {
