@@ -28,10 +28,8 @@ namespace {
     return send_with_record(endpoint.engine, to, data, wrid, flags);
 }
 
-[[gnu::always_inline]] inline tl_status receive(tl_endpoint& endpoint, const MatchPattern& from,
-                                                Buffer buffer, tl_wrid wrid) noexcept {
-    const Ownership::Entry entry(endpoint.ownership);
-    Engine& engine = endpoint.engine;
+[[gnu::always_inline]] inline tl_status post(Engine& engine, const MatchPattern& from, Buffer buffer,
+                                             tl_wrid wrid) noexcept {
     if (is_missing(buffer)) [[unlikely]] {
         return refuse_missing(engine, "receive", buffer.length);
     }
@@ -39,6 +37,12 @@ namespace {
         return plain(engine.peers().refuse(from.peer, "receive"));
     }
     return plain(engine.receiver().post(from, buffer, Wrid{wrid}));
+}
+
+[[gnu::always_inline]] inline tl_status receive(tl_endpoint& endpoint, const MatchPattern& from,
+                                                Buffer buffer, tl_wrid wrid) noexcept {
+    const Ownership::Entry entry(endpoint.ownership);
+    return post(endpoint.engine, from, buffer, wrid);
 }
 
 tl_status receive_claimed(tl_endpoint& endpoint, uint64_t handle, const Buffer& buffer,
@@ -107,27 +111,36 @@ struct ShortSend {
     return TL_OK;
 }
 
-[[gnu::always_inline]] inline tl_status finish_inline(tl_endpoint* endpoint, tl_message* message) noexcept {
+[[gnu::always_inline]] inline void describe_prompt(Engine& engine, tl_message* message) noexcept {
     if (message != nullptr) {
-        const Receiver::Prompt& prompt = endpoint->engine.receiver().prompt();
+        const Receiver::Prompt& prompt = engine.receiver().prompt();
         *message = {0, prompt.length, number(prompt.peer), prompt.context, prompt.tag};
     }
+}
+
+[[gnu::always_inline]] inline tl_status finish_inline(tl_endpoint* endpoint, tl_message* message) noexcept {
+    describe_prompt(endpoint->engine, message);
     endpoint->ownership.leave_plainly();
     return TL_DONE;
+}
+
+// It stops at any work, which may be for the caller to attend to. Returns whether the prompt was filled.
+[[gnu::always_inline]] inline bool poll_and_close_prompt(Engine& engine, unsigned polls) noexcept {
+    using State = Receiver::Prompt::State;
+    Receiver::Prompt& prompt = engine.receiver().prompt();
+    for (bool worked = false; !worked && prompt.state == State::open && polls != 0; --polls) {
+        worked = engine.progress();
+    }
+    return std::exchange(prompt.state, State::closed) == State::filled;
 }
 
 // After the first of the prompt's polls.
 [[gnu::noinline]] tl_status keep_polling(tl_endpoint* endpoint, bool worked, const tl_wrid& wrid,
                                          const unsigned& polls, tl_message* const& message) noexcept {
-    using State = Receiver::Prompt::State;
-    Engine& engine = endpoint->engine;
-    Receiver::Prompt& prompt = engine.receiver().prompt();
-    for (unsigned left = polls - 1; !worked && prompt.state == State::open && left != 0; --left) {
-        worked = engine.progress();
-    }
-    if (std::exchange(prompt.state, State::closed) == State::filled) [[likely]] {
+    if (poll_and_close_prompt(endpoint->engine, worked ? 0 : polls - 1)) [[likely]] {
         return finish_inline(endpoint, message);
     }
+    const Receiver::Prompt& prompt = endpoint->engine.receiver().prompt();
     return receive_any(endpoint, number(prompt.peer), prompt.context, prompt.tag, prompt.data, prompt.length,
                        wrid);
 }
@@ -170,6 +183,25 @@ struct ShortSend {
     return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
 }
 
+// For a caller that cannot enter plainly. It polls only while that keeps no other thread waiting.
+[[gnu::noinline]] tl_status receive_under_lock(tl_endpoint* endpoint, tl_rank source, uint32_t context,
+                                               uint32_t tag, void* buffer, size_t capacity, tl_wrid wrid,
+                                               unsigned polls, tl_message* message) noexcept {
+    const Ownership::Entry entry(endpoint->ownership);
+    Engine& engine = endpoint->engine;
+    const Buffer into = buffer_of(buffer, capacity);
+    if (entry.is_alone() && !engine.receiver().any_waiting() && !is_missing(into) &&
+        capacity <= kBulkCopyFrom) {
+        engine.receiver().prompt() = {Rank{source}, context, tag, Receiver::Prompt::State::open,
+                                      into.data,    capacity};
+        if (poll_and_close_prompt(engine, polls)) {
+            describe_prompt(engine, message);
+            return TL_DONE;
+        }
+    }
+    return post(engine, narrow_pattern(Rank{source}, context, tag), into, wrid);
+}
+
 }  // namespace
 
 tl_status tl_send(tl_endpoint* endpoint, tl_rank peer, uint32_t context, uint32_t tag, const void* data,
@@ -209,7 +241,7 @@ tl_status tl_recv(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint3
 tl_status tl_recv_inline(tl_endpoint* endpoint, tl_rank source, uint32_t context, uint32_t tag, void* buffer,
                          size_t capacity, tl_wrid wrid, unsigned polls, tl_message* message) {
     if (!endpoint->ownership.enter_plainly()) [[unlikely]] {
-        return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
+        return receive_under_lock(endpoint, source, context, tag, buffer, capacity, wrid, polls, message);
     }
     // Only an empty receive may lack a buffer.
     if (buffer == nullptr) [[unlikely]] {

@@ -48,6 +48,9 @@ public:
         }
     }
 
+    // Between those two: whether no other thread has wanted the lock for a long time.
+    bool is_favoured() const noexcept { return entered_by_ != nullptr; }
+
     // For the others.
     void lock() noexcept;
     bool try_lock() noexcept;

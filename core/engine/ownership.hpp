@@ -50,6 +50,9 @@ public:
             }
         }
 
+        // No other caller is likely to be waiting.
+        bool is_alone() const noexcept { return !locked_ || ownership_.lock_.is_favoured(); }
+
     private:
         Ownership& ownership_;
         bool locked_;
@@ -85,7 +88,8 @@ private:
     bool is_taken_over() const noexcept { return (attention_.load() & taken_over) != 0; }
 
     std::atomic<bool> inside_ = false;
-    std::atomic<uint8_t> attention_;
+    // In a word of its own, or loading it would wait for the store beside it.
+    alignas(uint64_t) std::atomic<uint8_t> attention_;
     Sleep sleep_ = Sleep::awake;
     BiasedLock lock_;
     os::Event service_event_;

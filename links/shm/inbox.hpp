@@ -28,6 +28,9 @@ public:
         return false;
     }
 
+    // The next frame may be the answer, for which the caller will be waiting.
+    void note_sending() noexcept { burst_ = 1; }
+
     void poll_queue() noexcept;
     bool rings_empty() const noexcept;
 
@@ -52,8 +55,8 @@ public:
     size_t rings_in_use() const noexcept { return static_cast<size_t>(held_end_ - held_.data()); }
 
 private:
-    // Frames taken from a ring in one poll. After an empty poll it is one: looking for a second would put
-    // another cache miss between a lone message and its receiver.
+    // Frames taken from a ring in one poll. After an empty poll or a send it is one: looking for a second
+    // would put another cache miss between a lone message and its receiver.
     static constexpr size_t kBurst = 32;
 
     // A ring that carried nothing while the queue carried this many frames is recalled.

@@ -91,6 +91,7 @@ public:
             return;
         }
         to.writer.commit(length);
+        inbox_.note_sending();
         doorbell_.wake(to.segment());
     }
 
@@ -101,6 +102,7 @@ public:
         }
         to.writer.send_line(kEagerHeaderSize + payload.size(),
                             [&](std::byte* room) { write_short(room, head, rest, payload); });
+        inbox_.note_sending();
         doorbell_.wake(to.segment());
         return true;
     }

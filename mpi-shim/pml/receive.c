@@ -100,6 +100,24 @@ static __attribute__((noinline)) int irecv_anything(void* base, size_t count, om
     return MPI_SUCCESS;
 }
 
+/* Another thread may complete the receive before tl_recv returns. */
+static __attribute__((noinline)) int irecv_without_spare(void* first_byte, size_t length, int source, int tag,
+                                                         ompi_communicator_t* comm, ompi_request_t** handle) {
+    struct pml_request* request = pml_new_request(comm, source);
+    if (OPAL_UNLIKELY(request == NULL)) {
+        return MPI_ERR_NO_MEM;
+    }
+    *handle = &request->ompi;
+    request->operation.complete = complete_receive;
+    const tl_rank from = pml_source_at(comm, source);
+    const tl_status status = tl_recv(tl_mpi.endpoint, from, pml_context(comm, tag), tag, first_byte, length,
+                                     tl_mpi_wrid(&request->operation));
+    if (OPAL_UNLIKELY(status != TL_OK)) {
+        pml_finish_empty(request, tl_mpi_fail(status, from));
+    }
+    return MPI_SUCCESS;
+}
+
 /* Without threads or a stream. */
 static inline void finish_plain_receive(struct pml_request* request, uint64_t length, tl_rank sender,
                                         uint32_t tag) {
@@ -133,15 +151,19 @@ static __attribute__((noinline)) void end_unposted(struct pml_request* request, 
 int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int tag, ompi_communicator_t* comm,
               ompi_request_t** handle) {
     struct pml_request* request = pml_free_requests;
-    if (OPAL_UNLIKELY(request == NULL || !pml_is_surely_plain(type))) {
+    const struct tl_mpi_buffer buffer = {base, count, type};
+    if (OPAL_UNLIKELY(!pml_is_surely_plain(type))) {
         return irecv_anything(base, count, type, source, tag, comm, handle);
+    }
+    if (OPAL_UNLIKELY(request == NULL)) {
+        return irecv_without_spare(tl_mpi_first_byte(buffer), tl_mpi_length(buffer), source, tag, comm,
+                                   handle);
     }
     pml_free_requests = request->next_free;
     pml_activate_request(request, comm, source);
     OBJ_RETAIN(comm);
     request->operation.complete = complete_plain_receive;
     *handle = &request->ompi;
-    const struct tl_mpi_buffer buffer = {base, count, type};
     tl_message message;
     const tl_status status = tl_recv_inline(
         tl_mpi.endpoint, pml_source_at(comm, source), pml_context(comm, tag), tag, tl_mpi_first_byte(buffer),

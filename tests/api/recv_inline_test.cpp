@@ -69,6 +69,37 @@ TEST_F(RecvInline, TakesAWaitingMessageWithoutPollingAndReleasesItsSender) {
     job[1].recv_pattern(0, kAnyTag, 8, 1);
 }
 
+TEST_F(RecvInline, TakesASynchronousMessageAsItArrivesAndReleasesItsSender) {
+    const Data data = pattern(100, 2);
+    const Wrid synchronous = job[0].send(1, 2, data, TL_SEND_SYNC);
+    Data buffer(100);
+    ASSERT_EQ(job[1]->recv_inline({kAnySource, kAnyTag}, buffer, Wrid{}, kPolls, &message), Status::done);
+    EXPECT_EQ(std::tuple(message.source, message.tag, message.length), std::tuple(0, 2, 100));
+    EXPECT_EQ(buffer, data);
+    EXPECT_EQ(job.finish(0, synchronous).status, Status::ok);
+}
+
+// The service thread registers for barriers, which takes its time. It then never takes over.
+TEST(RecvInlineWithThreads, FinishesWithinTheCallOnceItsThreadIsFavoured) {
+    Layout layout = over("shm").with("service_delay", "1000s");
+    layout.thread_safe = true;
+    Job job(layout);
+    uint32_t tag = 0;
+    job.run_until([&] {
+        const Data data = pattern(8, ++tag);
+        const Wrid send = job[0].send(1, tag, data);
+        Data buffer(data.size());
+        const Wrid wrid = job[1].fresh_wrid();
+        const Status status = job[1]->recv_inline({Rank{0}, kAnyTag}, buffer, wrid, kPolls);
+        if (status == Status::ok) {
+            job[1].finish(wrid);
+        }
+        EXPECT_EQ(job.finish(0, send).status, Status::ok);
+        EXPECT_EQ(buffer, data);
+        return status == Status::done;
+    });
+}
+
 TEST_F(RecvInline, YieldsToAPostedReceive) {
     Data first(8);
     Data second(8);
