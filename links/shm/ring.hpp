@@ -36,8 +36,8 @@ static_assert(2 * (kLongestPrefetched + 2 * kLine) <= kMaxFrame, "prefetches sta
 // together.
 inline constexpr size_t kLongestPolled = 5 * kLine;
 
-// It asks for this much of any frame as soon as it has seen the stamp, and matches the message meanwhile.
-inline constexpr size_t kFetchedAtOnce = 16 * kLine;
+// Up to this one, it asks for them as soon as it has seen the stamp, and matches the message meanwhile.
+inline constexpr size_t kLongestFetched = 24 * kLine;
 
 // Never 0, so a cleared line belongs to no lap.
 constexpr Stamp lap_of(uint64_t position) noexcept {
@@ -183,8 +183,8 @@ public:
     Bytes take(size_t length) noexcept {
         const size_t footprint = ring::footprint(length);
         const Bytes frame{line_ + footprint - length, length};
-        if (footprint > kLine) [[unlikely]] {
-            fetch_rest(std::min(footprint, ring::kFetchedAtOnce));
+        if (footprint > kLine && footprint <= ring::kLongestFetched) [[unlikely]] {
+            fetch_rest(footprint);
         }
         last_footprint_ = footprint;
         line_ += footprint;
