@@ -1,4 +1,6 @@
 // The calls for one-sided operations.
+#include <unistd.h>
+
 #include <bit>
 
 #include "api/arguments.hpp"
@@ -10,8 +12,8 @@ namespace {
 // Its checksum is wrong, so it is refused like any damaged one.
 constexpr tl_key kNoKey{};
 
-Key key_of(const tl_key* key) noexcept {
-    return std::bit_cast<Key>(key == nullptr ? kNoKey : *key);
+KeyBytes key_of(const tl_key* key) noexcept {
+    return KeyBytes(key == nullptr ? kNoKey.bytes : key->bytes);
 }
 
 [[gnu::always_inline]] inline tl_status after_access(Engine& engine, Status status) noexcept {
@@ -69,8 +71,12 @@ tl_status tl_allocate(tl_endpoint* endpoint, size_t length, unsigned flags, void
 }
 
 tl_status tl_revoke(tl_endpoint* endpoint, const tl_key* key) {
+    // A forked child may destroy its copy of a Region as it exits.
+    if (endpoint->maker != ::getpid()) {
+        return TL_OK;
+    }
     const Ownership::Entry entry(endpoint->ownership);
-    return plain(endpoint->engine.regions().revoke(key_of(key)));
+    return plain(endpoint->engine.regions().revoke(key_of(key).read()));
 }
 
 tl_status tl_put(tl_endpoint* endpoint, const tl_key* key, uint64_t offset, const void* data, size_t length,
@@ -96,7 +102,7 @@ tl_status tl_put_notify(tl_endpoint* endpoint, const tl_key* key, uint64_t offse
         return plain(
             engine.error().set(Status::bad_argument, "put: a notification's tag cannot be the wildcard"));
     }
-    return plain(engine.one_sided().put_and_notify(key_of(key), offset, from,
+    return plain(engine.one_sided().put_and_notify(key_of(key).read(), offset, from,
                                                    {.context = context, .tag = tag}, Wrid{wrid}));
 }
 
@@ -125,5 +131,5 @@ tl_status tl_atomic32(tl_endpoint* endpoint, const tl_key* key, uint64_t offset,
 
 tl_status tl_flush(tl_endpoint* endpoint, tl_rank peer, tl_wrid wrid) {
     const Ownership::Entry entry(endpoint->ownership);
-    return plain(endpoint->engine.one_sided().flush(Rank{peer}, Wrid{wrid}));
+    return after_access(endpoint->engine, endpoint->engine.one_sided().flush(Rank{peer}, Wrid{wrid}));
 }

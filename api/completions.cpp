@@ -62,8 +62,8 @@ struct Pass {
     Pass pass;
     {
         const Ownership::Entry entry(endpoint.ownership);
-        // Looking for the next frame is a cache miss, which should not come between a message and its answer.
-        pass.worked = (out.size() == 1 && endpoint.engine.may_skip_pass()) || endpoint.engine.progress();
+        // Looking into a ring is a cache miss, which should not come between a message and its answer.
+        pass.worked = endpoint.engine.progress(out.size() == 1 && endpoint.engine.may_skip_neighbours());
         pass.completions = endpoint.engine.collect(out);
         if (!endpoint.engine.handlers().any_ready()) [[likely]] {
             return pass;

@@ -183,7 +183,10 @@ struct ShortSend {
     return receive_any(endpoint, source, context, tag, buffer, capacity, wrid);
 }
 
-// For a caller that cannot enter plainly. It polls only while that keeps no other thread waiting.
+// A few microseconds, which another thread may have to wait after all.
+constexpr unsigned kMostPollsUnderLock = 256;
+
+// For a caller that cannot enter plainly. It polls only if no other thread has lately wanted the endpoint.
 [[gnu::noinline]] tl_status receive_under_lock(tl_endpoint* endpoint, tl_rank source, uint32_t context,
                                                uint32_t tag, void* buffer, size_t capacity, tl_wrid wrid,
                                                unsigned polls, tl_message* message) noexcept {
@@ -194,7 +197,7 @@ struct ShortSend {
         capacity <= kBulkCopyFrom) {
         engine.receiver().prompt() = {Rank{source}, context, tag, Receiver::Prompt::State::open,
                                       into.data,    capacity};
-        if (poll_and_close_prompt(engine, polls)) {
+        if (poll_and_close_prompt(engine, std::min(polls, kMostPollsUnderLock))) {
             describe_prompt(engine, message);
             return TL_DONE;
         }

@@ -42,7 +42,7 @@ void start_operation(Engine& engine, MuteLink& link, Peer& peer, uint32_t turn, 
                 .length = buffer.length,
                 .incarnation = static_cast<uint32_t>(peer.address.incarnation)};
         key.checksum = key.right_checksum();
-        engine.one_sided().get(key, 0, buffer, Wrid{});
+        engine.one_sided().get(KeyBytes(&key), 0, buffer, Wrid{});
     }
     link.announcer = &peer;
     engine.progress();

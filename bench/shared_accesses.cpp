@@ -67,7 +67,16 @@ private:
     Key key_{};
 };
 
-// `step` gets the numbers from 1.
+uint64_t ticks() {
+#if defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#else
+    return static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
+#endif
+}
+
+// `step` gets the numbers from 1. ucx_perftest reads the cycle counter after each, which can take as long as
+// the operation, so this does too.
 template <typename Step>
 void time(Pair& pair, const char* name, uint64_t iterations, int operations, Step step) {
     for (uint64_t number = 1; number <= kWarmUp; ++number) {
@@ -76,6 +85,7 @@ void time(Pair& pair, const char* name, uint64_t iterations, int operations, Ste
     const auto start = std::chrono::steady_clock::now();
     for (uint64_t number = kWarmUp + 1; number <= kWarmUp + iterations; ++number) {
         step(number);
+        [[maybe_unused]] const volatile uint64_t stamp = ticks();
     }
     const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
     if (pair.is_first()) {

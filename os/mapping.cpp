@@ -46,7 +46,7 @@ Mapping::~Mapping() {
 }
 
 void Mapping::shorten(size_t size) noexcept {
-    const size_t kept = (size + page_size() - 1) / page_size() * page_size();
+    const size_t kept = whole_pages(size);
     if (kept < size_ && ::munmap(data_ + kept, size_ - kept) == 0) {
         size_ = kept;
     }
@@ -54,10 +54,6 @@ void Mapping::shorten(size_t size) noexcept {
 
 void Mapping::leave_to_children() const noexcept {
     ::madvise(data_, size_, MADV_DOFORK);
-}
-
-void Mapping::discard_pages() const noexcept {
-    ::madvise(data_, size_, MADV_REMOVE);
 }
 
 Descriptor make_memory_file(const char* label, size_t size) {
@@ -78,6 +74,11 @@ void grow_memory_file(const Descriptor& file, size_t size) {
     if (::ftruncate(file.get(), static_cast<off_t>(size)) != 0) {
         throw_errno("making " + std::to_string(size) + " bytes of shared memory");
     }
+}
+
+void discard_pages(const Descriptor& file, uint64_t offset, uint64_t length) noexcept {
+    ::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+                static_cast<off_t>(whole_pages(length)));
 }
 
 Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noexcept {

@@ -34,9 +34,6 @@ public:
 
     void leave_to_children() const noexcept;
 
-    // Frees a file's pages, whoever else has mapped them. They then read as zeroes.
-    void discard_pages() const noexcept;
-
 private:
     Mapping(size_t size, int flags, int file, size_t offset);
 
@@ -50,6 +47,9 @@ Descriptor make_memory_file(const char* label, size_t size);
 // Throws std::system_error.
 void grow_memory_file(const Descriptor& file, size_t size);
 
+// Frees those pages, whoever has mapped or locked them. They then read as zeroes.
+void discard_pages(const Descriptor& file, uint64_t offset, uint64_t length) noexcept;
+
 // Opens the one that a process of this user holds under `number`, without that process's help. Empty, with
 // errno, if there is none of at least that size, or /proc does not lead to it.
 Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noexcept;
@@ -57,5 +57,9 @@ Descriptor open_memory_file(uint32_t process, uint32_t number, size_t size) noex
 bool is_memory_file(const Descriptor& file, size_t size) noexcept;
 
 size_t page_size() noexcept;
+
+inline size_t whole_pages(size_t size) noexcept {
+    return (size + page_size() - 1) / page_size() * page_size();
+}
 
 }  // namespace tl::os

@@ -15,6 +15,10 @@ CounterFile::CounterFile(LinkHost& host, const PeerTable& peers, Instant now)
     : host_(host),
       peers_(peers),
       heading_{.rank = host.own_address().rank, .job_size = peers.job_size(), .host = os::host_name()} {
+    // Not its incarnation, which is most of its TCP secret.
+    const Address& own = host.own_address();
+    name_ =
+        own.has_job() ? concat("rank-", number(own.rank)) : concat("endpoint-", hex_text(os::random_word()));
     const Settings& settings = host.settings();
     if (!settings.stats.empty() && settings.stats_interval != Duration::zero()) {
         next_write_ = now + settings.stats_interval;
@@ -45,10 +49,7 @@ void CounterFile::write() const noexcept {
         return;
     }
     try {
-        const Address& own = host_.own_address();
-        const std::string name = own.has_job() ? concat("rank-", number(own.rank))
-                                               : concat("endpoint-", hex_text(own.incarnation));
-        os::replace_file(concat(folder, "/", name, ".json"), contents());
+        os::replace_file(concat(folder, "/", name_, ".json"), contents());
     } catch (const std::exception& error) {
         host_.log().warn("TRUNKLINE_STATS: ", error.what());
     }

@@ -24,6 +24,7 @@ private:
     LinkHost& host_;
     const PeerTable& peers_;
     CounterFileHeading heading_;
+    std::string name_;
     Instant next_write_ = os::kNever;
 };
 

@@ -58,12 +58,12 @@ public:
     LastError& error() noexcept { return error_; }
 
     // ---- Progress. Returns whether anything happened.
-    [[gnu::always_inline]] bool progress() noexcept {
+    [[gnu::always_inline]] bool progress(bool skips_neighbours = false) noexcept {
         bool worked = false;
         if (chunker_.can_resume()) [[unlikely]] {
             resume_streams();
         }
-        if (local_ != nullptr) {
+        if (local_ != nullptr && !skips_neighbours) {
             worked |= poll(*local_);
         }
         if (network_ != nullptr) [[likely]] {
@@ -96,10 +96,9 @@ public:
 
     bool any_completed() const noexcept { return operations_.any_completed(); }
 
-    // For a caller that takes one completion: true if that is ready and nothing waits to leave, but never
-    // twice in a row.
-    bool may_skip_pass() noexcept {
-        has_skipped_ = !has_skipped_ && any_completed() && outbox_.empty();
+    // For a caller that takes one completion: true if that is ready, but never twice in a row.
+    bool may_skip_neighbours() noexcept {
+        has_skipped_ = !has_skipped_ && any_completed();
         return has_skipped_;
     }
 

@@ -306,7 +306,9 @@ public:
 
     // Zeroed memory for a region. It has no place if the link can share no more.
     virtual SharedRegion share(const RegionTerms& /*terms*/) noexcept { return {}; }
-    virtual void unshare(uint16_t /*place*/) noexcept {}
+
+    // No access to it begins afterwards. Unless it is discarded, its memory lasts as long as the link.
+    virtual void unshare(uint16_t /*place*/, bool /*discards*/) noexcept {}
 
     // It has no holder unless the peer shares a region on just these terms, and can be asked now.
     virtual MappedRegion map(Peer& /*peer*/, uint16_t /*place*/, const RegionTerms& /*terms*/) noexcept {

@@ -20,6 +20,8 @@ public:
         if (!view.key.covers(offset, data.size()) || view.key.has(Key::read_only)) [[unlikely]] {
             return false;
         }
+        // The caller's earlier stores come first, as they do before a frame.
+        fence(std::memory_order_release);
         move(view.data + offset, data.data(), data.size());
         has_stored_ = true;
         count(view, data.size());
@@ -31,8 +33,8 @@ public:
             return false;
         }
         move(buffer.data(), view.data + offset, buffer.size());
-        // For the compiler. The processor has zeroes only from a page fault, which no later load passes.
-        std::atomic_signal_fence(std::memory_order_seq_cst);
+        // The copy comes before the second look, and before whatever the caller does once it has completed.
+        fence(std::memory_order_acquire);
         if (!view.stands()) [[unlikely]] {
             return false;
         }
@@ -50,7 +52,8 @@ public:
             return false;
         }
         const uint64_t found = run_on_cpu(atomic, view.data + offset);
-        if (!view.stands()) [[unlikely]] {
+        // Its owner may have seen it and revoked the region since, so only a zero that matters is doubted.
+        if (found == 0 && previous != nullptr && !view.stands()) [[unlikely]] {
             return false;
         }
         if (previous != nullptr) {
@@ -63,12 +66,18 @@ public:
     // Makes the earlier puts visible before anything that this thread reads next.
     void flush() noexcept {
         if (std::exchange(has_stored_, false)) {
-            // ThreadSanitizer accepts no fence in the standard's form.
-            __sync_synchronize();
+            fence(std::memory_order_seq_cst);
         }
     }
 
 private:
+    // ThreadSanitizer accepts no fence.
+    [[gnu::always_inline]] static void fence([[maybe_unused]] std::memory_order order) noexcept {
+#ifndef __SANITIZE_THREAD__
+        std::atomic_thread_fence(order);
+#endif
+    }
+
     // In a region of the caller's own, the two may overlap.
     [[gnu::always_inline]] static void move(std::byte* into, const std::byte* from, size_t length) noexcept {
         if (length == sizeof(uint64_t)) {

@@ -106,7 +106,7 @@ void OneSided::start(Operation& access) noexcept {
 }
 
 View* OneSided::view_for(const Key& key, const Operation& access) noexcept {
-    View* view = views_.find(key);
+    View* view = views_.find(KeyBytes(&key));
     return view != nullptr ? view : views_.add(key, *access.peer);
 }
 

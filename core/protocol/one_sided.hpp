@@ -21,12 +21,11 @@ public:
     // From now on, what ends within its call gives Status::done in place of a completion.
     void finish_in_calls() noexcept { finishes_in_calls_ = true; }
 
-    [[gnu::always_inline]] Status put(const Key& key, uint64_t offset, const Buffer& data,
-                                      Wrid wrid) noexcept {
+    [[gnu::always_inline]] Status put(KeyBytes key, uint64_t offset, const Buffer& data, Wrid wrid) noexcept {
         View* view = find_view(key);
         return view != nullptr && direct_.put(*view, offset, {data.data, data.length})
                    ? finish(Operation::Kind::put, *view, data.length, wrid)
-                   : start_put(key, offset, data, nullptr, wrid);
+                   : start_put(key.read(), offset, data, nullptr, wrid);
     }
 
     // `notice` is the context and tag of the message that follows the data.
@@ -35,20 +34,20 @@ public:
         return start_put(key, offset, data, &notice, wrid);
     }
 
-    [[gnu::always_inline]] Status get(const Key& key, uint64_t offset, const Buffer& buffer,
+    [[gnu::always_inline]] Status get(KeyBytes key, uint64_t offset, const Buffer& buffer,
                                       Wrid wrid) noexcept {
         View* view = find_view(key);
         return view != nullptr && direct_.get(*view, offset, {buffer.data, buffer.length})
                    ? finish(Operation::Kind::get, *view, buffer.length, wrid)
-                   : start_get(key, offset, buffer, wrid);
+                   : start_get(key.read(), offset, buffer, wrid);
     }
 
-    [[gnu::always_inline]] Status atomic(const Key& key, uint64_t offset, const Atomic& atomic,
-                                         void* previous, Wrid wrid) noexcept {
+    [[gnu::always_inline]] Status atomic(KeyBytes key, uint64_t offset, const Atomic& atomic, void* previous,
+                                         Wrid wrid) noexcept {
         View* view = find_view(key);
         return view != nullptr && direct_.atomic(*view, offset, atomic, previous)
                    ? finish(Operation::Kind::atomic, *view, width_of(atomic), wrid)
-                   : start_atomic(key, offset, atomic, previous, wrid);
+                   : start_atomic(key.read(), offset, atomic, previous, wrid);
     }
 
     Status flush(Rank peer, Wrid wrid) noexcept;
@@ -65,7 +64,7 @@ public:
 
 private:
     // Only if the access can be given its completion afterwards.
-    [[gnu::always_inline]] View* find_view(const Key& key) noexcept {
+    [[gnu::always_inline]] View* find_view(KeyBytes key) noexcept {
         return finishes_in_calls_ || operations_.slab().has_spare() ? views_.find(key) : nullptr;
     }
 

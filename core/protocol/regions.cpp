@@ -136,23 +136,21 @@ Status Regions::revoke(const Key& key) noexcept {
     if (region == nullptr || !key.is_whole() || region->key.checksum != key.checksum) {
         return error_.set(Status::bad_key, "revoke: the key names no region that this endpoint has exposed");
     }
-    remove(*region);
-    if (const SharedRegion freed = std::exchange(region->allocation, {}); freed.place != 0) {
-        freed.mapping.discard_pages();
-    }
+    remove(*region, true);
+    region->allocation = {};
     return Status::ok;
 }
 
 void Regions::revoke_all() noexcept {
-    slab_.for_each([this](Region& region) { remove(region); });
+    slab_.for_each([this](Region& region) { remove(region, false); });
 }
 
-void Regions::remove(Region& region) noexcept {
+void Regions::remove(Region& region, bool discards) noexcept {
     if (region.pin) {
         network_->unpin(*region.pin);
     }
     if (region.allocation.place != 0) {
-        local_->unshare(region.allocation.place);
+        local_->unshare(region.allocation.place, discards);
     }
     region.holder = RecordId{};
     slab_.release(region);

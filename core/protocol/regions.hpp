@@ -39,6 +39,23 @@ struct Key {
 };
 static_assert(sizeof(Key) == 64 && std::has_unique_object_representations_v<Key>);
 
+// A key where the caller has it, at any alignment. Comparing it there is quicker than copying it first.
+class KeyBytes {
+public:
+    explicit KeyBytes(const void* bytes) noexcept : bytes_(bytes) {}
+
+    bool operator==(const Key& key) const noexcept { return std::memcmp(bytes_, &key, sizeof key) == 0; }
+
+    Key read() const noexcept {
+        Key key;
+        std::memcpy(static_cast<void*>(&key), bytes_, sizeof key);
+        return key;
+    }
+
+private:
+    const void* bytes_;
+};
+
 class Regions {
 public:
     Regions(const Address& own, LastError& error) : own_(own), error_(error) {}
@@ -83,7 +100,7 @@ private:
     Key issue_key(Region& region, std::span<std::byte> memory, unsigned flags) noexcept;
     SharedRegion obtain_memory(const RegionTerms& terms);
     const Region* find_region(RecordId region, uint32_t secret) const noexcept;
-    void remove(Region& region) noexcept;
+    void remove(Region& region, bool discards) noexcept;
 
     Slab<Region> slab_;
     uint64_t usable_memory_ = 0;  // once it has been asked for

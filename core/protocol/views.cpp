@@ -2,7 +2,11 @@
 
 namespace tl {
 
-View* Views::search(const Key& key) noexcept {
+View* Views::search(KeyBytes bytes) noexcept {
+    const Key key = bytes.read();
+    if (key.place == 0 && key.owner != own_.key_owner()) {
+        return nullptr;
+    }
     const auto found = views_.find(key);
     latest_ = found == views_.end() ? nullptr : &found->second;
     return latest_;
@@ -31,7 +35,7 @@ View* Views::open(const Key& key, Peer& owner) noexcept {
     } catch (const std::bad_alloc&) {
         return nullptr;
     }
-    return find(key);
+    return find(KeyBytes(&key));
 }
 
 void Views::sweep() noexcept {

@@ -29,11 +29,8 @@ public:
     Views(const Regions& regions, const Address& own) : regions_(regions), own_(own) {}
 
     // Each gives null unless the region can be reached, and stands.
-    [[gnu::always_inline]] View* find(const Key& key) noexcept {
-        if (key.place == 0 && key.owner != own_.key_owner()) {
-            return nullptr;
-        }
-        View* view = latest_ != nullptr && latest_->key == key ? latest_ : search(key);
+    [[gnu::always_inline]] View* find(KeyBytes key) noexcept {
+        View* view = latest_ != nullptr && key == latest_->key ? latest_ : search(key);
         return view != nullptr && view->data != nullptr && view->stands() ? view : nullptr;
     }
 
@@ -64,7 +61,7 @@ private:
         size_t operator()(const Key& key) const noexcept { return key.checksum; }
     };
 
-    View* search(const Key& key) noexcept;
+    View* search(KeyBytes bytes) noexcept;
     View* open(const Key& key, Peer& owner) noexcept;
 
     View* latest_ = nullptr;

@@ -37,8 +37,9 @@ inline void Inbox::announce_room() noexcept {
         [this](size_t seat) { doorbell_.ring(segment_.seats[seat].holder.load()); });
 }
 
-[[gnu::always_inline]] inline void Inbox::read(HeldRing& held, size_t most) noexcept {
-    for (; most > 0; --most) {
+[[gnu::always_inline]] inline size_t Inbox::read(HeldRing& held, size_t most) noexcept {
+    size_t count = 0;
+    for (; count < most; ++count) {
         const size_t length = held.reader.peek();
         if (length > kMaxRingFrame) {
             if (!RingReader::empty(length)) [[unlikely]] {
@@ -53,12 +54,16 @@ inline void Inbox::announce_room() noexcept {
         host_.deliver(*held.from, frame);
         held.reader.release();
     }
+    return count;
 }
 
 bool Inbox::read_rings(HeldRing* last) noexcept {
+    const size_t burst = burst_;
+    bool is_behind = false;
     for (HeldRing* held = last + 1; held != held_.data();) {
-        read(*--held, burst_);
+        is_behind |= read(*--held, burst) > 1;
     }
+    burst_after_send_ = is_behind || ++polls_with_frames_ % kPollsPerBurst == 0 ? kBurst : 1;
     burst_ = kBurst;
     announce_room();
     return true;

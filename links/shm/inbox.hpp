@@ -29,7 +29,7 @@ public:
     }
 
     // The next frame may be the answer, for which the caller will be waiting.
-    void note_sending() noexcept { burst_ = 1; }
+    void note_sending() noexcept { burst_ = burst_after_send_; }
 
     void poll_queue() noexcept;
     bool rings_empty() const noexcept;
@@ -59,6 +59,9 @@ private:
     // would put another cache miss between a lone message and its receiver.
     static constexpr size_t kBurst = 32;
 
+    // A caller that sends between all its polls still finds out this often whether it has fallen behind.
+    static constexpr uint8_t kPollsPerBurst = 16;
+
     // A ring that carried nothing while the queue carried this many frames is recalled.
     static constexpr uint32_t kReviewEvery = 512;
 
@@ -76,7 +79,7 @@ private:
     };
 
     bool read_rings(HeldRing* last) noexcept;
-    void read(HeldRing& held, size_t most) noexcept;
+    size_t read(HeldRing& held, size_t most) noexcept;
     bool deliver_cell(CellIndex cell) noexcept;
     bool deliver_pending() noexcept;
     void deliver_spares() noexcept;
@@ -92,6 +95,8 @@ private:
     Segment& segment_;
     Doorbell& doorbell_;
     size_t burst_ = 1;
+    size_t burst_after_send_ = 1;
+    uint8_t polls_with_frames_ = 0;
     std::array<HeldRing, kRings> held_{};
     HeldRing* held_end_ = held_.data();
 

@@ -38,10 +38,10 @@ SharedRegion SharedRegions::share(const RegionTerms& terms) noexcept {
     if (shared.place == 0) {
         return {};
     }
-    const uint64_t offset = (end_of_file_ + os::page_size() - 1) / os::page_size() * os::page_size();
+    const uint64_t offset = next_offset_;
     try {
         os::grow_memory_file(file_, offset + terms.length);
-        end_of_file_ = offset + terms.length;
+        next_offset_ += os::whole_pages(terms.length);
         shared.mapping = os::Mapping::shared(file_, terms.length, offset);
     } catch (const std::exception&) {
         return {};
@@ -55,8 +55,12 @@ SharedRegion SharedRegions::share(const RegionTerms& terms) noexcept {
 }
 
 // The place is taken again first, so that the table's resident part stays as small as the regions are few.
-void SharedRegions::unshare(uint16_t place) noexcept {
-    segment_.regions[place].holder = RecordId{};
+void SharedRegions::unshare(uint16_t place, bool discards) noexcept {
+    RegionPlace& freed = segment_.regions[place];
+    freed.holder = RecordId{};
+    if (discards) {
+        os::discard_pages(file_, freed.offset, freed.length);
+    }
     last_place_ = std::min<size_t>(last_place_, place - 1);
 }
 

@@ -13,18 +13,27 @@ namespace tl::shm {
 class SharedRegions {
 public:
     SharedRegions(const os::Descriptor& file, const os::Mapping& segment) noexcept
-        : file_(file), segment_(segment_in(segment)), end_of_file_(segment.size()) {}
+        : file_(file),
+          segment_(segment_in(segment)),
+          first_offset_(os::whole_pages(segment.size())),
+          next_offset_(first_offset_) {}
+    SharedRegions(const SharedRegions&) = delete;
+    SharedRegions& operator=(const SharedRegions&) = delete;
+
+    // A neighbour that is stopped would keep the file, and with it all of their pages.
+    ~SharedRegions() { os::discard_pages(file_, first_offset_, next_offset_ - first_offset_); }
 
     // As in Link.
     SharedRegion share(const RegionTerms& terms) noexcept;
-    void unshare(uint16_t place) noexcept;
+    void unshare(uint16_t place, bool discards) noexcept;
 
 private:
     uint16_t find_free_place() noexcept;
 
     const os::Descriptor& file_;
     Segment& segment_;
-    uint64_t end_of_file_;
+    uint64_t first_offset_;
+    uint64_t next_offset_;
     size_t last_place_ = 0;
 };
 

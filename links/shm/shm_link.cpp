@@ -131,7 +131,9 @@ public:
     }
 
     SharedRegion share(const RegionTerms& terms) noexcept override { return shared_regions_.share(terms); }
-    void unshare(uint16_t place) noexcept override { shared_regions_.unshare(place); }
+    void unshare(uint16_t place, bool discards) noexcept override {
+        shared_regions_.unshare(place, discards);
+    }
 
     MappedRegion map(Peer& peer, uint16_t place, const RegionTerms& terms) noexcept override {
         Neighbour& neighbour = *neighbour_of(peer);

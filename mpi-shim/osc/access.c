@@ -107,7 +107,12 @@ static int perform(const struct arguments* arguments, ompi_win_t* win, ompi_requ
     if (error == MPI_SUCCESS && request != NULL && (*request = osc_attach_request(call, win)) == NULL) {
         error = MPI_ERR_NO_MEM;
     }
+    const bool has_ended = call->holders == 1;
     osc_release_call(call, MPI_SUCCESS);
+    /* Waiting for its request will not poll. */
+    if (request != NULL && has_ended) {
+        osc_serve();
+    }
     return osc_leave(error);
 }
 

@@ -15,9 +15,8 @@ static void forget_lock(struct osc_window* window) {
     }
 }
 
-/* A program may wait for others' accumulates in a loop of calls that have nothing to wait for themselves. */
 static int serve_and_leave(int error) {
-    osc_pause();
+    osc_serve();
     return osc_leave(error);
 }
 

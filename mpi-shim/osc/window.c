@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "mpi-shim/errors.h"
+#include "mpi-shim/idling.h"
 
 static pthread_mutex_t windows_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -27,6 +28,24 @@ int osc_leave(int error) {
 void osc_pause(void) {
     osc_leave(MPI_SUCCESS);
     tl_mpi_pause();
+    osc_enter();
+}
+
+/* Only calls in quick succession share a poll. */
+void osc_serve(void) {
+    enum { kCallsPerPause = 8 };
+    static int64_t served_at;
+    static unsigned calls;
+    const int64_t now = tl_mpi_coarse_time();
+    if (now == served_at) {
+        if (++calls % kCallsPerPause == 0) {
+            osc_pause();
+        }
+        return;
+    }
+    served_at = now;
+    osc_leave(MPI_SUCCESS);
+    opal_progress();
     osc_enter();
 }
 

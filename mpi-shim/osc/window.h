@@ -189,6 +189,10 @@ int osc_leave(int error);
 /* One step of a wait. */
 void osc_pause(void);
 
+/* For a call that has had nothing to wait for. A program may wait for others' accumulates, or for a
+ * nonblocking collective, in a loop of those. */
+void osc_serve(void);
+
 /* Null if memory is short. */
 struct osc_target* osc_target_at(struct osc_window* window, int rank);
 

@@ -135,6 +135,7 @@ int pml_start(size_t count, ompi_request_t** requests) {
         }
         request->ompi.req_complete = REQUEST_PENDING;
         request->ompi.req_state = OMPI_REQUEST_ACTIVE;
+        request->ompi.req_status.MPI_ERROR = MPI_SUCCESS;
         add_holders(request, 1);
         request->start(request);
     }

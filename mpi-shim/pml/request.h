@@ -37,6 +37,8 @@ void pml_return_request(struct pml_request* request);
 static inline void pml_activate_request(struct pml_request* request, ompi_communicator_t* comm, int peer) {
     request->ompi.req_complete = REQUEST_PENDING;
     request->ompi.req_state = OMPI_REQUEST_ACTIVE;
+    /* After a failed wait, Open MPI frees every request whose status shows an error, pending or not. */
+    request->ompi.req_status.MPI_ERROR = MPI_SUCCESS;
     request->ompi.req_mpi_object.comm = comm;
     request->peer = peer;
     atomic_store_explicit(&request->holders, 2, memory_order_relaxed);
@@ -86,7 +88,6 @@ static inline void pml_finish_plainly(struct pml_request* request) {
         return;
     }
     atomic_store_explicit(&request->holders, 1, memory_order_relaxed);
-    request->ompi.req_status.MPI_ERROR = MPI_SUCCESS;
     ompi_request_complete(&request->ompi, true);
 }
 

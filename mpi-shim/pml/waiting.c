@@ -52,14 +52,47 @@ static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) 
     return inner_waits.req_wait(request, status);
 }
 
+/* Of a request that has completed and is yet to be waited for. */
+static int first_error(size_t count, ompi_request_t* const* requests) {
+    for (size_t index = 0; index < count; ++index) {
+        const ompi_request_t* request = requests[index];
+        if (REQUEST_COMPLETE(request) && request->req_state != OMPI_REQUEST_INACTIVE &&
+            request->req_status.MPI_ERROR != MPI_SUCCESS) {
+            return request->req_status.MPI_ERROR;
+        }
+    }
+    return MPI_SUCCESS;
+}
+
+/* Open MPI's wait mishandles a request that has failed before it begins: it reports success for a persistent
+ * one, and in 4.1 it hangs with threads. */
+static void end_failed_wait(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+    for (size_t index = 0; index < count; ++index) {
+        ompi_status_public_t* status =
+            statuses != MPI_STATUSES_IGNORE ? &statuses[index] : MPI_STATUSES_IGNORE;
+        if (!is_pending(requests[index])) {
+            int is_done = 0;
+            inner_waits.req_test_all(1, &requests[index], &is_done, status);
+        } else if (status != MPI_STATUSES_IGNORE) {
+            status->MPI_ERROR = MPI_ERR_PENDING;
+        }
+    }
+}
+
 static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
     poll_for_all(count, requests);
-    size_t ended = 0;
-    for (; statuses == MPI_STATUSES_IGNORE && ended < count && has_succeeded(requests[ended]); ++ended) {
-        retire(&requests[ended]);
+    for (; statuses == MPI_STATUSES_IGNORE && count != 0 && has_succeeded(*requests); --count) {
+        retire(requests++);
     }
-    return ended == count ? OMPI_SUCCESS
-                          : inner_waits.req_wait_all(count - ended, requests + ended, statuses);
+    if (count == 0) {
+        return OMPI_SUCCESS;
+    }
+    const int error = first_error(count, requests);
+    if (error == MPI_SUCCESS) {
+        return inner_waits.req_wait_all(count, requests, statuses);
+    }
+    end_failed_wait(count, requests, statuses);
+    return statuses != MPI_STATUSES_IGNORE ? MPI_ERR_IN_STATUS : error;
 }
 
 static int test_one(ompi_request_t** request, int* is_done, ompi_status_public_t* status) {

@@ -1,6 +1,9 @@
 // Regions that the library allocates, and the accesses that end within their calls.
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -157,6 +160,34 @@ TEST(SharedRegions, AFlushWaitsForAPutThatNeedsTheOwner) {
     EXPECT_TRUE(memory == data);
 }
 
+TEST(SharedRegions, ALoopOfFlushesServesOthers) {
+    Job job(finishing_in_calls());
+    Data memory(8);
+    const Region region = job[1]->expose(memory);
+    const Data data = pattern(memory.size(), 1);
+    job[0].start([&](Wrid wrid) { return job[0]->put(region.key(), 0, data, wrid); });
+    for (int flush = 0; flush < 1000; ++flush) {
+        ASSERT_EQ(job[1]->flush(kAllPeers, Wrid{}), Status::done);
+    }
+    EXPECT_TRUE(memory == data);
+}
+
+TEST(SharedRegions, AForkedChildReadsOneAndCannotRevokeIt) {
+    Job job(finishing_in_calls());
+    auto [region, memory] = job[1]->allocate(8);
+    ASSERT_EQ(job[0]->swap(region.key(), 0, 7, nullptr, Wrid{}), Status::done);
+    const pid_t child = ::fork();
+    if (child == 0) {
+        region = {};
+        ::_exit(static_cast<int>(word_in(memory)));
+    }
+    int status = 0;
+    ASSERT_EQ(::waitpid(child, &status, 0), child);
+    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+    EXPECT_EQ(job[0]->fetch_add(region.key(), 0, 1, nullptr, Wrid{}), Status::done);
+    EXPECT_EQ(word_in(memory), 8U);
+}
+
 TEST(SharedRegions, ANoticeFollowsItsData) {
     Job job(finishing_in_calls());
     const auto [region, memory] = job[1]->allocate(kMiB);
@@ -239,6 +270,7 @@ TEST(SharedRegions, RevokedOnesLeaveNeitherPagesNorMappings) {
     const Data data = pattern(16 * kKiB, 1);
     for (int round = 0; round < 10'000; ++round) {
         const auto [region, memory] = job[1]->allocate(data.size());
+        ASSERT_EQ(round % 2 == 0 ? ::mlock(memory.data(), memory.size()) : 0, 0);
         ASSERT_EQ(job[0]->put(region.key(), 0, data, Wrid{}), Status::done);
     }
     EXPECT_LT(segment_files().bytes, before.bytes + 64 * kKiB);

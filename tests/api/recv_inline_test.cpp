@@ -100,6 +100,21 @@ TEST(RecvInlineWithThreads, FinishesWithinTheCallOnceItsThreadIsFavoured) {
     });
 }
 
+TEST_F(RecvInline, ACallerThatSendsBetweenItsPollsStillCatchesUp) {
+    constexpr uint32_t kMessages = 300;
+    Data buffer(8);
+    Wrid last{};
+    for (uint32_t tag = 0; tag < kMessages; ++tag) {
+        last = job[1].recv(0, tag, buffer);
+        send(tag, buffer.size());
+    }
+    for (uint32_t round = 0; round < kMessages / 5; ++round) {
+        job[1].send(0, 0, {});
+        job[1].poll();
+    }
+    EXPECT_TRUE(job[1].is_complete(last));
+}
+
 TEST_F(RecvInline, YieldsToAPostedReceive) {
     Data first(8);
     Data second(8);

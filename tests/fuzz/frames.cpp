@@ -35,9 +35,9 @@ void start_operations(test::ScriptedPeer& script, std::deque<std::vector<std::by
     engine.sender().send(peer, buffer(0), Wrid{2}, Sender::synchronous);
     engine.receiver().post({peer.peer}, buffer(16), Wrid{3});
     engine.receiver().post(narrow_pattern(peer.peer, 0, kAnyTag), buffer(2100), Wrid{4});
-    engine.one_sided().put(key, 0, buffer(64), &peer, Wrid{5});
-    engine.one_sided().get(key, 8, buffer(24), Wrid{6});
-    engine.one_sided().atomic(key, 0, {}, nullptr, Wrid{7});
+    engine.one_sided().put_and_notify(key, 0, buffer(64), peer, Wrid{5});
+    engine.one_sided().get(KeyBytes(&key), 8, buffer(24), Wrid{6});
+    engine.one_sided().atomic(KeyBytes(&key), 0, {}, nullptr, Wrid{7});
     engine.one_sided().flush(peer.peer, Wrid{8});
 }
 

@@ -82,10 +82,10 @@ class Jobs(unittest.TestCase):
 
 class Pml(Jobs):
     def test_shm(self):
-        self.check(ONE_NODE, "messages", "truncation", "freed", "windows", "dynamic")
+        self.check(ONE_NODE, "messages", "truncation", "waits", "freed", "windows", "dynamic")
 
     def test_xrc(self):
-        self.check(TWO_NODES, "messages", "truncation", "freed", "windows", "dynamic")
+        self.check(TWO_NODES, "messages", "truncation", "waits", "freed", "windows", "dynamic")
 
     def test_scattered_data_moves_whole(self):
         """Its accesses have more than 100,000 pieces."""
@@ -152,7 +152,7 @@ class Btl(Jobs):
 
 class Threads(Jobs):
     def test_shm(self):
-        self.check(ONE_NODE, "threads", "messages")
+        self.check(ONE_NODE, "threads", "messages", "waits")
 
     def test_xrc(self):
         self.check(TWO_NODES, "threads", "windows")

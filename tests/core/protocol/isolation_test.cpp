@@ -186,7 +186,7 @@ TEST(SilentPeers, ThatHoldUpAFlushOfAllDoNotHoldUpAFlushOfAnother) {
                 .incarnation = static_cast<uint32_t>(crowd.peer->address.incarnation)};
         key.checksum = key.right_checksum();
         const Buffer data{.data = crowd.memory.data(), .length = 8};
-        EXPECT_EQ(crowd.engine.one_sided().put(key, 0, data, Wrid{}), Status::ok);
+        EXPECT_EQ(crowd.engine.one_sided().put(KeyBytes(&key), 0, data, Wrid{}), Status::ok);
     };
     put();
     crowd.end_transfer(crowd.link->transfers.back().id, TransferEnd::done);

@@ -60,7 +60,7 @@ struct Pipelining : testing::Test, ScriptedPeer {
                 .length = kMiB,
                 .incarnation = static_cast<uint32_t>(peer->address.incarnation)};
         key.checksum = key.right_checksum();
-        EXPECT_EQ(engine.one_sided().put(key, 0, buffer(length), Wrid{3}), Status::ok);
+        EXPECT_EQ(engine.one_sided().put(KeyBytes(&key), 0, buffer(length), Wrid{3}), Status::ok);
     }
     void flush() { EXPECT_EQ(engine.one_sided().flush(kRank, Wrid{4}), Status::ok); }
 

@@ -103,7 +103,7 @@ TEST_F(Protocol, AFlushDoesNotRelyOnAFlushOfAllThatAnotherPeerHasFailed) {
                 .length = 8,
                 .incarnation = static_cast<uint32_t>(owner->address.incarnation)};
         key.checksum = key.right_checksum();
-        EXPECT_EQ(engine.one_sided().put(key, 0, buffer(8), Wrid{}), Status::ok);
+        EXPECT_EQ(engine.one_sided().put(KeyBytes(&key), 0, buffer(8), Wrid{}), Status::ok);
         end_transfer(link->transfers.back().id, TransferEnd::done);
         EXPECT_EQ(outcome(), Status::ok);
     }

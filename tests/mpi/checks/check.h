@@ -50,6 +50,7 @@ void check_probes(void);
 void check_matched_probes(void);
 void check_cancel(void);
 void check_truncation(void);
+void check_failed_waits(void);
 void check_empty_receive(void);
 void check_freed_communicators(void);
 void check_left_messages_return_budget(void);
@@ -90,6 +91,7 @@ void check_target_may_compute(void);
 void check_scattered_while_target_computes(void);
 void check_busy_origin_takes_orders_back(void);
 void check_calls_that_never_wait_serve(void);
+void check_loops_of_requests_serve(void);
 void check_disjoint_windows(void);
 void check_window_errors(void);
 

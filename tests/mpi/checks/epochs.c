@@ -248,6 +248,28 @@ void check_calls_that_never_wait_serve(void) {
     MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
 }
 
+/* The target's gets end within their calls, so waiting for them does not poll. */
+void check_loops_of_requests_serve(void) {
+    const float one = 1;
+    float* sum = NULL;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof *sum, sizeof *sum, MPI_INFO_NULL, world, &sum, &window);
+    *sum = 0;
+    MPI_Win_lock_all(0, window);
+    MPI_Barrier(world);
+    if (is_sender) {
+        usleep(20000);
+        MPI_Accumulate(&one, 1, MPI_FLOAT, partner, 0, 1, MPI_FLOAT, MPI_SUM, window);
+    }
+    for (float seen = 0; !is_sender && seen < one;) {
+        MPI_Request request;
+        MPI_Rget(&seen, 1, MPI_FLOAT, rank, 0, 1, MPI_FLOAT, window, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 /* The halves of a split have the same id, and on one host they share its folders. */
 void check_disjoint_windows(void) {
     MPI_Comm half;

@@ -197,6 +197,54 @@ static void receive_truncated(MPI_Comm comm, int length, bool is_strided, bool i
     free(bytes);
 }
 
+/* Of three receives, one succeeds, one is truncated, and one is still pending. */
+static void wait_with_a_failure(MPI_Comm comm, bool is_persistent, bool has_statuses) {
+    int values[3] = {0};
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+    for (int tag = 0; tag < 3; ++tag) {
+        (is_persistent ? MPI_Recv_init : MPI_Irecv)(&values[tag], 1, MPI_INT, partner, tag, comm,
+                                                    &requests[tag]);
+    }
+    if (is_persistent) {
+        MPI_Startall(3, requests);
+    }
+    MPI_Send(NULL, 0, MPI_INT, partner, 0, comm);
+    REQUIRE(MPI_Waitall(3, requests, has_statuses ? statuses : MPI_STATUSES_IGNORE) != MPI_SUCCESS);
+    REQUIRE(values[0] == 7);
+    if (has_statuses) {
+        REQUIRE(statuses[0].MPI_ERROR == MPI_SUCCESS && count_of(&statuses[0], MPI_INT) == 1);
+        REQUIRE(class_of(statuses[1].MPI_ERROR) == MPI_ERR_TRUNCATE);
+        REQUIRE(statuses[2].MPI_ERROR == MPI_ERR_PENDING);
+    }
+    MPI_Send(NULL, 0, MPI_INT, partner, 0, comm);
+    REQUIRE(MPI_Wait(&requests[2], MPI_STATUS_IGNORE) == MPI_SUCCESS && values[2] == 7);
+    for (int tag = 0; tag < 3; ++tag) {
+        if (requests[tag] != MPI_REQUEST_NULL) {
+            MPI_Request_free(&requests[tag]);
+        }
+    }
+}
+
+void check_failed_waits(void) {
+    const int values[2] = {7, 8};
+    MPI_Comm comm;
+    MPI_Comm_dup(world, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int variant = 0; variant < 4; ++variant) {
+        if (!is_sender) {
+            wait_with_a_failure(comm, variant % 2 != 0, variant < 2);
+            continue;
+        }
+        MPI_Recv(NULL, 0, MPI_INT, partner, 0, comm, MPI_STATUS_IGNORE);
+        MPI_Send(values, 1, MPI_INT, partner, 0, comm);
+        MPI_Send(values, 2, MPI_INT, partner, 1, comm);
+        MPI_Recv(NULL, 0, MPI_INT, partner, 0, comm, MPI_STATUS_IGNORE);
+        MPI_Send(values, 1, MPI_INT, partner, 2, comm);
+    }
+    MPI_Comm_free(&comm);
+}
+
 void check_truncation(void) {
     MPI_Comm comm;
     MPI_Comm_dup(world, &comm);
