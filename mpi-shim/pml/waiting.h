@@ -2,8 +2,8 @@
  * one. Waits begin by polling the endpoint alone.
  *
  * Open MPI's own go round opal_progress, which reads a clock and calls every component, so they see a message
- * later. With threads they also hang a condition variable on each request. They take over for other components'
- * requests, for statuses, and where they could do better. */
+ * later. With threads they also hang a condition variable on each request. They take over for other
+ * components' requests, for statuses, and where they could do better. */
 #ifndef TRUNKLINE_MPI_SHIM_PML_WAITING_H
 #define TRUNKLINE_MPI_SHIM_PML_WAITING_H
 

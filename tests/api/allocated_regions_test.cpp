@@ -191,10 +191,10 @@ TEST(SharedRegions, AForkedChildReadsOneAndCannotRevokeIt) {
 TEST(SharedRegions, ANoticeFollowsItsData) {
     Job job(finishing_in_calls());
     const auto [region, memory] = job[1]->allocate(kMiB);
+    const Key key = region.key();
     const Data data = pattern(kMiB, 2);
     const Wrid notice = job[1].recv(0, 7, {});
-    const Wrid put =
-        job[0].start([&](Wrid wrid) { return job[0]->put_notify(region.key(), 0, data, 7, 0, wrid); });
+    const Wrid put = job[0].start([&](Wrid wrid) { return job[0]->put_notify(key, 0, data, 7, 0, wrid); });
     EXPECT_EQ(job.finish(1, notice).status, Status::ok);
     EXPECT_TRUE(has_pattern(memory, 2));
     EXPECT_EQ(job.finish(0, put).length, kMiB);

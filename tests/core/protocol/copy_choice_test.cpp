@@ -18,7 +18,9 @@ struct Choosing : testing::Test {
     Duration direct_time = microseconds(100);
     Duration frames_time = microseconds(100);
 
-    Instant time_for(CopyChoice::Class size) const { return choice.needs_time(size, sender) ? now : Instant{}; }
+    Instant time_for(CopyChoice::Class size) const {
+        return choice.needs_time(size, sender) ? now : Instant{};
+    }
 
     // Returns whether the first message went directly.
     bool burst(uint64_t length, int messages = 1, Duration lateness = {}) {
