@@ -82,10 +82,8 @@ static int issue(struct osc_target* target, struct osc_call* call, const struct 
     return move_in_steps(&access, true);
 }
 
-/* osc/rdma does so, and programs have come to count on it: mpi4py's tests free the result's buffer before the
- * fence. Under a lock, where such calls are made in numbers, they overlap. */
 static bool fetches_at_once(const struct osc_window* window, const struct arguments* arguments) {
-    return window->epoch == kOscFence && arguments->op != NULL && arguments->result.type != NULL;
+    return osc_fetches_at_once(window) && arguments->op != NULL && arguments->result.type != NULL;
 }
 
 /* `request` is null unless the call has one. */

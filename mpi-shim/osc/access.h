@@ -23,6 +23,14 @@ static inline struct osc_range osc_range_of(const struct osc_access* access, str
     return (struct osc_range){piece.address, piece.length, access->op != MPI_NO_OP};
 }
 
+/* Whether an accumulate that fetches returns with its result.
+ *
+ * osc/rdma does so, and programs have come to count on it: mpi4py's tests free the result's buffer before the
+ * fence. Under a lock, where such calls are made in numbers, they overlap. */
+static inline bool osc_fetches_at_once(const struct osc_window* window) {
+    return window->epoch == kOscFence;
+}
+
 /* pieces.c: a put or get, by one of the library's for each contiguous piece. It moves the next, without
  * waiting for room. */
 bool osc_suits_pieces(const struct osc_access* access);

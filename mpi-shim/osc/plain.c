@@ -7,6 +7,7 @@
 struct spot {
     struct osc_target* target;
     const tl_key* key;
+    uint64_t address;
     uint64_t offset;
     tl_wrid wrid;
 };
@@ -24,8 +25,9 @@ static inline bool enter_at(struct spot* spot, ompi_win_t* win, int rank, ptrdif
     if (target != NULL && osc_admit(target) == MPI_SUCCESS && osc_has_room(target)) {
         const struct osc_region* region = &target->member->memory;
         const uint64_t distance = (uint64_t)displacement * target->member->unit;
-        *spot = (struct spot){target, &region->key, osc_offset_in(region, region->base + distance),
-                              osc_spare_wrid()};
+        const uint64_t address = region->base + distance;
+        *spot =
+            (struct spot){target, &region->key, address, osc_offset_in(region, address), osc_spare_wrid()};
         if (distance < region->length && length <= region->length - distance && !osc_is_read_only(region) &&
             spot->wrid != 0) {
             return true;
@@ -73,9 +75,8 @@ bool osc_accumulate_plainly(ompi_win_t* win, int rank, ptrdiff_t displacement,
         return false;
     }
     struct osc_target* target = spot.target;
-    const bool fetches_at_once = access->result != NULL && target->window->epoch == kOscFence;
     if (spot.offset % kOscWord != 0 || target->atomics != 0 || target->accumulating_orders != 0 ||
-        fetches_at_once) {
+        (access->result != NULL && osc_fetches_at_once(target->window))) {
         osc_leave(MPI_SUCCESS);
         return false;
     }
@@ -92,8 +93,7 @@ bool osc_accumulate_plainly(ompi_win_t* win, int rank, ptrdiff_t displacement,
                                        expected, access->result, spot.wrid);
     if (status != TL_DONE) {
         struct osc_transfer* transfer = osc_take_spare(target, access->result != NULL);
-        const uint64_t address = target->member->memory.base / kOscWord * kOscWord + spot.offset;
-        osc_note_atomic(transfer, address, access->op == MPI_SUM && access->result == NULL);
+        osc_note_atomic(transfer, spot.address, access->op == MPI_SUM && access->result == NULL);
         osc_submitted(transfer, status);
     }
     osc_leave(MPI_SUCCESS);

@@ -13,7 +13,7 @@ struct osc_transfer {
     TAILQ_ENTRY(osc_transfer) in_window;
     TAILQ_ENTRY(osc_transfer) in_target;
     struct osc_target* target;
-    struct osc_call* call; /* null unless it uses the program's buffers, and in a plain access */
+    struct osc_call* call; /* whose buffers it uses, or null; a plain access has no call */
     uint64_t serial;
     size_t load;
     bool borrows; /* a buffer of the program */

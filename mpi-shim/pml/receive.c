@@ -160,8 +160,7 @@ int pml_irecv(void* base, size_t count, ompi_datatype_t* type, int source, int t
                                    handle);
     }
     pml_free_requests = request->next_free;
-    pml_activate_request(request, comm, source);
-    OBJ_RETAIN(comm);
+    pml_issue_request(request, comm, source);
     request->operation.complete = complete_plain_receive;
     *handle = &request->ompi;
     tl_message message;
