@@ -47,7 +47,7 @@ public:
 
     bool has_loop() const noexcept { return loop_.has_value(); }
 
-    void arm(Duration longest_sleep) noexcept {
+    void arm(os::Duration longest_sleep) noexcept {
         loop_->timer.set(longest_sleep);
         is_armed_ = true;
     }

@@ -12,7 +12,8 @@ Ownership::Ownership(bool thread_safe, bool has_service_thread)
 }
 
 void Ownership::take_back() noexcept {
-    if (is_taken_over()) {
+    // Relaxed: every call on a thread-safe endpoint comes here twice, and the lock orders the rest.
+    if ((attention_.load(std::memory_order_relaxed) & taken_over) != 0) {
         attention_.fetch_and(static_cast<uint8_t>(~taken_over));
         service_event_.signal();
     }
