@@ -3,23 +3,76 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/base/prefetch.hpp"
+
 namespace tl {
 namespace {
+
+uint64_t word_at(const std::byte* place) noexcept {
+    uint64_t word = 0;
+    std::memcpy(&word, place, sizeof word);
+    return word;
+}
 
 template <bool Packs>
 void move_bytes(std::byte* scattered, std::byte* packed, size_t length) noexcept {
     std::memcpy(Packs ? packed : scattered, Packs ? scattered : packed, length);
 }
 
-// With its length known, a block is a few loads and stores, which for the longer ones are vector
-// instructions.
+// The packed bytes are in a link's buffer, which another processor or an adapter had last, and a loop of
+// short moves has too few of their lines on the way at a time. So they are asked for this far ahead.
+constexpr size_t kLookahead = 16 * kLine;
+
+// Up to here the link has asked for them itself.
+constexpr size_t kLongestWithoutLookahead = 2 * kKiB;
+
+template <bool Packs>
+[[gnu::always_inline]] inline void ask_for(const std::byte* line) noexcept {
+    if constexpr (Packs) {
+        prefetch_for_writing(line, kLine);
+    } else {
+        __builtin_prefetch(line);
+    }
+}
+
+// One line of packed bytes. With its length known, a block is a few loads and stores, which for the longer
+// ones are vector instructions.
 template <bool Packs, size_t Length>
-void move_fixed(const Blocks& blocks, std::byte* packed) noexcept {
-    std::byte* const data = blocks.data;
-    const ptrdiff_t stride = blocks.stride;
+[[gnu::always_inline]] inline void move_line(std::byte* data, ptrdiff_t stride, std::byte* packed) noexcept {
+    constexpr ptrdiff_t kBlocks = kLine / Length;
+    if constexpr (Packs && Length == sizeof(uint64_t)) {
+        // Stores set the pace, so two words share one.
+        using Pair [[gnu::vector_size(2 * Length)]] = uint64_t;
 #pragma GCC unroll 4
-    for (size_t block = 0, count = blocks.count; block < count; ++block) {
-        move_bytes<Packs>(data + static_cast<ptrdiff_t>(block) * stride, packed + block * Length, Length);
+        for (ptrdiff_t block = 0; block < kBlocks; block += 2) {
+            const Pair pair{word_at(data + block * stride), word_at(data + (block + 1) * stride)};
+            std::memcpy(packed + block * Length, &pair, sizeof pair);
+        }
+    } else {
+#pragma GCC unroll 8
+        for (ptrdiff_t block = 0; block < kBlocks; ++block) {
+            move_bytes<Packs>(data + block * stride, packed + block * Length, Length);
+        }
+    }
+}
+
+template <bool Packs, size_t Length>
+[[gnu::noinline]] void move_fixed(const Blocks& blocks, std::byte* packed) noexcept {
+    constexpr size_t kPerLine = kLine / Length;
+    const auto [data, length, count, stride] = blocks;
+    const size_t asked = count * Length > kLongestWithoutLookahead ? count * Length : 0;
+    for (size_t offset = 0; offset < std::min(asked, kLookahead); offset += kLine) {
+        ask_for<Packs>(packed + offset);
+    }
+    size_t block = 0;
+    for (; block + kPerLine <= count; block += kPerLine, packed += kLine) {
+        if (block * Length + kLookahead < asked) {
+            ask_for<Packs>(packed + kLookahead);
+        }
+        move_line<Packs, Length>(data + static_cast<ptrdiff_t>(block) * stride, stride, packed);
+    }
+    for (; block < count; ++block, packed += Length) {
+        move_bytes<Packs>(data + static_cast<ptrdiff_t>(block) * stride, packed, Length);
     }
 }
 
@@ -37,8 +90,7 @@ void move_in_halves(const Blocks& blocks, std::byte* packed) noexcept {
 // Finds the loop for their length. Beyond the longest, a call of memcpy for each costs little.
 template <bool Packs, size_t Half = 1>
 void move_whole(const Blocks& blocks, std::byte* packed) noexcept {
-    constexpr size_t kLongestHalf = 64;
-    if constexpr (Half > kLongestHalf) {
+    if constexpr (Half > kLine) {
         for (size_t block = 0; block < blocks.count; ++block) {
             move_bytes<Packs>(blocks.data + static_cast<ptrdiff_t>(block) * blocks.stride,
                               packed + block * blocks.length, blocks.length);

@@ -8,7 +8,7 @@
 // Invariant: the line at the writer's position is the writer's own, and holds no stamp of the current lap.
 #pragma once
 
-#include "links/shm/prefetch.hpp"
+#include "links/shm/segment.hpp"
 
 namespace tl::shm {
 

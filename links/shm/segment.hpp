@@ -8,12 +8,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/base/prefetch.hpp"
 #include "core/peers/link.hpp"
 #include "os/process_memory.hpp"
 
 namespace tl::shm {
-
-inline constexpr size_t kLine = 64;
 
 // Processors fetch lines in pairs, so words with different writers stand two lines apart.
 inline constexpr size_t kApart = 2 * kLine;

@@ -4,13 +4,15 @@
 // waits for one line after another. Requests that are made early overlap.
 #pragma once
 
-#include "links/shm/segment.hpp"
+#include <cstddef>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
-namespace tl::shm {
+namespace tl {
+
+inline constexpr size_t kLine = 64;
 
 #if defined(__x86_64__)
 
@@ -40,4 +42,4 @@ inline const bool can_prefetch_for_writing = [] {
 #endif
 }
 
-}  // namespace tl::shm
+}  // namespace tl
