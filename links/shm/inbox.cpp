@@ -58,6 +58,11 @@ inline void Inbox::announce_room() noexcept {
 }
 
 bool Inbox::read_rings(HeldRing* last) noexcept {
+    // Winning the line from the neighbour that polls it takes about as long as delivering this frame and
+    // making an answer. Of several lines, the neighbour would have some back before they were written.
+    if (answer_line_ != nullptr) {
+        prefetch_for_writing(std::exchange(answer_line_, nullptr), kLine);
+    }
     const size_t burst = burst_;
     bool is_behind = false;
     for (HeldRing* held = last + 1; held != held_.data();) {

@@ -28,8 +28,12 @@ public:
         return false;
     }
 
-    // The next frame may be the answer, for which the caller will be waiting.
-    void note_sending() noexcept { burst_ = burst_after_send_; }
+    // The next frame may be the answer, for which the caller will be waiting, and may be answered in turn.
+    // `next_line` is where that answer would go, if the frame just sent took one line, and otherwise null.
+    void note_sending(const std::byte* next_line) noexcept {
+        burst_ = burst_after_send_;
+        answer_line_ = next_line;
+    }
 
     void poll_queue() noexcept;
     bool rings_empty() const noexcept;
@@ -96,6 +100,7 @@ private:
     Doorbell& doorbell_;
     size_t burst_ = 1;
     size_t burst_after_send_ = 1;
+    const std::byte* answer_line_ = nullptr;  // only prefetched, so it may have been unmapped
     uint8_t polls_with_frames_ = 0;
     std::array<HeldRing, kRings> held_{};
     HeldRing* held_end_ = held_.data();

@@ -100,6 +100,8 @@ public:
         limit_ = ring_->consumed.load(std::memory_order_acquire) + kRingSize;
     }
 
+    const std::byte* next_line() const noexcept { return ring::line_at(*ring_, position_); }
+
     std::byte* frame(size_t length) const noexcept {
         prefetch_frame(length);
         return ring::frame_at(*ring_, position_, length);

@@ -91,7 +91,7 @@ public:
             return;
         }
         to.writer.commit(length);
-        inbox_.note_sending();
+        inbox_.note_sending(length <= ring::kOneLineFrame ? to.writer.next_line() : nullptr);
         doorbell_.wake(to.segment());
     }
 
@@ -102,7 +102,7 @@ public:
         }
         to.writer.send_line(kEagerHeaderSize + payload.size(),
                             [&](std::byte* room) { write_short(room, head, rest, payload); });
-        inbox_.note_sending();
+        inbox_.note_sending(to.writer.next_line());
         doorbell_.wake(to.segment());
         return true;
     }
