@@ -297,10 +297,11 @@ template <typename Header, typename Fill>
     if (room == nullptr) [[unlikely]] {
         return false;
     }
-    std::memcpy(room, &header, sizeof header);
     if (length != 0) {
         fill(room + sizeof header);
     }
+    // Last, because a neighbour that polls its line takes that back as soon as it can.
+    std::memcpy(room, &header, sizeof header);
     link.commit(peer, sizeof header + length);
     return true;
 }

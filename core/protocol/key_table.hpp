@@ -41,7 +41,11 @@ public:
     }
 
     Record* oldest(const MatchPattern& key) const noexcept {
-        const Index found = keys_ == 0 ? kNone : cells_[place_of(key).position].index;
+        if (empty()) {
+            return nullptr;
+        }
+        last_sought_ = place_of(key).position;
+        const Index found = cells_[last_sought_].index;
         return found == kNone ? nullptr : &slab_[found];
     }
 
@@ -81,7 +85,8 @@ public:
     }
 
     void remove(Record& record) noexcept {
-        const size_t position = place_of(key_of(record)).position;
+        const bool was_just_found = cells_[last_sought_].index == record.index;
+        const size_t position = was_just_found ? last_sought_ : place_of(key_of(record)).position;
         const auto [older, newer] = record.rings[table_];
         if (newer == record.index) {
             vacate(position);
@@ -188,6 +193,7 @@ private:
     size_t mask_count_ = 0;
     int hash_shift_ = 0;
     size_t keys_ = 0;
+    mutable size_t last_sought_ = 0;  // a position, which stays within the cells since they never shrink
     std::vector<Cell> cells_;
 };
 

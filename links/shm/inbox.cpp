@@ -60,8 +60,8 @@ inline void Inbox::announce_room() noexcept {
 bool Inbox::read_rings(HeldRing* last) noexcept {
     // Winning the line from the neighbour that polls it takes about as long as delivering this frame and
     // making an answer. Of several lines, the neighbour would have some back before they were written.
-    if (answer_line_ != nullptr) {
-        prefetch_for_writing(std::exchange(answer_line_, nullptr), kLine);
+    if (std::exchange(has_sent_, false) && answer_line_ != nullptr) {
+        prefetch_for_writing(answer_line_, kLine);
     }
     const size_t burst = burst_;
     bool is_behind = false;

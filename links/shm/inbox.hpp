@@ -33,7 +33,10 @@ public:
     void note_sending(const std::byte* next_line) noexcept {
         burst_ = burst_after_send_;
         answer_line_ = next_line;
+        has_sent_ = true;
     }
+
+    bool has_sent_since_reading() const noexcept { return has_sent_; }
 
     void poll_queue() noexcept;
     bool rings_empty() const noexcept;
@@ -101,6 +104,7 @@ private:
     size_t burst_ = 1;
     size_t burst_after_send_ = 1;
     const std::byte* answer_line_ = nullptr;  // only prefetched, so it may have been unmapped
+    bool has_sent_ = false;
     uint8_t polls_with_frames_ = 0;
     std::array<HeldRing, kRings> held_{};
     HeldRing* held_end_ = held_.data();

@@ -32,6 +32,10 @@ inline constexpr size_t kPrefetchDistance = 4 * kLine;
 inline constexpr size_t kLongestPrefetched = kEagerHeaderSize + 2 * kKiB;
 static_assert(2 * (kLongestPrefetched + 2 * kLine) <= kMaxFrame, "prefetches stay within the ring's slack");
 
+// A stream also prefetches the lines this far ahead. Between cores that share no cache, the next
+// frame's would not have come by the time that it is written.
+inline constexpr size_t kStreamDistance = 4 * kKiB;
+
 // A reader that waits for a frame of up to this footprint polls all of its lines, so that they cross
 // together.
 inline constexpr size_t kLongestPolled = 5 * kLine;
@@ -103,11 +107,12 @@ public:
     const std::byte* next_line() const noexcept { return ring::line_at(*ring_, position_); }
 
     std::byte* frame(size_t length) const noexcept {
-        prefetch_frame(length);
+        prefetch_frame(position_, length);
         return ring::frame_at(*ring_, position_, length);
     }
 
-    void commit(size_t length) noexcept {
+    // A frame is part of a stream if it is no answer to another.
+    void commit(size_t length, bool is_streaming = false) noexcept {
         uint64_t next = position_ + kLine;
         if (length > ring::kOneLineFrame) {
             next = ring::after(position_, length);
@@ -115,7 +120,11 @@ public:
         }
         publish(*ring_, position_, next, length);
         // The next frame is often as long as this one.
-        prefetch_frame(length);
+        prefetch_frame(position_, length);
+        // But lines that the reader has yet to read are left to it.
+        if (is_streaming && fits(ring::kStreamDistance + length)) {
+            prefetch_frame(position_ + ring::kStreamDistance, length);
+        }
     }
 
     // A frame of one line, which `write` puts at the address that it is given.
@@ -130,10 +139,10 @@ public:
     }
 
 private:
-    // The lines that a frame here would write, but for the first, which the reader is polling.
-    void prefetch_frame(size_t length) const noexcept {
+    // The lines that a frame there would write, but for the first, which the reader may be polling.
+    void prefetch_frame(uint64_t position, size_t length) const noexcept {
         if (length <= ring::kLongestPrefetched) {
-            prefetch_for_writing(ring::line_at(*ring_, position_) + kLine, ring::footprint(length));
+            prefetch_for_writing(ring::line_at(*ring_, position) + kLine, ring::footprint(length));
         }
     }
 

@@ -90,7 +90,7 @@ public:
             commit_cell(to, length);
             return;
         }
-        to.writer.commit(length);
+        to.writer.commit(length, inbox_.has_sent_since_reading());
         inbox_.note_sending(length <= ring::kOneLineFrame ? to.writer.next_line() : nullptr);
         doorbell_.wake(to.segment());
     }
