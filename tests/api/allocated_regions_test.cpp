@@ -2,7 +2,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <fstream>
 
 #include "core/protocol/regions.hpp"
+#include "tests/support/child_process.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 
@@ -176,14 +176,11 @@ TEST(SharedRegions, AForkedChildReadsOneAndCannotRevokeIt) {
     Job job(finishing_in_calls());
     auto [region, memory] = job[1]->allocate(8);
     ASSERT_EQ(job[0]->swap(region.key(), 0, 7, nullptr, Wrid{}), Status::done);
-    const pid_t child = ::fork();
-    if (child == 0) {
+    ChildProcess child([&region = region, &memory = memory] {
         region = {};
-        ::_exit(static_cast<int>(word_in(memory)));
-    }
-    int status = 0;
-    ASSERT_EQ(::waitpid(child, &status, 0), child);
-    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+        return static_cast<int>(word_in(memory));
+    });
+    EXPECT_EQ(child.join(), 7);
     EXPECT_EQ(job[0]->fetch_add(region.key(), 0, 1, nullptr, Wrid{}), Status::done);
     EXPECT_EQ(word_in(memory), 8U);
 }

@@ -2,16 +2,14 @@
 // grow.
 #include <malloc.h>
 #include <poll.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <softdev/control.h>
 
-#include <csignal>
+#include <atomic>
+#include <deque>
 #include <filesystem>
-#include <thread>
 
+#include "tests/support/child_process.hpp"
 #include "tests/support/member.hpp"
 
 namespace test {
@@ -22,6 +20,8 @@ constexpr Wrid kRequest{2};
 constexpr Wrid kReply{3};
 constexpr unsigned kClientsAtOnce = 4;
 constexpr size_t kLongRequest = 300 * kKiB;
+constexpr std::chrono::minutes kClientWatchdog{1};
+constexpr std::chrono::minutes kStarterWatchdog{30};
 
 struct Board {
     std::atomic<unsigned> clients_allowed;
@@ -36,48 +36,41 @@ Layout layout_for(const std::string& links) {
 
 // Each has an answer, and some so many that they earn a connection and use RDMA. Then it closes, or dies
 // idle, or dies with a long send open.
-[[noreturn]] void be_client(const Layout& layout, const Board& board, unsigned index) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::alarm(60);
-    try {
-        Member own(layout, index % 2, nullptr);
-        const uint32_t server = number(own->insert_peer(board.name));
-        for (unsigned round = 0; round < (index % 5 == 0 ? 20 : 1); ++round) {
-            own.send_pattern(server, 0, 8, index);
-            own.finish(own.recv(server, 0, {}));
-        }
-        const Data data(kLongRequest);
-        for (unsigned round = 0; round < (index % 5 == 0 ? 3 : 0); ++round) {
-            own.finish(own.send(server, 0, data));
-        }
-        if (index % 3 == 1) {
-            own.send(server, 0, data);
-        }
-        if (index % 3 != 0) {
-            ::_exit(0);
-        }
-    } catch (const std::exception& error) {
-        std::fprintf(stderr, "client %u: %s\n", index, error.what());
-        ::_exit(1);
+int be_client(const Layout& layout, const Board& board, unsigned index) {
+    Member own(layout, index % 2, nullptr);
+    const uint32_t server = number(own->insert_peer(board.name));
+    for (unsigned round = 0; round < (index % 5 == 0 ? 20 : 1); ++round) {
+        own.send_pattern(server, 0, 8, index);
+        own.finish(own.recv(server, 0, {}));
     }
-    ::_exit(0);
+    const Data data(kLongRequest);
+    for (unsigned round = 0; round < (index % 5 == 0 ? 3 : 0); ++round) {
+        own.finish(own.send(server, 0, data));
+    }
+    if (index % 3 == 1) {
+        own.send(server, 0, data);
+    }
+    if (index % 3 != 0) {
+        ::_exit(EXIT_SUCCESS);
+    }
+    return EXIT_SUCCESS;
 }
 
-[[noreturn]] void start_clients(const Layout& layout, const Board& board, unsigned count) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    int status = 0;
-    for (unsigned index = 0; index < count + kClientsAtOnce && status == 0; ++index) {
-        while (index < count && index >= board.clients_allowed) {
-            std::this_thread::sleep_for(std::chrono::milliseconds(1));
-        }
-        if (index < count && ::fork() == 0) {
-            be_client(layout, board, index);
+int start_clients(const Layout& layout, const Board& board, unsigned count) {
+    std::deque<ChildProcess> clients;
+    for (unsigned index = 0; index < count || !clients.empty(); ++index) {
+        if (index < count) {
+            sleep_until([&] { return index < board.clients_allowed; });
+            clients.emplace_back([&] { return be_client(layout, board, index); }, kClientWatchdog);
         }
         if (index + 1 >= kClientsAtOnce) {
-            ::wait(&status);
+            if (clients.front().join() != EXIT_SUCCESS) {
+                return EXIT_FAILURE;
+            }
+            clients.pop_front();
         }
     }
-    ::_exit(status == 0 ? 0 : 1);
+    return EXIT_SUCCESS;
 }
 
 class EchoServer {
@@ -154,19 +147,16 @@ struct Footprint {
 // would fail.
 void outlive(const std::string& links, unsigned first_clients, unsigned clients) {
     ASSERT_EQ(softdev_attach(), 0);
-    void* shared = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    Board& board = *new (shared) Board{};
+    const Shared<Board> board;
     const Layout layout = layout_for(links);
-    const pid_t starter = ::fork();
-    if (starter == 0) {
-        start_clients(layout, board, clients);
-    }
+    // The server has threads, so the clients are forked by a process that is older.
+    ChildProcess starter([&] { return start_clients(layout, *board, clients); }, kStarterWatchdog);
     EchoServer server(layout);
-    std::ranges::copy(server.name(), board.name.begin());
-    board.clients_allowed = first_clients;
+    std::ranges::copy(server.name(), board->name.begin());
+    board->clients_allowed = first_clients;
     server.serve_until_gone(first_clients);
     const Footprint before;
-    board.clients_allowed = clients;
+    board->clients_allowed = clients;
     if (!testing::Test::HasFailure()) {
         server.serve_until_gone(clients);
     }
@@ -176,13 +166,9 @@ void outlive(const std::string& links, unsigned first_clients, unsigned clients)
     EXPECT_LE(after.descriptors.size(), before.descriptors.size())
         << testing::PrintToString(after.descriptors);
     EXPECT_LE(after.heap, before.heap + 512 * kKiB);
-    if (testing::Test::HasFailure()) {
-        ::kill(starter, SIGKILL);
+    if (!testing::Test::HasFailure()) {
+        EXPECT_EQ(starter.join(), EXIT_SUCCESS);
     }
-    int status = 0;
-    ::waitpid(starter, &status, 0);
-    EXPECT_EQ(status, 0);
-    ::munmap(shared, sizeof(Board));
 }
 
 TEST(Churn, OverTrunksAndDatagrams) {

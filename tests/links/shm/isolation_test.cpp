@@ -99,9 +99,11 @@ TEST_F(Isolation, ASenderStoppedAtAnyInstructionInTheLastCellHoldsUpNobody) {
     int status = 0;
     size_t steps = 0;
     for (; ::waitpid(stepped.pid(), &status, 0) > 0 && WIFSTOPPED(status); ++steps) {
+        ASSERT_FALSE(stepped.is_overdue()) << "after " << steps << " instructions";
         ASSERT_TRUE(wakes_receiver_and_delivers(shm::kMaxFrame)) << "after " << steps << " instructions";
         ASSERT_EQ(::ptrace(PTRACE_SINGLESTEP, stepped.pid(), nullptr, nullptr), 0);
     }
+    stepped.join();  // so that it knows of its end, and signals no heir of its id
     if (steps == 0) {
         GTEST_SKIP() << "this host does not let the test trace its child";
     }
