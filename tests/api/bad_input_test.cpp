@@ -174,7 +174,9 @@ TEST(Reports, AStallIsPrintedOnceWithWhatEachOperationWaitsFor) {
     const std::string printed = testing::internal::GetCapturedStderr();
     EXPECT_THAT(printed, AllOf(HasSubstr("tag 4, 1048576 bytes) waits for a match"),
                                HasSubstr("receive from any rank")));
-    EXPECT_EQ(printed.find("no operation has moved"), printed.rfind("no operation has moved"));
+    const std::string heading = "no operation has moved";
+    EXPECT_THAT(printed, HasSubstr(heading));
+    EXPECT_EQ(printed.find(heading), printed.rfind(heading));
 }
 
 TEST(Reports, CounterFilesAreWrittenPeriodicallyWhileTheCallerIsAway) {

@@ -6,7 +6,8 @@ add_test(NAME guest COMMAND guest_tests --gtest_filter=-*Memcheck*:Long*)
 set_tests_properties(guest PROPERTIES TIMEOUT 600 LABELS release-only)
 
 add_test(NAME guest.long COMMAND guest_tests --gtest_filter=Long*)
-set_tests_properties(guest.long PROPERTIES TIMEOUT 600 LABELS "full;release-only")
+set_tests_properties(guest.long PROPERTIES TIMEOUT 600 LABELS "full;release-only"
+    FAIL_REGULAR_EXPRESSION "Running 0 tests")
 
 add_test(NAME guest.mlx5 COMMAND guest_tests --gtest_filter=Over/Guest.*/xrc)
 set_tests_properties(guest.mlx5 PROPERTIES TIMEOUT 600 ENVIRONMENT TRUNKLINE_SOFTDEV=driver=mlx5

@@ -287,6 +287,11 @@ class Failures(Jobs):
     def test_killed_rank_xrc(self):
         self.kill_a_rank(TWO_NODES)
 
+    def test_a_misspelt_check_is_not_passed_over(self):
+        outcome = self.start(ONE_NODE, [CHECKS, "wildcards", "wildcart"], ranks=2)
+        self.assertNotEqual(outcome.status, 0)
+        self.assertIn("is_known", outcome.output)
+
     def test_a_peer_without_a_link_is_named(self):
         outcome = self.start(TWO_NODES, [CHECKS, "messages"], ranks=2, TRUNKLINE_LINKS="shm")
         self.assertNotEqual(outcome.status, 0)

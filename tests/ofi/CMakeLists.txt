@@ -18,7 +18,7 @@ foreach(link shm rc tcp)
     set_tests_properties(ofi.calls.${link} PROPERTIES ENVIRONMENT "${provider};TRUNKLINE_LINKS=${link}" TIMEOUT 300)
 endforeach()
 set_tests_properties(ofi.calls.waiting PROPERTIES ENVIRONMENT "${provider};TRUNKLINE_LINKS=shm" TIMEOUT 300
-                                                  LABELS threads)
+                                                  LABELS threads FAIL_REGULAR_EXPRESSION "Running 0 tests")
 # The preloaded adapter would come before a sanitizer's runtime.
 set_tests_properties(ofi.calls.rc PROPERTIES LABELS release-only)
 

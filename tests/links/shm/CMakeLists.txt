@@ -4,7 +4,8 @@ target_link_libraries(shm_link_tests PRIVATE trunkline_shm GTest::gmock GTest::g
 add_test(NAME shm.link COMMAND shm_link_tests --gtest_filter=-Isolation.*)
 set_tests_properties(shm.link PROPERTIES TIMEOUT 300)
 add_test(NAME shm.isolation COMMAND shm_link_tests --gtest_filter=Isolation.*)
-set_tests_properties(shm.isolation PROPERTIES TIMEOUT 300 LABELS long-sanitized)
+set_tests_properties(shm.isolation PROPERTIES TIMEOUT 300 LABELS long-sanitized
+    FAIL_REGULAR_EXPRESSION "Running 0 tests")
 
 add_executable(shm_host_tests host_test.cpp)
 target_include_directories(shm_host_tests PRIVATE ${PROJECT_SOURCE_DIR})

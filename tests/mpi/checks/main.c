@@ -143,6 +143,15 @@ static bool is_named(const char* name, int argc, char** argv) {
     return false;
 }
 
+static bool is_known(const char* name) {
+    for (size_t index = 0; index < sizeof kChecks / sizeof *kChecks; ++index) {
+        if (strcmp(name, kChecks[index].group) == 0 || strcmp(name, kChecks[index].name) == 0) {
+            return true;
+        }
+    }
+    return strcmp(name, "spawned") == 0 || strcmp(name, "from_group") == 0;
+}
+
 static bool wants_threads(int argc, char** argv) {
     for (int index = 1; index < argc; ++index) {
         if (strstr(argv[index], "threads") != NULL) {
@@ -156,6 +165,9 @@ int main(int argc, char** argv) {
     const int wanted = wants_threads(argc, argv) ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     int provided = 0;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
+    for (int index = 1; index < argc; ++index) {
+        REQUIRE(is_known(argv[index]));
+    }
     const bool is_spawning = is_named("spawned", argc, argv);
     MPI_Comm all = is_spawning ? merge_with_spawned_job(argv) : MPI_COMM_WORLD;
     world = is_named("from_group", argc, argv) ? remake_from_group(all) : all;
