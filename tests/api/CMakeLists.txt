@@ -34,4 +34,4 @@ endforeach()
 
 # One host has no adapter.
 add_api_test(mixed "Over/Model.*/mixed:Over/OneSided.*/mixed:Over/Allocated.*/mixed" "")
-add_api_test(long_mixed "Over/*/mixed-Over/Model.*:Over/OneSided.*:Over/Allocated.*:Over/Guests.*:Over/Huge.*:Over/Long*" full)
+add_api_test(long_mixed "Over/*/mixed-Over/Model.*:Over/OneSided.*:Over/Allocated.*:Over/Huge.*:Over/Long*" full)

@@ -67,7 +67,7 @@ TEST_P(Guests, MeetByANameAndDoAllThatRanksDo) {
     client->finish(client->start([&](Wrid wrid) { return (*client)->put(region.key(), 0, data, wrid); }));
     client->finish(client->start([&](Wrid wrid) { return (*client)->flush(Rank{to_server}, wrid); }));
     EXPECT_TRUE(has_pattern(memory, 5));
-    EXPECT_GT(client->counter("operations." + GetParam()), 24);
+    EXPECT_GT(client->counter("operations." + link_used(GetParam())), 24);
 }
 
 TEST_P(Guests, BothMaySpeakFirstAndWithALongMessage) {

@@ -40,7 +40,7 @@ TEST_P(Semantics, EverySizeAroundEachLimitArrivesWhole) {
     }
     job.poll();
     EXPECT_EQ(job[0].uncollected() + job[1].uncollected(), 0U);
-    EXPECT_EQ(job[0].counter("operations." + (GetParam() == "mixed" ? "tcp" : GetParam())), sizes.size());
+    EXPECT_EQ(job[0].counter("operations." + link_used(GetParam())), sizes.size());
 }
 
 // Enough of them that, on one host, each size is tried both in frames and by a direct copy.

@@ -2,6 +2,7 @@
 # never reach an adapter or that predict the default one, and those that need what the profile's device lacks.
 set(elsewhere "*/shm:Long*:*/LongFlow.*:*/Huge.*:NodeFiles.*:Over/PeerMemory.*:Sizing.*")
 set(without_xrc "*/xrc*:Trunks.*:IncomingBudget.*:Memlock.*:LinkChoice.*:Soak.*:Joining.ByHand*")
+string(APPEND without_xrc ":Pieces.LongOnesGoByRdma")
 
 function(add_profile_tests profile left_out)
     foreach(suite api link)

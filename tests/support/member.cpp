@@ -56,6 +56,10 @@ Layout over(const std::string& link, uint32_t ranks, uint32_t ranks_per_host) {
     return {ranks, ranks_per_host, {{"links", "shm," + link}}};
 }
 
+std::string link_used(const std::string& link) {
+    return link == "mixed" ? "tcp" : link;
+}
+
 Data pattern(size_t length, uint64_t seed) {
     Data data(length);
     std::byte* bytes = data.data();
