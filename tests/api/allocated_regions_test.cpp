@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 
 #include "core/protocol/regions.hpp"
 #include "tests/support/child_process.hpp"
+#include "tests/support/footprint.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 
@@ -39,17 +39,6 @@ Status outcome(Job& job, uint32_t origin, const std::function<Status(Wrid)>& ope
     return status == Status::ok ? job.finish(origin, wrid).status : status;
 }
 
-Key key_from_first_rank(Process& process, Key key) {
-    const auto bytes = std::as_writable_bytes(std::span(&key, 1));
-    for (uint32_t rank = 1; rank < process.size() && process.rank() == 0; ++rank) {
-        process->finish(process->send(rank, 0, bytes));
-    }
-    if (process.rank() != 0) {
-        process->finish(process->recv(0, 0, bytes));
-    }
-    return key;
-}
-
 struct SegmentFiles {
     size_t descriptors = 0;
     size_t mappings = 0;
@@ -57,21 +46,18 @@ struct SegmentFiles {
 };
 
 SegmentFiles segment_files() {
-    const auto is_segment = [](const std::string& text) { return text.find("trunkline-shm") != text.npos; };
+    constexpr std::string_view kName = "trunkline-shm";
     SegmentFiles found;
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
         std::error_code ignored;
         struct stat status {};
-        if (is_segment(std::filesystem::read_symlink(entry, ignored)) &&
+        if (std::filesystem::read_symlink(entry, ignored).string().find(kName) != std::string::npos &&
             ::stat(entry.path().c_str(), &status) == 0) {
             ++found.descriptors;
             found.bytes += static_cast<size_t>(status.st_blocks) * S_BLKSIZE;
         }
     }
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-        found.mappings += is_segment(line) ? 1 : 0;
-    }
+    found.mappings = count_mappings(kName);
     return found;
 }
 
@@ -83,7 +69,7 @@ TEST_P(Allocated, ItIsZeroedAndTakesEveryAccessUntilItIsRevoked) {
             const Key key = region.key();
             Member& member = job[origin];
             const Data data = pattern(size, size);
-            const Wrid put = member.start([&](Wrid wrid) { return member->put(key, 9, data, wrid); });
+            const Wrid put = member.put(key, 9, data);
             const Completion done = job.finish(origin, put);
             EXPECT_EQ(done.length, size);
             EXPECT_EQ(done.peer, Rank{1});
@@ -117,10 +103,9 @@ TEST_P(Allocated, AtomicsOfNeighboursAndOfOtherHostsMeetOnOneWord) {
         run_processes(over(GetParam(), 4, 2), [=](Process& process) {
             Member& member = process.member();
             const auto [region, memory] = member->allocate(sizeof(uint64_t), flags);
-            const Key key = key_from_first_rank(process, region.key());
+            const Key key = process.key_of(0, region.key());
             for (uint64_t addition = 0; addition < kAdditions; ++addition) {
-                const Wrid add =
-                    member.start([&](Wrid wrid) { return member->fetch_add(key, 0, 1, nullptr, wrid); });
+                const Wrid add = member.fetch_add(key, 0, 1, nullptr);
                 ASSERT_EQ(member.finish(add).status, Status::ok);
             }
             process.barrier();
@@ -154,8 +139,8 @@ TEST(SharedRegions, AFlushWaitsForAPutThatNeedsTheOwner) {
     Data memory(8);
     const Region region = job[1]->expose(memory);
     const Data data = pattern(memory.size(), 1);
-    job[0].start([&](Wrid wrid) { return job[0]->put(region.key(), 0, data, wrid); });
-    const Wrid flush = job[0].start([&](Wrid wrid) { return job[0]->flush(Rank{1}, wrid); });
+    job[0].put(region.key(), 0, data);
+    const Wrid flush = job[0].flush(Rank{1});
     EXPECT_EQ(job.finish(0, flush).status, Status::ok);
     EXPECT_TRUE(memory == data);
 }
@@ -165,7 +150,7 @@ TEST(SharedRegions, ALoopOfFlushesServesOthers) {
     Data memory(8);
     const Region region = job[1]->expose(memory);
     const Data data = pattern(memory.size(), 1);
-    job[0].start([&](Wrid wrid) { return job[0]->put(region.key(), 0, data, wrid); });
+    job[0].put(region.key(), 0, data);
     for (int flush = 0; flush < 1000; ++flush) {
         ASSERT_EQ(job[1]->flush(kAllPeers, Wrid{}), Status::done);
     }
@@ -281,8 +266,8 @@ TEST(SharedRegions, ALimitOnFileSizesOnlyCostsSpeed) {
         ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
         Member& member = process.member();
         const auto [region, memory] = member->allocate(32 * kMiB);
-        const Key key = key_from_first_rank(process, region.key());
-        member.finish(member.start([&](Wrid wrid) { return member->fetch_add(key, 0, 1, nullptr, wrid); }));
+        const Key key = process.key_of(0, region.key());
+        member.finish(member.fetch_add(key, 0, 1, nullptr));
         process.barrier();
         EXPECT_EQ(word_in(memory), process.rank() == 0 ? 2U : 0U);
     });
@@ -292,7 +277,7 @@ TEST(SharedRegions, ALoopOfAtomicsOutlastsAStoppedOwnerAndNoticesADeadOne) {
     run_processes(finishing_in_calls(), [](Process& process) {
         Member& member = process.member();
         const auto [region, memory] = member->allocate(8);
-        const Key key = key_from_first_rank(process, region.key());
+        const Key key = process.key_of(0, region.key());
         if (process.rank() == 0) {
             while (process.count_of(0) == 0) {
                 member.poll(std::chrono::milliseconds(1));

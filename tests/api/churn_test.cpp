@@ -130,7 +130,7 @@ private:
     int spare_receives_ = 1024;
 };
 
-std::vector<std::string> open_descriptors() {
+std::vector<std::string> descriptor_targets() {
     std::vector<std::string> targets;
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
         targets.push_back(std::filesystem::read_symlink(entry));
@@ -139,7 +139,7 @@ std::vector<std::string> open_descriptors() {
 }
 
 struct Footprint {
-    std::vector<std::string> descriptors = open_descriptors();
+    std::vector<std::string> descriptors = descriptor_targets();
     size_t heap = ::mallinfo2().uordblks + ::mallinfo2().hblkhd;
 };
 

@@ -345,15 +345,13 @@ TEST_P(Flow, AGetIsServedWhileItsTargetComputes) {
         Data memory = pattern(process.rank() == 0 ? 3 * kMiB : 0, 5);
         if (process.rank() == 0) {
             const Region region = process.member()->expose(memory);
-            process->finish(process->send(1, 0, std::as_bytes(std::span(&region.key(), 1))));
+            process.key_of(0, region.key());
             process.await(kGot);
             return;
         }
-        Key key{};
-        process->finish(process->recv(0, 0, std::as_writable_bytes(std::span(&key, 1))));
+        const Key key = process.key_of(0);
         memory.resize(3 * kMiB);
-        const Wrid get =
-            process->start([&](Wrid wrid) { return process.member()->get(key, 0, memory, wrid); });
+        const Wrid get = process->get(key, 0, memory);
         EXPECT_EQ(process->finish(get).status, Status::ok);
         EXPECT_TRUE(has_pattern(memory, 5));
         process.raise(kGot);

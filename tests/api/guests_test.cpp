@@ -64,8 +64,8 @@ TEST_P(Guests, MeetByANameAndDoAllThatRanksDo) {
     Data memory(kMiB);
     const Region region = (*server)->expose(memory);
     const Data data = pattern(kMiB, 5);
-    client->finish(client->start([&](Wrid wrid) { return (*client)->put(region.key(), 0, data, wrid); }));
-    client->finish(client->start([&](Wrid wrid) { return (*client)->flush(Rank{to_server}, wrid); }));
+    client->finish(client->put(region.key(), 0, data));
+    client->finish(client->flush(Rank{to_server}));
     EXPECT_TRUE(has_pattern(memory, 5));
     EXPECT_GT(client->counter("operations." + link_used(GetParam())), 24);
 }
@@ -207,8 +207,7 @@ TEST_P(Guests, JobsAreJoinedByAKeyAndShareATrunk) {
     EXPECT_EQ(first[0].counter("send_qps"), GetParam() == "xrc" ? 1 : GetParam() == "rc" ? 2 : 0);
     uint64_t word = 4;
     const Region region = second[1]->expose(std::as_writable_bytes(std::span(&word, 1)));
-    first.finish(
-        0, first[0].start([&](Wrid wrid) { return first[0]->fetch_add(region.key(), 0, 1, nullptr, wrid); }));
+    first.finish(0, first[0].fetch_add(region.key(), 0, 1, nullptr));
     EXPECT_EQ(word, 5);
 
     layout = over(GetParam());

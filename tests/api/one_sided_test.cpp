@@ -1,11 +1,10 @@
 // Put, get, atomics and flush, over every link.
-#include <softdev/control.h>
-
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 
 #include "core/protocol/regions.hpp"
+#include "tests/support/census.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 
@@ -20,24 +19,6 @@ std::span<std::byte> bytes_of(Value& value) {
     return std::as_writable_bytes(std::span(&value, 1));
 }
 
-Wrid put(Member& member, const Key& key, uint64_t offset, std::span<const std::byte> data) {
-    return member.start([&](Wrid wrid) { return member->put(key, offset, data, wrid); });
-}
-
-Wrid get(Member& member, const Key& key, uint64_t offset, std::span<std::byte> buffer) {
-    return member.start([&](Wrid wrid) { return member->get(key, offset, buffer, wrid); });
-}
-
-Wrid flush(Member& member, Rank peer) {
-    return member.start([&](Wrid wrid) { return member->flush(peer, wrid); });
-}
-
-uint64_t adapter_total(softdev_total kind) {
-    softdev_census census{};
-    softdev_process_census(&census);
-    return census.total[kind];
-}
-
 TEST_P(OneSided, PutsAndGetsMoveExactlyTheirRangeOnFirstContactToo) {
     Job job(over(GetParam()));
     for (const uint32_t origin : {0U, 1U}) {
@@ -45,13 +26,13 @@ TEST_P(OneSided, PutsAndGetsMoveExactlyTheirRangeOnFirstContactToo) {
             Data memory(size + 20);
             const Region region = job[1]->expose(memory);
             const Data data = pattern(size, size);
-            EXPECT_EQ(job.finish(origin, put(job[origin], region.key(), 7, data)).length, size);
-            EXPECT_EQ(job.finish(origin, flush(job[origin], Rank{1})).status, Status::ok);
+            EXPECT_EQ(job.finish(origin, job[origin].put(region.key(), 7, data)).length, size);
+            EXPECT_EQ(job.finish(origin, job[origin].flush(Rank{1})).status, Status::ok);
             Data expected(memory.size());
             std::ranges::copy(data, expected.begin() + 7);
             EXPECT_TRUE(memory == expected);
             Data fetched(size);
-            EXPECT_EQ(job.finish(origin, get(job[origin], region.key(), 7, fetched)).status, Status::ok);
+            EXPECT_EQ(job.finish(origin, job[origin].get(region.key(), 7, fetched)).status, Status::ok);
             EXPECT_TRUE(fetched == data);
         }
     }
@@ -64,8 +45,8 @@ TEST_P(OneSided, ConnectedLinksUsePlainRdma) {
     const Region region = job[1]->expose(memory);
     const uint64_t written = adapter_total(SOFTDEV_WRITE_BYTES);
     const uint64_t read = adapter_total(SOFTDEV_READ_BYTES);
-    job.finish(0, put(job[0], region.key(), 0, local));
-    job.finish(0, get(job[0], region.key(), 0, local));
+    job.finish(0, job[0].put(region.key(), 0, local));
+    job.finish(0, job[0].get(region.key(), 0, local));
     const uint64_t expected = GetParam() == "xrc" || GetParam() == "rc" ? kMiB : 0;
     EXPECT_EQ(adapter_total(SOFTDEV_WRITE_BYTES) - written, expected);
     EXPECT_EQ(adapter_total(SOFTDEV_READ_BYTES) - read, expected);
@@ -84,13 +65,13 @@ TEST_P(OneSided, AFlushEndsAfterEveryEarlierPutOnTinyQueues) {
     std::vector<Wrid> earlier;
     for (uint64_t index = 0; index < kPuts; ++index) {
         for (uint32_t owner = 0; owner < 2; ++owner) {
-            earlier.push_back(put(job[0], regions[owner].key(), index * 8, bytes_of(values[index])));
+            earlier.push_back(job[0].put(regions[owner].key(), index * 8, bytes_of(values[index])));
         }
         if (index % 100 == 0) {
-            earlier.push_back(flush(job[0], Rank{1}));
+            earlier.push_back(job[0].flush(Rank{1}));
         }
     }
-    EXPECT_EQ(job.finish(0, flush(job[0], kAllPeers)).status, Status::ok);
+    EXPECT_EQ(job.finish(0, job[0].flush(kAllPeers)).status, Status::ok);
     EXPECT_TRUE(memory[0] == values && memory[1] == values);
     EXPECT_TRUE(std::ranges::all_of(earlier, [&](Wrid wrid) { return job[0].is_complete(wrid); }));
     EXPECT_EQ(adapter_total(SOFTDEV_CQ_OVERRUNS), 0U);
@@ -102,11 +83,10 @@ TEST_P(OneSided, AFlushOfOnePeerDoesNotWaitForAnother) {
     std::array<uint64_t, 2> memory{};
     const std::array regions{job[1]->expose(bytes_of(memory[0])), job[2]->expose(bytes_of(memory[1]))};
     job.exchange(0, 1);
-    const Wrid unanswered =
-        job[0].start([&](Wrid wrid) { return job[0]->fetch_add(regions[1].key(), 0, 1, nullptr, wrid); });
-    put(job[0], regions[0].key(), 0, bytes_of(word));
-    const Wrid one = flush(job[0], Rank{1});
-    const Wrid all = flush(job[0], kAllPeers);
+    const Wrid unanswered = job[0].fetch_add(regions[1].key(), 0, 1, nullptr);
+    job[0].put(regions[0].key(), 0, bytes_of(word));
+    const Wrid one = job[0].flush(Rank{1});
+    const Wrid all = job[0].flush(kAllPeers);
     const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
     while (!job[0].is_complete(one) && std::chrono::steady_clock::now() < deadline) {
         job[0].poll();
@@ -157,14 +137,14 @@ TEST_P(OneSided, ARevokedKeyIsAnErrorAndNeverAWrite) {
     const Key key = job[1]->expose(memory).key();
     const Region successor = job[1]->expose(memory);
     Data local = pattern(memory.size(), 1);
-    EXPECT_EQ(job.finish(0, put(job[0], key, 0, local)).status, Status::bad_key);
+    EXPECT_EQ(job.finish(0, job[0].put(key, 0, local)).status, Status::bad_key);
     EXPECT_NE(job[0]->last_error().find("revoked"), std::string::npos);
-    EXPECT_EQ(job.finish(0, get(job[0], key, 0, local)).status, Status::bad_key);
-    const Wrid add = job[0].start([&](Wrid wrid) { return job[0]->fetch_add(key, 0, 1, nullptr, wrid); });
+    EXPECT_EQ(job.finish(0, job[0].get(key, 0, local)).status, Status::bad_key);
+    const Wrid add = job[0].fetch_add(key, 0, 1, nullptr);
     EXPECT_EQ(job.finish(0, add).status, Status::bad_key);
     EXPECT_TRUE(memory == Data(memory.size()));
     EXPECT_EQ(tl_revoke(job[1]->handle(), &key), TL_ERR_KEY);
-    EXPECT_EQ(job.finish(0, put(job[0], successor.key(), 0, local)).status, Status::ok);
+    EXPECT_EQ(job.finish(0, job[0].put(successor.key(), 0, local)).status, Status::ok);
     job.exchange(0, 1);
 }
 
@@ -177,8 +157,7 @@ TEST_P(OneSided, ARevokedKeyStaysDeadWhenTheAdaptersKeyComesRoundAgain) {
     for (int round = 0; round < 1024; ++round) {
         const Region successor = job[1]->expose(memory);
         if (adapters_key(successor.key()) == adapters_key(stale)) {
-            EXPECT_EQ(job.finish(0, put(job[0], stale, 0, pattern(memory.size(), 1))).status,
-                      Status::bad_key);
+            EXPECT_EQ(job.finish(0, job[0].put(stale, 0, pattern(memory.size(), 1))).status, Status::bad_key);
             EXPECT_TRUE(memory == Data(memory.size()));
             return;
         }
@@ -238,7 +217,7 @@ TEST_P(OneSided, BitwiseAndNarrowAtomicsTouchOnlyTheirWord) {
         job.finish(0, job[0].start([&](Wrid wrid) {
             return job[0]->atomic(region.key(), 0, TL_FETCH_XOR, 0x1000'0000'0000'0003, 0, &previous, wrid);
         }));
-        job.finish(0, job[0].start([&](Wrid wrid) { return job[0]->flush(Rank{1}, wrid); }));
+        job.finish(0, job[0].flush(Rank{1}));
         EXPECT_EQ(previous, 0xf000'00ff'0000'0006);
         EXPECT_EQ(word, 0xe000'00ff'0000'0005);
         EXPECT_EQ(job[0]->atomic32(region.key(), 2, TL_SWAP, 0, 0, nullptr, Wrid{1}), Status::bad_argument);
@@ -252,10 +231,7 @@ TEST_P(OneSided, PutsToRevokedKeysThatCrossBothFail) {
     const std::array keys{regions[0].key(), regions[1].key()};
     const Data data(sizeof(uint64_t));
     for (const Status expected : {Status::ok, Status::bad_key}) {
-        const auto put = [&](uint32_t from) {
-            return job[from].start([&](Wrid wrid) { return job[from]->put(keys[1 - from], 0, data, wrid); });
-        };
-        const std::array puts{put(0), put(1)};
+        const std::array puts{job[0].put(keys[1], 0, data), job[1].put(keys[0], 0, data)};
         EXPECT_EQ(job.finish(0, puts[0]).status, expected);
         EXPECT_EQ(job.finish(1, puts[1]).status, expected);
         regions = {};
@@ -276,19 +252,12 @@ void add_to_one_counter(const Layout& layout, unsigned flags, size_t additions) 
         Member& member = process.member();
         uint64_t counter = 0;
         const Region region = member->expose(bytes_of(counter), flags);
-        Key key = region.key();
-        for (uint32_t rank = 1; rank < process.size() && process.rank() == 0; ++rank) {
-            member.finish(member.send(rank, 0, bytes_of(key)));
-        }
-        if (process.rank() != 0) {
-            member.finish(member.recv(0, 0, bytes_of(key)));
-        }
+        const Key key = process.key_of(0, region.key());
         std::vector<uint64_t> fetched(additions);
         std::vector<Wrid> adds;
         adds.reserve(additions);
         for (uint64_t& value : fetched) {
-            adds.push_back(
-                member.start([&](Wrid wrid) { return member->fetch_add(key, 0, 1, &value, wrid); }));
+            adds.push_back(member.fetch_add(key, 0, 1, &value));
         }
         for (size_t index = 0; index < additions; ++index) {
             const Status status = member.finish(adds[index]).status;

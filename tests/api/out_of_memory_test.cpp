@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "tests/api/failing_allocations.hpp"
+#include "tests/support/census.hpp"
 #include "tests/support/child_process.hpp"
 #include "tests/support/job.hpp"
 
@@ -128,9 +129,7 @@ void while_joining(const Layout& layout, const Failures& failures) {
         member.emplace(layout, 0, nullptr);
     } catch (const Error& error) {
         EXPECT_EQ(error.status(), Status::no_resource) << error.what();
-        softdev_census census{};
-        softdev_process_census(&census);
-        EXPECT_EQ(census.live[SOFTDEV_CONTEXTS], 0);
+        EXPECT_EQ(adapter_census().live[SOFTDEV_CONTEXTS], 0);
     }
 }
 

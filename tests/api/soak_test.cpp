@@ -6,12 +6,12 @@
 #include <csignal>
 #include <cstring>
 #include <deque>
-#include <filesystem>
-#include <fstream>
 #include <random>
 #include <thread>
 
 #include "tests/api/failing_allocations.hpp"
+#include "tests/support/census.hpp"
+#include "tests/support/footprint.hpp"
 #include "tests/support/processes.hpp"
 
 namespace test {
@@ -395,21 +395,13 @@ private:
     std::vector<std::pair<uint32_t, Wrid>> sends_;
 };
 
-size_t count_entries(const char* folder) {
-    return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
 void expect_nothing_left(size_t descriptors_before) {
-    softdev_census census{};
-    softdev_process_census(&census);
+    const softdev_census census = adapter_census();
     for (size_t kind = 0; kind < SOFTDEV_OBJECT_KINDS; ++kind) {
         EXPECT_EQ(census.live[kind], 0U) << "verbs objects of kind " << kind;
     }
-    EXPECT_LE(count_entries("/proc/self/fd"), descriptors_before);
-    std::ifstream mappings("/proc/self/maps");
-    for (std::string line; std::getline(mappings, line);) {
-        EXPECT_EQ(line.find("memfd:trunkline"), std::string::npos) << line;
-    }
+    EXPECT_LE(open_descriptors(), descriptors_before);
+    EXPECT_EQ(count_mappings("memfd:trunkline"), 0U);
 }
 
 void soak(uint64_t first_seed, uint64_t seeds) {
@@ -419,7 +411,7 @@ void soak(uint64_t first_seed, uint64_t seeds) {
         seeds = *rest == '+' ? std::strtoull(rest + 1, nullptr, 10) : 1;
     }
     ASSERT_EQ(softdev_attach(), 0);
-    const size_t descriptors = count_entries("/proc/self/fd");
+    const size_t descriptors = open_descriptors();
     for (uint64_t seed = first_seed; seed < first_seed + seeds && !testing::Test::HasFailure(); ++seed) {
         const Plan plan(seed);
         SCOPED_TRACE("SOAK_SEEDS=" + std::to_string(seed) + " " +

@@ -1,8 +1,7 @@
 // Tags of 64 bits, data beside a message, pieces, sends that await their arrival, and their cancelling.
-#include <softdev/control.h>
-
 #include <random>
 
+#include "tests/support/census.hpp"
 #include "tests/support/job.hpp"
 
 namespace test {
@@ -136,17 +135,12 @@ TEST(Pieces, LongOnesGoByRdma) {
     const std::array sent{Piece{whole(from)[0].data, 100, 3, 200},
                           Piece{whole(from)[0].data, 300 * kKiB, 3, 400 * kKiB}};
     const std::array received{Piece{whole(to)[0].data, 500 * kKiB, 2, 600 * kKiB}};
-    const auto written = [] {
-        softdev_census census{};
-        softdev_process_census(&census);
-        return census.total[SOFTDEV_WRITE_BYTES];
-    };
-    const uint64_t before = written();
+    const uint64_t before = adapter_total(SOFTDEV_WRITE_BYTES);
     Header header{};
     const Wrid receive = recvv(job[1], header, received);
     job.finish(0, sendv(job[0], {.peer = 1}, sent));
     EXPECT_EQ(job.finish(1, receive).length, 900 * kKiB + 300);
-    EXPECT_EQ(written() - before, 900 * kKiB);
+    EXPECT_EQ(adapter_total(SOFTDEV_WRITE_BYTES) - before, 900 * kKiB);
 }
 
 TEST(Pieces, BadListsAreRefused) {

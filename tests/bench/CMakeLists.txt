@@ -1,7 +1,7 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 if(TARGET mpi_turns AND TARGET mca_pml_trunkline)
-    foreach(link shm xrc)
+    foreach(link shm xrc mlx5)
         add_test(NAME bench.instructions.${link}
                  COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/instructions ${link} --check
                          --build ${PROJECT_BINARY_DIR})

@@ -36,18 +36,16 @@ void receive_fresh(Process& process, size_t length) {
 
 void put_and_get_fresh(Process& process, size_t length) {
     const FreshMemory memory(length);
-    Endpoint& endpoint = process->endpoint();
     if (process.rank() == 1) {
-        const Region region = endpoint.expose(memory.span());
-        process->finish(process->send(0, 1, std::as_bytes(std::span(&region.key(), 1))));
+        const Region region = process.member()->expose(memory.span());
+        process.key_of(1, region.key());
         process->finish(process->recv(0, 2, {}));
     } else {
-        Key key{};
         const Data data = pattern(length, 2);
-        process->finish(process->recv(1, 1, std::as_writable_bytes(std::span(&key, 1))));
-        process->finish(process->start([&](Wrid wrid) { return endpoint.put(key, 0, data, wrid); }));
-        process->finish(process->start([&](Wrid wrid) { return endpoint.flush(Rank{1}, wrid); }));
-        process->finish(process->start([&](Wrid wrid) { return endpoint.get(key, 0, memory.span(), wrid); }));
+        const Key key = process.key_of(1);
+        process->finish(process->put(key, 0, data));
+        process->finish(process->flush(Rank{1}));
+        process->finish(process->get(key, 0, memory.span()));
         process->finish(process->send(1, 2, {}));
     }
     EXPECT_TRUE(memory.is_defined());

@@ -2,27 +2,16 @@
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 
-#include <filesystem>
-#include <fstream>
-
 #include "tests/support/child_process.hpp"
+#include "tests/support/footprint.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 
 namespace test {
 namespace {
 
-size_t open_descriptors() {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
 size_t mapped_segments() {
-    std::ifstream maps("/proc/self/maps");
-    size_t count = 0;
-    for (std::string line; std::getline(maps, line);) {
-        count += line.find("memfd:trunkline-shm") != std::string::npos ? 1 : 0;
-    }
-    return count;
+    return count_mappings("memfd:trunkline-shm");
 }
 
 // A server, which is rank 0, with clients that come and go.

@@ -44,12 +44,3 @@ set_property(TEST mlx5.soak APPEND PROPERTY ENVIRONMENT SOAK_SEEDS=1+200)
 add_test(NAME mlx5.newest_rdma_core COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_newest_rdma_core ${PROJECT_BINARY_DIR})
 set_tests_properties(mlx5.newest_rdma_core PROPERTIES LABELS "outside;full" TIMEOUT 1800 SKIP_RETURN_CODE 77
                                                       PROCESSORS 2)
-
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-if(TARGET mpi_turns AND TARGET mca_pml_trunkline)
-    add_test(NAME bench.instructions.mlx5
-             COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/instructions mlx5 --check
-                     --build ${PROJECT_BINARY_DIR})
-    set_tests_properties(bench.instructions.mlx5 PROPERTIES
-        LABELS release-only TIMEOUT 600 SKIP_RETURN_CODE 77 PROCESSORS 2)
-endif()

@@ -1,13 +1,13 @@
 // The library's handles on other processes' XRC targets, under the driver that cannot release its own.
 #include <malloc.h>
 
-#include <filesystem>
-
 #include "tests/mlx5/connectx.hpp"
+#include "tests/support/footprint.hpp"
 
 namespace softdev::test {
 namespace {
 
+using ::test::open_descriptors;
 using tl::verbs::XrcTarget;
 
 class OpenedTargets : public ConnectX {};
@@ -27,10 +27,6 @@ struct Node {
     ibv_qp* target;
     ibv_xrcd* domain;
 };
-
-size_t open_descriptors() {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
 
 TEST_P(OpenedTargets, TenThousandRoundsLeakNothing) {
     const Node node;

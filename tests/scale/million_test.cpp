@@ -1,24 +1,15 @@
 // What the peers that an endpoint never uses cost it.
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <ctime>
-#include <fstream>
 
-#include "trunkline/trunkline.hpp"
+#include "tests/support/member.hpp"
 
-namespace trunkline {
+namespace test {
 namespace {
 
 constexpr uint32_t kMillion = 1'000'000;
 constexpr int64_t kBytesPerRank = 16;
-
-int64_t resident_bytes() {
-    int64_t mapped = 0;
-    int64_t resident = 0;
-    std::ifstream("/proc/self/statm") >> mapped >> resident;
-    return resident * ::sysconf(_SC_PAGESIZE);
-}
 
 TEST(JobOfAMillion, AnEndpointStartsAtOnceAndAsksForNoAddress) {
     int lookups = 0;
@@ -26,12 +17,12 @@ TEST(JobOfAMillion, AnEndpointStartsAtOnceAndAsksForNoAddress) {
                               ++lookups;
                               return Address();
                           }};
-    const int64_t memory_before = resident_bytes();
+    const auto memory_before = static_cast<int64_t>(resident_bytes());
     // Processor time, which a loaded machine does not stretch.
     const std::clock_t start = std::clock();
     const Endpoint endpoint = Endpoint::create(Rank{kMillion - 1}, kMillion, options);
     const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-    const int64_t grown = resident_bytes() - memory_before;
+    const int64_t grown = static_cast<int64_t>(resident_bytes()) - memory_before;
 
     std::printf("started in %.3f s of processor time and %ld resident bytes\n", seconds, grown);
     EXPECT_GT(endpoint.counter("pinned_bytes"), 0U);
@@ -41,4 +32,4 @@ TEST(JobOfAMillion, AnEndpointStartsAtOnceAndAsksForNoAddress) {
 }
 
 }  // namespace
-}  // namespace trunkline
+}  // namespace test

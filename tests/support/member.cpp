@@ -111,6 +111,22 @@ Wrid Member::recv(uint32_t from, uint32_t tag, std::span<std::byte> buffer) {
     return start([&](Wrid wrid) { return endpoint_.recv({Rank{from}, tag}, buffer, wrid); });
 }
 
+Wrid Member::put(const Key& key, uint64_t offset, std::span<const std::byte> data) {
+    return start([&](Wrid wrid) { return endpoint_.put(key, offset, data, wrid); });
+}
+
+Wrid Member::get(const Key& key, uint64_t offset, std::span<std::byte> buffer) {
+    return start([&](Wrid wrid) { return endpoint_.get(key, offset, buffer, wrid); });
+}
+
+Wrid Member::fetch_add(const Key& key, uint64_t offset, uint64_t add, uint64_t* previous) {
+    return start([&](Wrid wrid) { return endpoint_.fetch_add(key, offset, add, previous, wrid); });
+}
+
+Wrid Member::flush(Rank peer) {
+    return start([&](Wrid wrid) { return endpoint_.flush(peer, wrid); });
+}
+
 void Member::poll(std::chrono::microseconds time) {
     std::array<Completion, 16> batch;
     for (const Completion& completion : std::span(batch).first(endpoint_.wait(batch, time))) {

@@ -75,6 +75,10 @@ public:
     Wrid start(const std::function<Status(Wrid)>& operation);
     Wrid send(uint32_t to, uint32_t tag, std::span<const std::byte> data, unsigned flags = 0);
     Wrid recv(uint32_t from, uint32_t tag, std::span<std::byte> buffer);
+    Wrid put(const Key& key, uint64_t offset, std::span<const std::byte> data);
+    Wrid get(const Key& key, uint64_t offset, std::span<std::byte> buffer);
+    Wrid fetch_add(const Key& key, uint64_t offset, uint64_t add, uint64_t* previous);
+    Wrid flush(Rank peer);
 
     // Polls once, or waits up to `time`. Throws if a WRID completes twice.
     void poll(std::chrono::microseconds time = {});

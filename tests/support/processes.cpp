@@ -93,6 +93,20 @@ void Process::await(unsigned flag, uint64_t at_least) const {
     sleep_until([&] { return count_of(flag) >= at_least; });
 }
 
+Key Process::key_of(uint32_t owner, Key own) {
+    const auto bytes = std::as_writable_bytes(std::span(&own, 1));
+    if (rank_ != owner) {
+        member_->finish(member_->recv(owner, 0, bytes));
+        return own;
+    }
+    for (uint32_t rank = 0; rank < size_; ++rank) {
+        if (rank != owner) {
+            member_->finish(member_->send(rank, 0, bytes));
+        }
+    }
+    return own;
+}
+
 void Process::raise(unsigned flag) {
     ++board_.flags.at(flag);
 }

@@ -25,6 +25,9 @@ public:
     void barrier();
     void await(unsigned flag, uint64_t at_least = 1) const;
 
+    // Every rank calls it, and gets the key that `owner` gave. It travels as a message with tag 0.
+    Key key_of(uint32_t owner, Key own = {});
+
     // There are 16 flags, which count up from 0.
     void raise(unsigned flag);
     uint64_t count_of(unsigned flag) const;

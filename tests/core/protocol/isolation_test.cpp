@@ -180,11 +180,7 @@ TEST(SilentPeers, ThatHoldUpAFlushOfAllDoNotHoldUpAFlushOfAnother) {
     Crowd crowd;
     crowd.link->has_rdma = true;
     const auto put = [&] {
-        Key key{.flags = Key::registered,
-                .owner = crowd.peer->rank,
-                .length = 8,
-                .incarnation = static_cast<uint32_t>(crowd.peer->address.incarnation)};
-        key.checksum = key.right_checksum();
+        const Key key = Crowd::key_of(*crowd.peer, 8);
         const Buffer data{.data = crowd.memory.data(), .length = 8};
         EXPECT_EQ(crowd.engine.one_sided().put(KeyBytes(&key), 0, data, Wrid{}), Status::ok);
     };

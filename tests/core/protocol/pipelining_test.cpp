@@ -29,7 +29,6 @@ struct Pipelining : testing::Test, ScriptedPeer {
     }
 
     Buffer buffer(size_t length) { return {.data = memory.data(), .length = length}; }
-    Status outcome() { return completion().value_or(Completion{.status = Status::not_found}).status; }
     void send(size_t length) { EXPECT_EQ(engine.sender().send(kTo, buffer(length), Wrid{1}, 0), Status::ok); }
     void post(size_t length) {
         EXPECT_EQ(engine.receiver().post({kRank}, buffer(length), Wrid{2}), Status::ok);
@@ -55,11 +54,7 @@ struct Pipelining : testing::Test, ScriptedPeer {
     }
 
     void put(size_t length) {
-        Key key{.flags = Key::registered,
-                .owner = kRank,
-                .length = kMiB,
-                .incarnation = static_cast<uint32_t>(peer->address.incarnation)};
-        key.checksum = key.right_checksum();
+        const Key key = key_of(*peer, kMiB);
         EXPECT_EQ(engine.one_sided().put(KeyBytes(&key), 0, buffer(length), Wrid{3}), Status::ok);
     }
     void flush() { EXPECT_EQ(engine.one_sided().flush(kRank, Wrid{4}), Status::ok); }

@@ -20,8 +20,6 @@ struct Protocol : testing::Test, ScriptedPeer {
 
     Buffer buffer(size_t length) { return {.data = memory.data(), .length = length}; }
 
-    Status outcome() { return completion().value_or(Completion{.status = Status::not_found}).status; }
-
     RecordId open_send(size_t length) {
         EXPECT_EQ(engine.sender().send(kPeer, buffer(length), Wrid{1}, 0), Status::ok);
         return take<frame::Rts>().send;
@@ -98,11 +96,7 @@ TEST_F(Protocol, AFlushDoesNotRelyOnAFlushOfAllThatAnotherPeerHasFailed) {
     link->has_rdma = true;
     Peer& doomed = add(Rank{2});
     for (const Peer* owner : {peer, &doomed}) {
-        Key key{.flags = Key::registered,
-                .owner = owner->rank,
-                .length = 8,
-                .incarnation = static_cast<uint32_t>(owner->address.incarnation)};
-        key.checksum = key.right_checksum();
+        const Key key = key_of(*owner, 8);
         EXPECT_EQ(engine.one_sided().put(KeyBytes(&key), 0, buffer(8), Wrid{}), Status::ok);
         end_transfer(link->transfers.back().id, TransferEnd::done);
         EXPECT_EQ(outcome(), Status::ok);

@@ -168,6 +168,18 @@ public:
         return engine.collect({&one, 1}) == 1 ? std::optional(one) : std::nullopt;
     }
 
+    Status outcome() { return completion().value_or(Completion{.status = Status::not_found}).status; }
+
+    // Of a registered region, as that peer would have issued it.
+    static Key key_of(const Peer& owner, uint64_t length) {
+        Key key{.flags = Key::registered,
+                .owner = owner.rank,
+                .length = length,
+                .incarnation = static_cast<uint32_t>(owner.address.incarnation)};
+        key.checksum = key.right_checksum();
+        return key;
+    }
+
     static inline Instant time{std::chrono::seconds(1)};
     Engine engine;
     ScriptedLink* link;

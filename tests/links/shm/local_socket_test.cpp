@@ -6,19 +6,17 @@
 #include <sys/stat.h>
 
 #include <array>
-#include <filesystem>
 #include <functional>
 
 #include "core/base/text.hpp"
 #include "os/mapping.hpp"
 #include "os/process.hpp"
+#include "tests/support/footprint.hpp"
 
 namespace tl::shm_test {
 namespace {
 
-ptrdiff_t open_descriptors() {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
+using ::test::open_descriptors;
 
 ino_t inode_of(const os::Descriptor& file) {
     struct stat status {};
@@ -49,7 +47,7 @@ struct LocalSockets : testing::Test {
     const os::Descriptor far = os::accept_local(listener);
     const os::Descriptor first = os::make_memory_file("first", 0);
     const os::Descriptor second = os::make_memory_file("second", 0);
-    const ptrdiff_t open_at_first = open_descriptors();
+    const size_t open_at_first = open_descriptors();
     std::array<std::byte, 8> packet{};
     std::array<os::Descriptor, 2> received;
 };
