@@ -1,8 +1,9 @@
 # The suites of whole endpoints again, under each profile of the software adapter. Left out are the tests that
 # never reach an adapter or that predict the default one, and those that need what the profile's device lacks.
 set(elsewhere "*/shm:Long*:*/LongFlow.*:*/Huge.*:NodeFiles.*:Over/PeerMemory.*:Sizing.*")
-set(without_xrc "*/xrc*:Trunks.*:IncomingBudget.*:Memlock.*:LinkChoice.*:Soak.*:Joining.ByHand*")
-string(APPEND without_xrc ":Pieces.LongOnesGoByRdma")
+string(JOIN : without_xrc
+    "*/xrc*:Trunks.*:Stalls.*:IncomingBudget.*:Memlock.*:LinkChoice.*"
+    "Soak.*:Joining.ByHand*:Pieces.LongOnesGoByRdma")
 
 function(add_profile_tests profile left_out)
     foreach(suite api link)
