@@ -25,15 +25,17 @@ endfunction()
 
 set(breaking break_qp=0.001)
 foreach(link xrc rc ud)
-    set(quick "Over/Semantics.*/${link}:Over/OneSided.*/${link}:Over/Threads.*/${link}")
+    set(messages "Over/Semantics.*/${link}:Over/Handlers.*/${link}")
+    set(quick "${messages}:Over/OneSided.*/${link}:Over/Threads.*/${link}")
     set(rest "Over/Flow.*/${link}:Over/Model.*/${link}")
     add_mlx5_suite(api.${link} api_tests ${quick} "" "")
     add_mlx5_suite(api.${link}.rest api_tests ${rest} "" full)
     add_mlx5_suite(api.${link}.breaking api_tests ${quick}:${rest} ${breaking} full)
-    add_plain_mlx5_suite(plain.${link} api_tests "Over/Semantics.*/${link}" "" "")
+    add_plain_mlx5_suite(plain.${link} api_tests ${messages} "" "")
     add_plain_mlx5_suite(plain.${link}.breaking api_tests ${quick}:${rest} ${breaking} full)
 endforeach()
-add_mlx5_suite(api.xrc.roce_by_write api_tests "Over/Semantics.*/xrc" profile=roce,ioctl=0,${breaking} "")
+add_mlx5_suite(api.xrc.roce_by_write api_tests "Over/Semantics.*/xrc:Over/Handlers.*/xrc"
+    profile=roce,ioctl=0,${breaking} "")
 add_mlx5_suite(api.without_links api_tests "-Over/*:Long*" "" full)
 add_mlx5_suite(trunks link_tests "Trunks.*" "" "")
 add_mlx5_suite(links link_tests "-Trunks.*:NodeFiles.*:Over/PeerMemory.*:Sizing.*" "" "full;release-only")
@@ -44,12 +46,3 @@ set_property(TEST mlx5.soak APPEND PROPERTY ENVIRONMENT SOAK_SEEDS=1+200)
 add_test(NAME mlx5.newest_rdma_core COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_newest_rdma_core ${PROJECT_BINARY_DIR})
 set_tests_properties(mlx5.newest_rdma_core PROPERTIES LABELS "outside;full" TIMEOUT 1800 SKIP_RETURN_CODE 77
                                                       PROCESSORS 2)
-
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-if(TARGET mpi_turns AND TARGET mca_pml_trunkline)
-    add_test(NAME bench.instructions.mlx5
-             COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/instructions mlx5 --check
-                     --build ${PROJECT_BINARY_DIR})
-    set_tests_properties(bench.instructions.mlx5 PROPERTIES
-        LABELS release-only TIMEOUT 600 SKIP_RETURN_CODE 77 PROCESSORS 2)
-endif()

@@ -56,6 +56,10 @@ Layout over(const std::string& link, uint32_t ranks, uint32_t ranks_per_host) {
     return {ranks, ranks_per_host, {{"links", "shm," + link}}};
 }
 
+std::string link_used(const std::string& link) {
+    return link == "mixed" ? "tcp" : link;
+}
+
 Data pattern(size_t length, uint64_t seed) {
     Data data(length);
     std::byte* bytes = data.data();
@@ -105,6 +109,22 @@ Wrid Member::send(uint32_t to, uint32_t tag, std::span<const std::byte> data, un
 
 Wrid Member::recv(uint32_t from, uint32_t tag, std::span<std::byte> buffer) {
     return start([&](Wrid wrid) { return endpoint_.recv({Rank{from}, tag}, buffer, wrid); });
+}
+
+Wrid Member::put(const Key& key, uint64_t offset, std::span<const std::byte> data) {
+    return start([&](Wrid wrid) { return endpoint_.put(key, offset, data, wrid); });
+}
+
+Wrid Member::get(const Key& key, uint64_t offset, std::span<std::byte> buffer) {
+    return start([&](Wrid wrid) { return endpoint_.get(key, offset, buffer, wrid); });
+}
+
+Wrid Member::fetch_add(const Key& key, uint64_t offset, uint64_t add, uint64_t* previous) {
+    return start([&](Wrid wrid) { return endpoint_.fetch_add(key, offset, add, previous, wrid); });
+}
+
+Wrid Member::flush(Rank peer) {
+    return start([&](Wrid wrid) { return endpoint_.flush(peer, wrid); });
 }
 
 void Member::poll(std::chrono::microseconds time) {
