@@ -11,7 +11,7 @@ endforeach()
 
 # What the command shares with the study's worker.
 add_library(trunkline_tool_support STATIC
-    host_facts.cpp input_file.cpp process.cpp job/participant.cpp job/route.cpp job/test_data.cpp
+    input_file.cpp process.cpp text.cpp job/participant.cpp job/route.cpp job/test_data.cpp
     ${PROJECT_SOURCE_DIR}/api/site_settings.cpp)
 target_compile_definitions(trunkline_tool_support PRIVATE ${TRUNKLINE_SITE_DEFINITIONS})
 target_link_libraries(trunkline_tool_support

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "tools/host_facts.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools {
 

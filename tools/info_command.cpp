@@ -11,7 +11,6 @@
 #include "os/process.hpp"
 #include "tools/budgets.hpp"
 #include "tools/command.hpp"
-#include "tools/host_facts.hpp"
 #include "tools/shown_settings.hpp"
 #include "trunkline/trunkline.hpp"
 #include "verbs/port.hpp"

@@ -4,9 +4,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "tools/host_facts.hpp"
+#include <fstream>
+
 #include "tools/job/route.hpp"
 #include "tools/notes.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools::copy {
 namespace {
@@ -14,6 +16,18 @@ namespace {
 constexpr std::chrono::seconds kProgressPeriod{1};
 constexpr double kMegabyte = 1e6;
 constexpr const char* kEraseLine = "\r\x1b[K";
+
+// Not getrusage, whose figure survives exec and so may be the launcher's.
+uint64_t peak_resident_kib() {
+    std::ifstream status("/proc/self/status");
+    uint64_t kib = 0;
+    for (std::string word; status >> word;) {
+        if (word == "VmHWM:") {
+            status >> kib;
+        }
+    }
+    return kib;
+}
 
 }  // namespace
 
@@ -63,7 +77,7 @@ void Meter::print_summary(Participant& member) {
     const uint64_t resent = member.endpoint().counter("retransmits").value_or(0);
     print_note("{} {} bytes in {:.2f} s ({:.1f} MB/s) over {}, XXH128 {}, peak resident {} KiB{}\n", verb_,
                length_, seconds(), megabytes_a_second(), route_of(member.endpoint()).text(),
-               text_of(checksum()), peak_resident_bytes() / tl::kKiB,
+               text_of(checksum()), peak_resident_kib(),
                resent == 0 ? "" : fmt::format(", {} of {} datagrams sent again", resent, datagrams));
 }
 

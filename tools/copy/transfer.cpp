@@ -5,11 +5,12 @@
 
 #include <cstring>
 
+#include "core/base/types.hpp"
 #include "tools/copy/destination.hpp"
 #include "tools/copy/meter.hpp"
 #include "tools/copy/source.hpp"
-#include "tools/host_facts.hpp"
 #include "tools/job/meeting.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools::copy {
 namespace {

@@ -8,11 +8,12 @@
 #include "api/site_settings.hpp"
 #include "core/base/setting_syntax.hpp"
 #include "os/process.hpp"
-#include "tools/host_facts.hpp"
 #include "tools/job/address_text.hpp"
 #include "tools/job/channel.hpp"
 #include "tools/job/children.hpp"
+#include "tools/links.hpp"
 #include "tools/process.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "tools/host_facts.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools {
 namespace {

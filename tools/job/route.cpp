@@ -1,6 +1,8 @@
 #include "tools/job/route.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
+#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 namespace trunkline::tools {
@@ -14,10 +16,15 @@ std::string port_of(const Endpoint& endpoint) {
     return nlohmann::json::parse(endpoint.report(TL_REPORT_COUNTERS)).at("port");
 }
 
+bool is_software_port(const std::string& port) {
+    const std::string hardware = "/sys/class/infiniband/" + port.substr(0, port.rfind(':')) + "/device";
+    return ::dlsym(RTLD_DEFAULT, "softdev_attach") != nullptr || ::access(hardware.c_str(), F_OK) != 0;
+}
+
 std::vector<uint64_t> operations_by_link(const Endpoint& endpoint) {
     std::vector<uint64_t> counts;
     counts.reserve(kLinks.size());
-    for (const char* link : kLinks) {
+    for (const std::string_view link : kLinks) {
         counts.push_back(endpoint.counter(fmt::format("operations.{}", link).c_str()).value_or(0));
     }
     return counts;

@@ -1,7 +1,7 @@
 // Which way an endpoint's traffic went, by its counters.
 #pragma once
 
-#include "tools/host_facts.hpp"
+#include "tools/links.hpp"
 #include "trunkline/trunkline.hpp"
 
 namespace trunkline::tools {
@@ -17,6 +17,9 @@ struct RouteTaken {
 
 // The adapter's port, as the endpoint's counter file names it.
 std::string port_of(const Endpoint& endpoint);
+
+// Whether a port such as "rxe0:1" is the software adapter's, or a kernel device with no hardware behind it.
+bool is_software_port(const std::string& port);
 
 // The operations that the endpoint has started on each of kLinks.
 std::vector<uint64_t> operations_by_link(const Endpoint& endpoint);

@@ -5,7 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "tools/host_facts.hpp"
+#include "core/base/types.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools::perf {
 namespace {

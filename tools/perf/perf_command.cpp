@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include "core/base/setting_syntax.hpp"
-#include "tools/host_facts.hpp"
 #include "tools/perf/printer.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools::perf {
 namespace {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "tools/text.hpp"
+
 namespace trunkline::tools::perf {
 namespace {
 
@@ -27,17 +29,8 @@ Json fields_of(const Row& row) {
             {"mb_per_s", row.megabytes_a_second}};
 }
 
-// Text is quoted, and an apostrophe keeps a spreadsheet from reading it as a formula.
 std::string csv_cell(const Json& value) {
-    if (!value.is_string()) {
-        return value.dump();
-    }
-    const auto& text = value.get_ref<const std::string&>();
-    std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
-    for (const char letter : text) {
-        cell.append(letter == '"' ? 2 : 1, letter);
-    }
-    return cell + '"';
+    return value.is_string() ? csv_quoted(value.get_ref<const std::string&>()) : value.dump();
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "os/process.hpp"
 #include "tools/command.hpp"
 #include "tools/conformance/conformance.hpp"
-#include "tools/host_facts.hpp"
+#include "tools/job/route.hpp"
 #include "tools/process.hpp"
 #include "tools/selftest/exchange.hpp"
 #include "tools/selftest/roll_call.hpp"

@@ -32,7 +32,7 @@ const json& field(const json& object, std::string_view key, json::value_t type) 
 }
 
 // Files from before the tcp link lack its keys.
-uint64_t count_at(const json& object, const std::string& key) {
+uint64_t count_at(const json& object, std::string_view key) {
     if (key.starts_with("tcp") && !object.contains(key)) {
         return 0;
     }

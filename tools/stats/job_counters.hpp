@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/budgets.hpp"
+#include "tools/links.hpp"
 
 namespace trunkline::tools::stats {
 

@@ -1,6 +1,7 @@
 // `trunkline stats`: a job's counter files as a summary, and the settings that are worth changing.
 #include <fmt/core.h>
 
+#include "core/base/settings.hpp"
 #include "tools/command.hpp"
 #include "tools/stats/job_counters.hpp"
 #include "tools/stats/summary_json.hpp"

@@ -11,8 +11,9 @@ std::string summary_json(const JobCounters& job, const std::vector<std::string>&
                                    {"files", job.files},
                                    {"nodes", job.nodes.size()}};
     for (size_t link = 0; link < kLinks.size(); ++link) {
-        summary["operations"][kLinks[link]] = job.traffic[link].operations;
-        summary["bytes"][kLinks[link]] = job.traffic[link].bytes;
+        const std::string name(kLinks[link]);
+        summary["operations"][name] = job.traffic[link].operations;
+        summary["bytes"][name] = job.traffic[link].bytes;
     }
     for (size_t index = 0; index < kBudgets.size(); ++index) {
         const BudgetUse& use = job.budgets[index];

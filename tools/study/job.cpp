@@ -65,7 +65,7 @@ std::string_view name_of(PatternKind pattern) {
 }
 
 std::string_view name_of(StudiedLinks link) {
-    return kLinkNames[static_cast<size_t>(link)];
+    return kStudiedLinkNames[static_cast<size_t>(link)];
 }
 
 PatternKind pattern_named(std::string_view name) {
@@ -73,7 +73,7 @@ PatternKind pattern_named(std::string_view name) {
 }
 
 StudiedLinks link_named(std::string_view name) {
-    return static_cast<StudiedLinks>(position_of(name, kLinkNames, "link"));
+    return static_cast<StudiedLinks>(position_of(name, kStudiedLinkNames, "link"));
 }
 
 std::string link_text(const Job& job) {

@@ -11,7 +11,7 @@ namespace trunkline::tools::study {
 // What carries messages between nodes. `mix` is the library's default: every link.
 enum class StudiedLinks : uint8_t { rc, xrc, ud, mix };
 
-inline constexpr std::array<std::string_view, 4> kLinkNames{"rc", "xrc", "ud", "mix"};
+inline constexpr std::array<std::string_view, 4> kStudiedLinkNames{"rc", "xrc", "ud", "mix"};
 
 // The largest value that the settings take. Here it stands for no budget.
 inline constexpr uint64_t kNoBudget = uint64_t{1} << 24;

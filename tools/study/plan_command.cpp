@@ -2,9 +2,9 @@
 #include <fmt/core.h>
 
 #include "core/base/types.hpp"
-#include "tools/host_facts.hpp"
 #include "tools/study/job_options.hpp"
 #include "tools/study/json.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "tools/input_file.hpp"
 #include "tools/installation.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools::study {
 namespace {
@@ -21,13 +22,7 @@ std::string replaced(std::string_view text, char letter, std::string_view replac
 }
 
 std::string csv_field(const Json& value) {
-    if (!value.is_string()) {
-        return text_of(value);
-    }
-    // A spreadsheet runs a field that starts like a formula, even a quoted one.
-    const auto& text = value.get_ref<const std::string&>();
-    const bool is_formula = text.find_first_of("=+-@\t\r") == 0;
-    return (is_formula ? "\"'" : "\"") + replaced(text, '"', "\"\"") + "\"";
+    return value.is_string() ? csv_quoted(value.get_ref<const std::string&>()) : text_of(value);
 }
 
 Json curve_of(Job job, const std::set<uint64_t>& measured_nodes, JobPlan (*plan)(const Job&)) {

@@ -4,12 +4,12 @@
 #include <algorithm>
 
 #include "core/base/setting_syntax.hpp"
-#include "tools/host_facts.hpp"
 #include "tools/notes.hpp"
 #include "tools/study/job_options.hpp"
 #include "tools/study/plan.hpp"
 #include "tools/study/results.hpp"
 #include "tools/study/worker_process.hpp"
+#include "tools/text.hpp"
 
 namespace trunkline::tools {
 namespace {
