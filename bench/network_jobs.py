@@ -12,10 +12,7 @@ from network_cases import CROWD, CROWDED, MODELS, Case
 
 OURS = "trunkline"
 LONGEST_JOB_SECONDS = 600
-
-# Open MPI 5 refuses loopback.
-PRIVATE_NETWORK = """ip link set lo up; ip link add inner type veth peer name outer
-ip address add 192.0.2.1/24 dev inner; ip link set inner up; ip link set outer up; exec "$@" """
+PRIVATE_NETWORK = Path(__file__).resolve().parents[1] / "scripts/lib/private-network"
 
 # The budgets are those of a cluster, where the memlock limit is lifted.
 ENVIRONMENT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -57,8 +54,8 @@ class Manner:
 def in_private_network(command: list[str]) -> list[str]:
     """Its processes all end with it, or with the caller."""
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return ["setpriv", "--pdeathsig", "KILL", "unshare", *as_root, "--net", "--pid", "--mount-proc",
-            "--kill-child", "sh", "-ec", PRIVATE_NETWORK, "sh", *command]
+    return ["setpriv", "--pdeathsig", "KILL", "unshare", *as_root, "--pid", "--mount-proc", "--kill-child",
+            str(PRIVATE_NETWORK), *command]
 
 
 def fabric_settings(model: str, more: str = "") -> dict[str, str]:

@@ -77,7 +77,7 @@ constexpr Key kKeys[] = {
      "the time to make and connect a queue pair"},
     {"copy_mb_s", Number{&S::copy_mb_s, 1, kLargestFigure}, false, "the rate of memcpy"},
     {"max_qp", Number{&S::max_qp, 0, kUnlimited}, true, "most QPs in a context, whatever is advertised"},
-    {"memlock", Number{&S::memlock, 0, kUnlimited}, true, "most registered bytes in a process"},
+    {"memlock", Number{&S::memlock, 0, kUnlimited}, true, "most pinned bytes in a process"},
     {"late", &S::late, true, "requests run after the post; 0 runs them inside it"},
     {"delay_us", Number{&S::delay_us, 0, kMinuteInMicroseconds}, true, "least time from post to execution"},
     {"ud_loss", &S::ud_loss, true, "chance that a datagram is lost"},

@@ -10,7 +10,6 @@ constexpr uint32_t kSizeMask = 0x3f;
 constexpr uint32_t kExtendedAddress = 1U << 31;
 constexpr uint32_t kGlobalRouteBit = 1U << 30;
 constexpr uint32_t kGidIndexShift = 20;
-constexpr uint32_t kFlowLabelBits = (1U << kGidIndexShift) - 1;
 constexpr uint32_t kFenceShift = 5;
 constexpr const char* kTooShort = "its size leaves no room for the segments that its opcode needs";
 
@@ -143,7 +142,7 @@ const char* SendWqes::decode_address(Reader& wqe, Request& request) {
                         .is_global = roce ? extended : (route & kGlobalRouteBit) != 0,
                         .port_num = qp_.record.attributes.port_num};
     if (address.is_global) {
-        address.grh = {.flow_label = route & kFlowLabelBits,
+        address.grh = {.flow_label = route & kFlowLabelMask,
                        .sgid_index = static_cast<uint8_t>(route >> kGidIndexShift),
                        .hop_limit = vector->hop_limit,
                        .traffic_class = vector->tclass};
