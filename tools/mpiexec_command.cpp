@@ -2,17 +2,48 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <random>
 
 #include "tools/command.hpp"
 #include "tools/installation.hpp"
+#include "tools/mpirun_line.hpp"
 #include "tools/process.hpp"
 #include "tools/soft_nodes.hpp"
 
 namespace trunkline::tools {
 namespace {
+
+// Hydra's other options all take a value.
+constexpr std::string_view kTakeNoValue =
+    " debug disable-auto-cleanup disable-hostname-propagation disable-x enable-auto-cleanup"
+    " enable-hostname-propagation enable-x envall envnone genvall genvnone h help hybrid-hosts info l "
+    "pmi-port"
+    " prepend-rank print-all-exitcodes profile skip-launch-node v verbose version ";
+
+// The first program's -n, or 0. Hydra deals the ranks of any other program to the nodes again. It reads
+// "4x" as 4, and so cannot be left to judge the number.
+std::uint32_t ranks_named_in(const std::vector<std::string>& words) {
+    size_t next = 0;
+    const auto take = [&] { return next < words.size() ? words[next++] : std::string(); };
+    for (std::string word = take(); word.starts_with('-'); word = take()) {
+        const size_t equals = word.find('=');
+        const std::string option = word.substr(0, equals);
+        const std::string name = option.substr(std::min(option.find_first_not_of('-'), option.size()));
+        if (kTakeNoValue.find(fmt::format(" {} ", name)) != std::string_view::npos) {
+            continue;
+        }
+        const std::string value = equals == std::string::npos ? take() : word.substr(equals + 1);
+        if (name == "n" || name == "np") {
+            return parse_rank_count(option, value);
+        }
+        // A variable is given as NAME=VALUE, or in two words.
+        if ((name == "env" || name == "genv") && value.find('=') == std::string::npos) {
+            take();
+        }
+    }
+    return 0;
+}
 
 void select_provider() {
     const std::string folder = std::filesystem::path(installed_path(kFabricProvider)).parent_path();
@@ -50,7 +81,8 @@ public:
             command.insert(command.end(), arguments_.begin(), arguments_.end());
             become(command);
         }
-        const SoftNodes nodes(soft_nodes_, ranks(), SoftNodes::Launcher::kHydra);
+        const std::uint64_t ranks = ranks_named_in(arguments_);
+        const SoftNodes nodes(soft_nodes_, ranks > 0 ? ranks : soft_nodes_, SoftNodes::Launcher::kHydra);
         if (!preloaded_adapter()) {
             command.insert(command.begin(), installed_path(kSoftdevLauncher));
         }
@@ -60,18 +92,6 @@ public:
     }
 
 private:
-    // Those of the first program. Hydra deals any others to the nodes again, and judges a wrong number.
-    std::uint64_t ranks() const {
-        std::uint64_t count = 0;
-        const auto option = std::ranges::find_if(
-            arguments_, [](const std::string& word) { return word == "-n" || word == "-np"; });
-        if (arguments_.end() - option >= 2) {
-            const std::string& value = *std::next(option);
-            std::from_chars(value.data(), value.data() + value.size(), count);
-        }
-        return count > 0 ? count : soft_nodes_;
-    }
-
     std::uint64_t soft_nodes_ = 0;
     std::vector<std::string> arguments_;
 };

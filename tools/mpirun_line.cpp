@@ -34,7 +34,9 @@ size_t values_after(const std::string& word) {
     return kTakeOneValue.find(key) != std::string_view::npos ? 1 : 0;
 }
 
-std::uint32_t parse_count(const std::string& option, std::string_view text) {
+}  // namespace
+
+std::uint32_t parse_rank_count(const std::string& option, std::string_view text) {
     std::uint32_t count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
     if (error != std::errc() || end != text.data() + text.size()) {
@@ -42,8 +44,6 @@ std::uint32_t parse_count(const std::string& option, std::string_view text) {
     }
     return count;
 }
-
-}  // namespace
 
 bool MpirunLine::Option::is(Names names) const {
     return std::find(names.begin(), names.end(), name_of(word)) != names.end();
@@ -83,9 +83,9 @@ std::uint64_t MpirunLine::total(Names names) const {
             }
             const size_t equals = option.word.find('=');
             if (equals != std::string::npos) {
-                sum += parse_count(option.word.substr(0, equals), option.word.substr(equals + 1));
+                sum += parse_rank_count(option.word.substr(0, equals), option.word.substr(equals + 1));
             } else {
-                sum += parse_count(option.word, option.values.empty() ? "" : option.values.front());
+                sum += parse_rank_count(option.word, option.values.empty() ? "" : option.values.front());
             }
         }
     }

@@ -12,6 +12,9 @@
 
 namespace trunkline::tools {
 
+// The value of a launcher's option such as -n. Throws if it is not a number.
+std::uint32_t parse_rank_count(const std::string& option, std::string_view text);
+
 class MpirunLine {
 public:
     // Options are named without their dashes.

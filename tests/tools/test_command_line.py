@@ -52,6 +52,21 @@ class CommandLineTest(CommandTest):
         self.assertEqual(chosen["TRUNKLINE_JOIN_KEY"], "mine")
         self.assertEqual(chosen["FI_PROVIDER_PATH"], f"{providers}:/others")
 
+    def test_mpiexec_deals_the_ranks_that_its_own_options_name(self):
+        private = self.plugins.parent
+        (private.parent / "libfabric").mkdir()
+        (private.parent / "libfabric/libtrunkline-fi.so").touch()
+        (private / "soft-node-agent").touch()
+        (private / "softdev-run").write_text('#!/bin/sh\nexec /bin/cat "$HYDRA_HOST_FILE"\n')
+        (private / "softdev-run").chmod(0o755)
+        for line, slots in (("-n 5 a.out", [3, 2]), ("--np=4 a.out", [2, 2]), ("a.out -n 9", [1, 1]),
+                            ("-l a.out -n many", [1, 1]),
+                            ("-wdir . -l -genv A 1 -env B=2 -n 3 a.out", [2, 1])):
+            hosts = self.trunkline("mpiexec", "--soft-nodes", "2", *line.split()).stdout
+            self.assertEqual([int(host.split(":")[1]) for host in hosts.split()], slots, line)
+        for count in ("two", "4x", "-1"):
+            self.assert_refused(f"mpiexec --soft-nodes 2 -n {count} a.out", 1, f"ranks, not '{count}'")
+
     def test_every_command_has_help(self):
         overview = self.trunkline("--help").stdout
         commands = [line.split()[0] for line in overview.splitlines() if line.startswith("  ")]
