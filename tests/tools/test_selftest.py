@@ -29,6 +29,10 @@ class WithoutExchanges(SelfTest):
         self.assertIn("PASSED on one node", printed)
         self.assertIn("chosen: softdev0:1", self.report())
 
+    def test_a_further_rail_is_checked_too(self):
+        self.on_fabric("selftest", "--only", "conformance", TRUNKLINE_SOFTDEV="adapters=2")
+        self.assertRegex(self.report(), r"(?ms)^pass +rc\.sends$.*^pass +rc\.sends on softdev1:1$")
+
     def test_it_passes_through_libmlx5(self):
         printed = self.on_soft_nodes(2, 4, "selftest", TRUNKLINE_SOFTDEV="driver=mlx5").stdout
         self.assertRegex(printed, r"conformance +[1-9]\d+ passed, 0 skipped, 0 differ harmlessly, 0 failed")

@@ -60,8 +60,9 @@ std::string surroundings(const tl::SiteSettings& site, const tl::Settings& setti
     return text + tl::verbs::survey(settings);
 }
 
-// Fills in the host, the port and the links, and returns the port as the conformance cases name it.
-conformance::Target look_around(const tl::Settings& settings, Findings& findings) {
+// Fills in the host, the first port and the links, and returns the ports of all this rank's rails as the
+// conformance cases name them.
+std::vector<conformance::Target> look_around(const tl::Settings& settings, Findings& findings) {
     findings.host = tl::os::host_name();
     if (settings.links.has(tl::LinkKind::shm)) {
         findings.links.emplace_back("shm");
@@ -77,7 +78,9 @@ conformance::Target look_around(const tl::Settings& settings, Findings& findings
         return {};
     }
     try {
-        const auto port = tl::verbs::Port::open(settings, tl::Log(tl::LogLevel::none, "", tl::Rank{}));
+        const auto ports =
+            tl::verbs::Port::open_all(settings, tl::Rank{}, tl::Log(tl::LogLevel::none, "", tl::Rank{}));
+        const auto& port = ports.front();
         findings.port = port->name();
         findings.software = is_software_port(findings.port);
         for (const tl::LinkKind link : {tl::LinkKind::xrc, tl::LinkKind::rc, tl::LinkKind::ud}) {
@@ -91,15 +94,22 @@ conformance::Target look_around(const tl::Settings& settings, Findings& findings
                                            port->capabilities().why_not[tl::index_of(link)]});
             }
         }
-        const tl::verbs::Candidate& choice = port->choice();
-        return {choice.facts.device, choice.facts.number, choice.gid.index};
+        std::vector<conformance::Target> targets;
+        for (const auto& rail : ports) {
+            const tl::verbs::Candidate& choice = rail->choice();
+            targets.push_back({choice.facts.device, choice.facts.number, choice.gid.index});
+        }
+        return targets;
     } catch (const tl::Error& error) {
         findings.checks.push_back({"port", Outcome::fail, error.what()});
         return {};
     }
 }
 
-void check_conformance(const conformance::Target& target, bool descriptive_too, std::vector<Check>& checks) {
+// The checks of a further rail name its port.
+void check_conformance(const conformance::Target& target, bool descriptive_too, Findings& findings) {
+    const std::string port = fmt::format("{}:{}", target.device, target.port);
+    const std::string place = port == findings.port ? "" : " on " + port;
     for (const conformance::Case& each : conformance::all_cases()) {
         const bool relied_on = each.weight == conformance::Weight::kReliedOn;
         if (!relied_on && !descriptive_too) {
@@ -110,7 +120,7 @@ void check_conformance(const conformance::Target& target, bool descriptive_too, 
         if (result.verdict != conformance::Verdict::kFail) {
             outcome = result.verdict == conformance::Verdict::kPass ? Outcome::pass : Outcome::skip;
         }
-        checks.push_back({each.name, outcome, result.reason});
+        findings.checks.push_back({each.name + place, outcome, result.reason});
     }
 }
 
@@ -147,7 +157,7 @@ public:
         const tl::SiteSettings site = tl::read_site_settings();
         const tl::Settings settings = tl::parse_settings(site.values);
         Findings own;
-        const conformance::Target target = look_around(settings, own);
+        const std::vector<conformance::Target> targets = look_around(settings, own);
         const RollCall introductions(encode(own));
         const uint32_t rank = introductions.rank();
         const std::vector<Findings> introduced = findings_in(introductions);
@@ -158,8 +168,10 @@ public:
 
         if (is_first_on_its_port(introduced, rank)) {
             own.surroundings = surroundings(site, settings);
-            if (!own.port.empty() && only_ != "exchanges") {
-                check_conformance(target, all_cases_, own.checks);
+            if (only_ != "exchanges") {
+                for (const conformance::Target& target : targets) {
+                    check_conformance(target, all_cases_, own);
+                }
             }
         }
         if (only_ != "conformance") {
