@@ -32,6 +32,15 @@ class PlanTest(CommandTest):
         self.assertEqual(self.queue_pairs(LARGE + " --qp-budget none", TRUNKLINE_QP_BUDGET="7")[3], 1023)
         self.assertEqual(self.queue_pairs("--nodes 64 --ranks-per-node 1 --pattern halo"), [6, 6, 6, 6])
 
+    def test_rails_divide_the_budgets(self):
+        self.assertEqual(self.queue_pairs(LARGE, TRUNKLINE_RAILS="2"), [65472, 65472, 1023, 128])
+        self.assertEqual(self.queue_pairs(LARGE + " --qp-budget 1", TRUNKLINE_RAILS="2")[3], 1)
+        striped = self.plan(LARGE + " --size 1M", TRUNKLINE_RAILS="2")["schemes"]["mix"]["per_rank"]
+        self.assertEqual((striped["least_send_qps"], striped["most_send_qps"]), (128, 256))
+        self.assertLessEqual(striped["most_pinned_bytes"], 64 * 2**20)
+        hopeless = self.plan(LARGE + " --size 1M --memory 1M", TRUNKLINE_RAILS="4")
+        self.assertIsNone(hopeless["settings_that_fit"])
+
     def test_few_messages_make_connections_an_estimate(self):
         for messages, expected in ((15, (0, 256, True)), (16, (256, 256, False))):
             mix = self.plan(f"{LARGE} --messages {messages}")["schemes"]["mix"]

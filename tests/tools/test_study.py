@@ -41,6 +41,15 @@ class StudyTest(CommandTest):
                 self.assert_in_range(point, "pinned_bytes")
                 self.assertTrue(point["software"])
 
+    def test_two_rails_follow_the_plan(self):
+        self.study("study --out out --nodes 4 --ranks-per-node 2 --patterns all-to-all --links mix "
+                   "--qp-budgets 4,256 --pinned-budget 4M",
+                   TRUNKLINE_RAILS="2", TRUNKLINE_SOFTDEV="adapters=2")
+        self.assertEqual([point["predicted"]["send_qps"] for point in self.points()], [2, 3])
+        for point in self.points():
+            self.assertEqual(point["measured"]["send_qps"], point["predicted"]["send_qps"])
+            self.assert_in_range(point, "pinned_bytes")
+
     def test_pools_that_grow_stay_in_the_range(self):
         self.study("study --out out --nodes 4 --ranks-per-node 8 --patterns incast --links rc,xrc,ud,mix "
                    "--qp-budgets 256 --size 8k --pinned-budget 4M")
@@ -64,10 +73,11 @@ class StudyTest(CommandTest):
         for point in self.points()[3:]:
             self.assertEqual(point["predicted"]["least_send_qps"], point["predicted"]["most_send_qps"])
 
-    def test_a_file_without_a_pace_holds_unpaced_points(self):
+    def test_a_file_without_a_pace_or_rails_holds_unpaced_points_on_one_rail(self):
         self.study(ONE_POINT, "--unpaced")
         result = json.loads(self.file("json").read_text())
         self.assertIs(result["points"][0]["job"].pop("paced"), False)
+        self.assertEqual(result["points"][0]["job"].pop("rails"), 1)
         self.file("json").write_text(json.dumps(result))
         self.assertIn("saved earlier", self.study(ONE_POINT).stderr)
 

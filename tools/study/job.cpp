@@ -58,6 +58,7 @@ void Job::check() const {
     check_range("the pinned budget", pinned_budget, tl::srq::kLeastPinned, kLargestBudget);
     check_range("the unexpected budget", unexpected_budget, 0, kLargestBudget);
     check_range("the MTU", mtu, kSmallestMtu, kLargestMtu);
+    check_range("the number of rails", rails, 1, tl::kMostPorts);
 }
 
 std::string_view name_of(PatternKind pattern) {
@@ -77,10 +78,11 @@ StudiedLinks link_named(std::string_view name) {
 }
 
 std::string link_text(const Job& job) {
-    if (job.qp_budget == kNoBudget || job.link == StudiedLinks::ud) {
-        return std::string(name_of(job.link));
+    std::string text(name_of(job.link));
+    if (job.qp_budget != kNoBudget && job.link != StudiedLinks::ud) {
+        text += fmt::format(", budget {}", job.qp_budget);
     }
-    return fmt::format("{}, budget {}", name_of(job.link), job.qp_budget);
+    return job.rails == 1 ? text : fmt::format("{}, {} rails", text, job.rails);
 }
 
 std::string describe(const Job& job) {

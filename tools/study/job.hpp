@@ -35,7 +35,8 @@ struct Job {
     uint64_t incoming_budget = 0;
     uint64_t pinned_budget = 0;
     uint64_t unexpected_budget = 0;
-    uint64_t mtu = 0;  // for predictions; a run uses the port's
+    uint64_t mtu = 0;    // for predictions; a run uses the port's
+    uint64_t rails = 1;  // likewise; a run takes the ports that it finds
 
     // Only a point read from a result file can be paced. Its sends were synchronous, and so slow that no pool
     // grew.
@@ -60,7 +61,7 @@ std::string_view name_of(StudiedLinks link);
 PatternKind pattern_named(std::string_view name);
 StudiedLinks link_named(std::string_view name);
 
-// "xrc", or "mix, budget 256".
+// "xrc", or "mix, budget 256, 2 rails".
 std::string link_text(const Job& job);
 
 // "halo on 4 x 8 ranks over xrc"

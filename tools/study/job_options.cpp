@@ -65,7 +65,8 @@ Job JobOptions::job() const {
             .incoming_budget = settings.incoming_budget,
             .pinned_budget = tl::verbs::memory_budgets(settings, tl::srq::kLeastPinned).pinned,
             .unexpected_budget = settings.unexpected_budget,
-            .mtu = std::stoul(mtu_)};
+            .mtu = std::stoul(mtu_),
+            .rails = settings.rails.value_or(1)};
 }
 
 }  // namespace trunkline::tools::study

@@ -22,6 +22,7 @@ Json json_of(const Job& job) {
     for (const auto& [key, field] : kJobCounts) {
         json[key] = job.*field;
     }
+    json["rails"] = job.rails;
     json["paced"] = job.paced;
     return json;
 }
@@ -60,6 +61,7 @@ Job job_from(const Json& json) {
     for (const auto& [key, field] : kJobCounts) {
         job.*field = count_from(json, key);
     }
+    job.rails = json.contains("rails") ? count_from(json, "rails") : 1;
     job.paced = json.value("paced", false);
     job.check();
     return job;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/network/network.hpp"
+#include "core/network/striping.hpp"
 #include "core/protocol/frame.hpp"
 #include "srq/connections/earning.hpp"
 #include "tools/study/prediction.hpp"
@@ -41,8 +42,10 @@ tl::LinkSet links_of(StudiedLinks link) {
     return links;
 }
 
+// Of each rail.
 tl::srq::Sizes sizes_of(const Job& job) {
-    return tl::srq::sizes_for(links_of(job.link), job.pinned_budget, {.mtu = static_cast<uint32_t>(job.mtu)});
+    return tl::srq::sizes_for(links_of(job.link), job.pinned_budget / rails_in_use(job),
+                              {.mtu = static_cast<uint32_t>(job.mtu)});
 }
 
 // The frames that go each way when two ranks send each other so many messages. Synchronous sends are each
@@ -74,8 +77,9 @@ bool long_messages_earn(const Job& job, uint64_t answers) noexcept {
     return full_frames >= tl::srq::Earning::kFullFramesToEarn || waits || answers == kFramesToEarn;
 }
 
-// If a rank sends each peer so many `answers` beside its messages.
-EndpointUse use_of(const Job& job, const PatternReach& reach, uint64_t answers) {
+// If a rank sends each peer so many `answers` beside its messages. Frames all take the first rail, so
+// the others are idle unless they carry `stripes`.
+EndpointUse use_of(const Job& job, const PatternReach& reach, uint64_t answers, bool stripes) {
     const bool is_rendezvous = job.message_bytes > tl::network::kEagerLimit;
     // Every sender of an incast has its window open at once. Elsewhere ranks keep step with each other.
     const uint64_t senders = job.pattern == PatternKind::incast ? reach.remote_peers : 1;
@@ -86,8 +90,18 @@ EndpointUse use_of(const Job& job, const PatternReach& reach, uint64_t answers) 
                       .burst = std::min(kWindow * senders, reach.remote_peers * job.messages),
                       .has_transfers = is_rendezvous && long_messages_earn(job, answers)};
     keep_those_that_earn(job, answers, load);
-    const tl::Settings settings{.qp_budget = job.qp_budget, .incoming_budget = job.incoming_budget};
-    return predict(settings, links_of(job.link), sizes_of(job), load);
+    const uint64_t rails = rails_in_use(job);
+    const tl::Settings share{.qp_budget = job.qp_budget / rails,
+                             .incoming_budget = job.incoming_budget / rails};
+    const tl::srq::Sizes sizes = sizes_of(job);
+    EndpointUse use = predict(share, links_of(job.link), sizes, load);
+    const EndpointUse side = stripes ? use : predict(share, links_of(job.link), sizes, {});
+    for (const auto figure :
+         {&EndpointUse::send_qps, &EndpointUse::incoming, &EndpointUse::least_pinned_bytes,
+          &EndpointUse::pinned_bytes, &EndpointUse::most_pinned_bytes}) {
+        use.*figure += (rails - 1) * side.*figure;
+    }
+    return use;
 }
 
 uint64_t send_queue_bytes(uint32_t depth) {
@@ -105,15 +119,23 @@ uint64_t shared_queue_bytes(const tl::srq::Sizes& sizes) {
 
 }  // namespace
 
+uint64_t rails_in_use(const Job& job) noexcept {
+    const uint64_t most =
+        std::min({job.pinned_budget / tl::srq::kLeastPinned, job.qp_budget, job.incoming_budget});
+    return std::clamp<uint64_t>(most, 1, job.rails);
+}
+
 JobPlan plan_for(const Job& job) {
     const PatternReach reach = job.make_pattern().reach();
     const tl::srq::Sizes sizes = sizes_of(job);
-    const EndpointUse use = use_of(job, reach, kUsualAnswers);
+    const bool stripes = job.message_bytes >= tl::network::Striping::kShortest;
+    const EndpointUse use = use_of(job, reach, kUsualAnswers, stripes);
     // Whatever the timing, the messages alone earn some connections, and at most every peer earns one.
-    const EndpointUse least = use_of(job, reach, 0);
-    const EndpointUse most = use_of(job, reach, kFramesToEarn);
+    const EndpointUse least = use_of(job, reach, 0, false);
+    const EndpointUse most = use_of(job, reach, kFramesToEarn, stripes);
     const uint64_t pinned = job.paced ? least.least_pinned_bytes : use.pinned_bytes;
-    const uint64_t unpinned = shared_queue_bytes(sizes) + use.send_qps * send_queue_bytes(sizes.lane_depth) +
+    const uint64_t unpinned = rails_in_use(job) * shared_queue_bytes(sizes) +
+                              use.send_qps * send_queue_bytes(sizes.lane_depth) +
                               job.ranks() * kBytesPerRank + reach.peers * kBytesPerContactedPeer;
     return {.least_send_qps = least.send_qps,
             .send_qps = use.send_qps,
@@ -129,6 +151,7 @@ JobPlan plan_for(const Job& job) {
 
 JobPlan plan_with_private_queues(const Job& job) {
     Job shared = without_connection_budgets(job, StudiedLinks::rc);
+    shared.rails = 1;
     const JobPlan connected = plan_for(shared);
     // Alone on its node, a rank makes no pool for connections.
     shared.nodes = 1;
@@ -171,7 +194,7 @@ std::optional<Job> shrunk_to_fit(Job job, uint64_t bytes_per_rank) {
         } else if (largest == pinned) {
             job.pinned_budget = std::max(pinned / 2, tl::srq::kLeastPinned);
         } else {
-            job.qp_budget = plan.send_qps / 2;
+            job.qp_budget = std::min(job.qp_budget, plan.send_qps * rails_in_use(job)) / 2;
         }
     }
     return job;

@@ -13,7 +13,7 @@ namespace trunkline::tools::study {
 
 struct JobPlan {
     // Trunks and RC pairs. The three differ only where timing decides which peers of the mix earn a
-    // connection.
+    // connection, or which get stripes.
     uint64_t least_send_qps = 0;
     uint64_t send_qps = 0;
     uint64_t most_send_qps = 0;
@@ -28,6 +28,9 @@ struct JobPlan {
     uint64_t host_bytes = 0;
     uint64_t most_host_bytes = 0;  // and with a full unexpected budget
 };
+
+// Fewer than the job's if a budget is too small to be divided among them all.
+uint64_t rails_in_use(const Job& job) noexcept;
 
 JobPlan plan_for(const Job& job);
 

@@ -136,6 +136,9 @@ private:
         fmt::print("Budgets: {} pinned, {} unexpected; for the mix, {} queue pairs and {} incoming\n",
                    sized(job.pinned_budget), sized(job.unexpected_budget), grouped(job.qp_budget),
                    grouped(job.incoming_budget));
+        fmt::print(
+            "Rails: {}. For nodes with several ports, set TRUNKLINE_RAILS to the number that a rank takes\n",
+            rails_in_use(job));
         const std::vector<Scheme> schemes = schemes_for(job);
         for (const auto& [title, ranks] :
              {std::pair("Per rank", uint64_t{1}), {"Per node", job.ranks_per_node}}) {
@@ -158,8 +161,7 @@ private:
             kPrivateBuffers);
         if (const JobPlan& mix = schemes.back().per_rank; timing_decides_connections(mix)) {
             fmt::print(
-                "With so few messages, timing decides who earns a connection: the mix has {} to {} "
-                "queue pairs a rank.\n",
+                "Timing decides which connections are made: the mix has {} to {} queue pairs a rank.\n",
                 grouped(mix.least_send_qps), grouped(mix.most_send_qps));
         }
     }
