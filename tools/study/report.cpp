@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/base/types.hpp"
 #include "tools/input_file.hpp"
 #include "tools/installation.hpp"
 #include "tools/text.hpp"

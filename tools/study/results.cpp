@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "core/base/types.hpp"
 #include "os/file.hpp"
 #include "tools/input_file.hpp"
 #include "tools/study/report.hpp"
