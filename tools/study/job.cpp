@@ -58,6 +58,7 @@ void Job::check() const {
     check_range("the pinned budget", pinned_budget, tl::srq::kLeastPinned, kLargestBudget);
     check_range("the unexpected budget", unexpected_budget, 0, kLargestBudget);
     check_range("the MTU", mtu, kSmallestMtu, kLargestMtu);
+    check_range("the number of rails", rails, 1, tl::kMostPorts);
 }
 
 std::string_view name_of(PatternKind pattern) {
@@ -65,7 +66,7 @@ std::string_view name_of(PatternKind pattern) {
 }
 
 std::string_view name_of(StudiedLinks link) {
-    return kLinkNames[static_cast<size_t>(link)];
+    return kStudiedLinkNames[static_cast<size_t>(link)];
 }
 
 PatternKind pattern_named(std::string_view name) {
@@ -73,14 +74,15 @@ PatternKind pattern_named(std::string_view name) {
 }
 
 StudiedLinks link_named(std::string_view name) {
-    return static_cast<StudiedLinks>(position_of(name, kLinkNames, "link"));
+    return static_cast<StudiedLinks>(position_of(name, kStudiedLinkNames, "link"));
 }
 
 std::string link_text(const Job& job) {
-    if (job.qp_budget == kNoBudget || job.link == StudiedLinks::ud) {
-        return std::string(name_of(job.link));
+    std::string text(name_of(job.link));
+    if (job.qp_budget != kNoBudget && job.link != StudiedLinks::ud) {
+        text += fmt::format(", budget {}", job.qp_budget);
     }
-    return fmt::format("{}, budget {}", name_of(job.link), job.qp_budget);
+    return job.rails == 1 ? text : fmt::format("{}, {} rails", text, job.rails);
 }
 
 std::string describe(const Job& job) {
