@@ -10,7 +10,6 @@ namespace tl::verbs {
 namespace {
 
 constexpr size_t kSubnetPrefixSize = 8;
-constexpr uint8_t kLinkLocalByte = 0xfe;
 
 bool differ_in_subnet(const PortAddress& own, const PortAddress& theirs) noexcept {
     return own.fabric == Fabric::infiniband &&
@@ -36,7 +35,9 @@ uint32_t path_mtu_bytes(const PortAddress& one, const PortAddress& other) noexce
 }
 
 bool is_like(const PortAddress& one, const PortAddress& other) noexcept {
-    const auto is_link_local = [](const PortAddress& each) { return each.gid[0] == kLinkLocalByte; };
+    const auto is_link_local = [](const PortAddress& each) {
+        return each.fabric != Fabric::infiniband && os::is_link_local(each.gid);
+    };
     return one.fabric == other.fabric && !differ_in_ip_version(one, other) &&
            is_link_local(one) == is_link_local(other) && ((one.pkey ^ other.pkey) & kPartitionMask) == 0;
 }

@@ -294,6 +294,14 @@ TEST(PortAddress, SaysWhyTwoPortsCannotTalk) {
     EXPECT_THAT(why_unreachable(own, theirs), HasSubstr("different fabrics"));
 }
 
+TEST(PortAddress, ALinkLocalAddressOfEitherVersionIsUnlikeARoutableOne) {
+    const auto at = [](const char* text) { return PortAddress{.gid = ip(text), .fabric = Fabric::roce_v2}; };
+    EXPECT_TRUE(is_like(at("10.1.0.7"), at("10.2.0.8")));
+    EXPECT_FALSE(is_like(at("10.1.0.7"), at("169.254.0.7")));
+    EXPECT_FALSE(is_like(at("fd00::7"), at("fe80::7")));
+    EXPECT_TRUE(is_like({.gid = ip("fe80::7")}, {.gid = ip("fec0::7")}));
+}
+
 TEST(MemoryBudgets, FitTheLimitAndLeaveRoomForQueues) {
     const MemoryBudgets budgets = memory_budgets(parse_settings(), 256 * kKiB, 8 * kMiB);
     EXPECT_EQ(budgets.pinned, 4 * kMiB);
