@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
-#include "srq/receive_pool.hpp"
+#include "srq/datagram_port.hpp"
 #include "verbs/extended_cq.hpp"
 
 namespace tl::srq {
@@ -32,6 +32,11 @@ verbs::MemoryUse memory_use(PinUse use) noexcept {
             break;
     }
     return verbs::MemoryUse::read_only_region;
+}
+
+// It fails only at an MTU of 256, for an address with several ports.
+bool carries_handshakes(uint32_t mtu, const Address& one, const Address& other) noexcept {
+    return mtu >= std::max(DatagramPort::least_mtu_for(one), DatagramPort::least_mtu_for(other));
 }
 
 bool concerns_everybody(ibv_event_type event) noexcept {
@@ -271,7 +276,9 @@ PinOutlook Adapter::outlook(Bytes memory, PinUse use) noexcept {
 
 network::Prospect Adapter::prospect(const Address& address, uint8_t port) const noexcept {
     const NetworkAddress far = NetworkAddress::of(address, port);
-    if (!verbs::may_reach(port_->address(), far.port)) {
+    const uint32_t mtu = verbs::path_mtu_bytes(port_->address(), far.port);
+    if (!verbs::may_reach(port_->address(), far.port) ||
+        !carries_handshakes(mtu, host_.own_address(), address)) {
         return network::Prospect::none;
     }
     const bool is_likely = far.port.fabric == verbs::Fabric::infiniband
@@ -281,7 +288,13 @@ network::Prospect Adapter::prospect(const Address& address, uint8_t port) const 
 }
 
 std::string Adapter::obstacle(const Address& address, uint8_t port) const {
-    return verbs::why_unreachable(port_->address(), NetworkAddress::of(address, port).port);
+    const verbs::PortAddress far = NetworkAddress::of(address, port).port;
+    const uint32_t mtu = verbs::path_mtu_bytes(port_->address(), far);
+    if (verbs::may_reach(port_->address(), far) && !carries_handshakes(mtu, host_.own_address(), address)) {
+        return concat("the path to its port (", far, ") has an MTU of ", mtu,
+                      ", too small for the address of a rank with several rails; set TRUNKLINE_RAILS=1");
+    }
+    return verbs::why_unreachable(port_->address(), far);
 }
 
 std::string Adapter::port_of(const Address& address, uint8_t port) const {

@@ -42,6 +42,11 @@ class DatagramPort final : public ControlChannel, private CompletionHandler {
 public:
     static constexpr size_t kLongestHead = kDatagramSlotSize - sizeof(DatagramHeader) - kLongestAddress;
 
+    // The longest datagram of that endpoint that cannot be cut: a control message behind its address.
+    static size_t least_mtu_for(const Address& sender) noexcept {
+        return sizeof(DatagramHeader) + packed_size(sender) + sizeof(network::ControlMessage);
+    }
+
     // Throws Error.
     DatagramPort(Adapter& adapter, network::Rail& rail);
 

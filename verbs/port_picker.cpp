@@ -77,6 +77,11 @@ Field take_turn(const Tier& tier, uint32_t index) {
     return taken;
 }
 
+// Its datagrams have room for a control message only beside an address with one port.
+bool has_least_mtu(const Candidate& port) {
+    return port.facts.attributes.active_mtu == IBV_MTU_256;
+}
+
 class PortPicker {
 public:
     PortPicker(PortChoice& choice, std::optional<uint64_t> rails, const Placement& placement)
@@ -214,7 +219,13 @@ void PortPicker::pick() {
                                   ? concat("TRUNKLINE_RAILS allows ", wanted_)
                                   : "the others have only link-local addresses too";
     }
-    for (const Candidate* each : deal()) {
+    const Field dealt = deal();
+    for (const Candidate* each : dealt) {
+        const Candidate* narrow = has_least_mtu(*dealt.front()) ? dealt.front() : each;
+        if (each != dealt.front() && has_least_mtu(*narrow)) {
+            choice_.why_no_more = concat(narrow->facts.name(), " has an MTU of only 256");
+            continue;
+        }
         choice_.chosen.push_back(static_cast<size_t>(each - choice_.candidates.data()));
     }
 }

@@ -207,6 +207,18 @@ TEST(PortChoice, ALinkLocalAddressMakesNoSecondRail) {
     EXPECT_EQ(rails_of(choose({bare, other}, {{"rails", "2"}}, all_as_near)), "a:1 b:1");
 }
 
+TEST(PortChoice, APortWithTheLeastMtuIsARanksOnlyOneOrNone) {
+    for (const size_t narrow : {0, 1}) {
+        std::vector ports{infiniband("a", 1), infiniband("a", 2)};
+        ports[narrow].attributes.active_mtu = IBV_MTU_256;
+        const PortChoice choice = choose(ports, {{"rails", "2"}});
+        EXPECT_EQ(rails_of(choice), "a:1");
+        EXPECT_EQ(choice.why_no_more, ports[narrow].name() + " has an MTU of only 256");
+        ports[narrow].attributes.active_mtu = IBV_MTU_512;
+        EXPECT_EQ(rails_of(choose(ports)), "a:1 a:2");
+    }
+}
+
 // NOLINTBEGIN(concurrency-mt-unsafe)
 TEST(PortChoice, TheLaunchersIndexCountsOnlyForTheRankThatItNames) {
     setenv("SLURM_PROCID", "70", 1);

@@ -165,6 +165,22 @@ TEST_P(Connections, JoinPortsWithDifferentGidIndexesAndMtus) {
     EXPECT_EQ(couple.first.counter("send_qps_peak"), 1);
 }
 
+TEST_P(Connections, AreMadeAtTheLeastMtuOnHostsWithTwoAdapters) {
+    Job job(on_adapter(GetParam(), "adapters=2,mtu=256").with("pinned_budget", "4M"));
+    EXPECT_EQ(largest(job, "ports"), 1);
+    run_flows(job, all_to_all(2), mixed_lengths());
+    EXPECT_EQ(job[0].counter("send_qps_peak"), 1);
+}
+
+TEST(LinkChoice, APathTooNarrowForAnAddressIsRefusedAtBothEndsWithTheRemedy) {
+    Couple couple(on_adapter("rc", "adapters=2").with("pinned_budget", "4M"), on_adapter("rc", "mtu=256"));
+    ASSERT_EQ(couple.first.counter("ports"), 2);
+    EXPECT_THROW(couple.first.send_pattern(1, 0, 8, 1), Error);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_RAILS=1", couple.first->last_error());
+    EXPECT_THROW(couple.second.send_pattern(0, 0, 8, 1), Error);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "an MTU of 256", couple.second->last_error());
+}
+
 TEST(LinkChoice, MixedDevicesAgreeOnRc) {
     for (const char* lesser : {"xrc=0", "open_qp=0"}) {
         Couple couple(on_adapter("xrc,rc", "xrc=1"), on_adapter("xrc,rc", lesser));
