@@ -22,11 +22,6 @@ std::byte* put(std::byte* cursor, Bytes bytes) noexcept {
     return std::copy(bytes.begin(), bytes.end(), cursor);
 }
 
-template <typename Value>
-Bytes bytes_in(const Value& value) noexcept {
-    return std::as_bytes(std::span(&value, 1));
-}
-
 }  // namespace
 
 DatagramPort::DatagramPort(Adapter& adapter, network::Rail& rail)
@@ -95,7 +90,7 @@ bool DatagramPort::is_sending_to(const Route& route) const noexcept {
 
 void DatagramPort::post_control(Route& route, const network::ControlMessage& control) noexcept {
     const bool may_be_forgotten = route.is_to_guest() && route.is_silent();
-    post(route, std::nullopt, bytes_in(control), {}, 0,
+    post(route, std::nullopt, network::bytes_of(control), {}, 0,
          !route.knows_us || control.kind == network::ControlKind::announcement || may_be_forgotten);
 }
 
@@ -118,7 +113,7 @@ void DatagramPort::post(Route& route, std::optional<uint32_t> immediate, Bytes h
                                 .generation = own.generation_of(rail_.number()),
                                 .far_generation = route.far_generation,
                                 .address_length = static_cast<uint8_t>(with_address ? packed_size(own) : 0)};
-    std::byte* end = put(slot, bytes_in(header));
+    std::byte* end = put(slot, network::bytes_of(header));
     end = put(with_address ? put(end, pack(own).bytes()) : end, head);
     if (end + body.size() <= slot + kDatagramSlotSize) {
         end = put(end, std::exchange(body, {}));

@@ -91,6 +91,10 @@ struct Lane {
         }
         return false;
     }
+
+    bool has_requests_of(const Route& route) const noexcept {
+        return any_request([&](const Request& request) { return request.route == &route; });
+    }
 };
 
 // Where a transfer goes.

@@ -144,7 +144,6 @@ BorrowedBuffers::Borrowing* BorrowedBuffers::vacancy() noexcept {
     return idle != loans_.end() && end(*idle) ? &*idle : nullptr;
 }
 
-// Returns false if it must be called again, once the route has let go of the loan's frames.
 void BorrowedBuffers::hold_peers() noexcept {
     for (Borrowing& loan : loans_) {
         if (loan.route != nullptr && loan.route->is_going() && !end(loan)) {
@@ -153,6 +152,7 @@ void BorrowedBuffers::hold_peers() noexcept {
     }
 }
 
+// Returns false if it must be called again, once the route has let go of the loan's frames.
 bool BorrowedBuffers::end(Borrowing& loan) noexcept {
     loan.stage = Borrowing::Stage::returning;
     if (loan.retains_frames()) {

@@ -148,4 +148,17 @@ static_assert(sizeof(ControlMessage) == 72 && std::has_unique_object_representat
 // Empty unless `bytes` are exactly one control message with every enumeration in range.
 std::optional<ControlMessage> decode_control(Bytes bytes) noexcept;
 
+// A wire structure as it travels, and the one that `bytes` start with. They must be long enough.
+template <typename Value>
+Bytes bytes_of(const Value& value) noexcept {
+    return std::as_bytes(std::span(&value, 1));
+}
+
+template <typename Value>
+Value value_in(Bytes bytes) noexcept {
+    Value value;
+    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
+    return value;
+}
+
 }  // namespace tl::network

@@ -35,12 +35,13 @@ void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
         using Cause = Rejection::Cause;
         if (route != nullptr) {
             const Rejection rejection{hello->token, route->lost ? Cause::forsaken : Cause::busy};
-            verbs::CmChannel::reject(std::move(event.incoming), wire_bytes(rejection));
+            verbs::CmChannel::reject(std::move(event.incoming), network::bytes_of(rejection));
         } else if (const auto refused =
                        hello ? rail_.listener().find_refused(hello->token, hello->address_bytes())
                              : std::nullopt) {
-            verbs::CmChannel::reject(std::move(event.incoming),
-                                     wire_bytes(Rejection{hello->token, static_cast<Cause>(refused->why)}));
+            verbs::CmChannel::reject(
+                std::move(event.incoming),
+                network::bytes_of(Rejection{hello->token, static_cast<Cause>(refused->why)}));
         }
         return;
     }
@@ -120,7 +121,7 @@ void IwarpCarrier::request(CmConnection& connection) noexcept {
     std::ranges::copy(own.bytes(), hello.address.begin());
     connection.stage = Stage::requesting;
     if (const int error =
-            channel_.request(connection.id, connection.qp.get(), port_of(route), wire_bytes(hello));
+            channel_.request(connection.id, connection.qp.get(), port_of(route), network::bytes_of(hello));
         error != 0) {
         on_failed_request(connection, error);
     }
@@ -139,7 +140,8 @@ void IwarpCarrier::accept(CmConnection& connection) noexcept {
 
 void IwarpCarrier::turn_away(Partner& partner) noexcept {
     if (partner.request) {
-        verbs::CmChannel::reject(std::move(partner.request), wire_bytes(Rejection{partner.route->token}));
+        verbs::CmChannel::reject(std::move(partner.request),
+                                 network::bytes_of(Rejection{partner.route->token}));
     }
 }
 

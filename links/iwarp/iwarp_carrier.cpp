@@ -80,19 +80,6 @@ std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noe
     return address.links.has(LinkKind::rc) ? std::optional(LinkKind::rc) : std::nullopt;
 }
 
-Partner* IwarpCarrier::partner_of(Route& route) noexcept {
-    if (Partner::of(route) == nullptr) {
-        try {
-            Partner& partner = partners_.add();
-            partner.route = &route;
-            route.states.attach(partner);
-        } catch (const std::bad_alloc&) {
-            return nullptr;  // the next frame or keepalive tries again
-        }
-    }
-    return Partner::of(route);
-}
-
 void IwarpCarrier::send(Route& route) noexcept {
     Partner* partner = partner_of(route);
     if (partner == nullptr) {

@@ -68,7 +68,7 @@ private:
     };
 
     // iwarp_carrier.cpp: traffic on connections that exist.
-    Partner* partner_of(Route& route) noexcept;
+    Partner* partner_of(Route& route) noexcept { return network::applicant_for(route, partners_); }
     void send_control(Route& route, const network::ControlMessage& control) noexcept;
     void arrived(uint32_t qp_number, Bytes message) noexcept;
     void on_note(CmConnection& connection, const Note& note) noexcept;

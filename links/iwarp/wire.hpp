@@ -50,9 +50,8 @@ struct ShortControl {
                                               .end = network::Sequence{end_or_subject},
                                               .subject = Rank{end_or_subject},
                                               .process = process};
-        return kind < network::ControlKind::keepalive
-                   ? std::nullopt
-                   : network::decode_control(std::as_bytes(std::span(&control, 1)));
+        return kind < network::ControlKind::keepalive ? std::nullopt
+                                                      : network::decode_control(network::bytes_of(control));
     }
 
     bool operator==(const ShortControl&) const = default;
@@ -76,17 +75,7 @@ static_assert(sizeof(Note) == 40 && std::has_unique_object_representations_v<Not
 // The value that `bytes` start with, if they are long enough.
 template <typename Value>
 std::optional<Value> read_prefix(Bytes bytes) noexcept {
-    if (bytes.size() < sizeof(Value)) {
-        return std::nullopt;
-    }
-    Value value;
-    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
-    return value;
-}
-
-template <typename Value>
-Bytes wire_bytes(const Value& value) noexcept {
-    return std::as_bytes(std::span(&value, 1));
+    return bytes.size() < sizeof(Value) ? std::nullopt : std::optional(network::value_in<Value>(bytes));
 }
 
 }  // namespace tl::iwarp

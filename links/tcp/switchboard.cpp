@@ -71,19 +71,6 @@ Switchboard::~Switchboard() {
     host_.wakers().remove(sockets_.descriptor());
 }
 
-Party* Switchboard::party_of(Route& route) noexcept {
-    if (Party::of(route) == nullptr) {
-        try {
-            Party& party = parties_.add();
-            party.route = &route;
-            route.states.attach(party);
-        } catch (const std::bad_alloc&) {
-            return nullptr;  // the next frame or keepalive tries again
-        }
-    }
-    return Party::of(route);
-}
-
 void Switchboard::enqueue(Party& party) noexcept {
     if (needs_connection(party) && (!party.queued || party.call)) {
         party.waits_since = party.call ? party.waits_since : policy_.tick();

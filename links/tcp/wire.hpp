@@ -6,6 +6,9 @@
 
 namespace tl::tcp {
 
+using network::bytes_of;
+using network::value_in;
+
 // They differ, so that a socket which has connected to itself does not take its hello for an answer.
 inline constexpr uint32_t kHelloMagic = 0x3f4b5254;   // "TRK?"
 inline constexpr uint32_t kAnswerMagic = 0x214b5254;  // "TRK!"
@@ -134,19 +137,6 @@ constexpr std::optional<size_t> body_size(const RecordHead& head) noexcept {
             return if_length_in(0, 0, 0);
     }
     return std::nullopt;
-}
-
-template <typename Value>
-Bytes bytes_of(const Value& value) noexcept {
-    return std::as_bytes(std::span(&value, 1));
-}
-
-// `bytes` are long enough.
-template <typename Value>
-Value value_in(Bytes bytes) noexcept {
-    Value value;
-    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
-    return value;
 }
 
 }  // namespace tl::tcp

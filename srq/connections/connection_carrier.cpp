@@ -19,18 +19,6 @@ std::optional<LinkKind> ConnectionCarrier::kind_for(const Address& address) cons
     return service == nullptr ? std::nullopt : std::optional(service->kind());
 }
 
-Member* ConnectionCarrier::member_for(Route& route) noexcept {
-    if (Member::of(route) == nullptr) {
-        try {
-            route.states.attach(members_.add());
-        } catch (const std::bad_alloc&) {
-            return nullptr;
-        }
-        Member::of(route)->route = &route;
-    }
-    return Member::of(route);
-}
-
 inline bool ConnectionCarrier::can_post_at_once(const Member* member) const noexcept {
     return has_joined(member) && parts_.context.ticker.is_running() &&
            parts_.poster.can_post(*member->connection);
@@ -181,8 +169,7 @@ void ConnectionCarrier::connect_for_stripes(Route& route) noexcept {
 
 void ConnectionCarrier::withdraw(Route& route) noexcept {
     const Member* member = Member::of(route);
-    const auto is_its = [&](const Lane::Request& request) { return request.route == &route; };
-    if (has_joined(member) && member->connection->lane->any_request(is_its)) {
+    if (has_joined(member) && member->connection->lane->has_requests_of(route)) {
         member->connection->lane->failed = true;
         parts_.context.request_review();
     }

@@ -5,10 +5,6 @@ namespace {
 
 using Stage = Member::Stage;
 
-bool has_requests_of(const Connection& connection, const Route* route) noexcept {
-    return connection.lane->any_request([&](const Lane::Request& request) { return request.route == route; });
-}
-
 }  // namespace
 
 void Upkeep::after_poll() noexcept {
@@ -39,7 +35,7 @@ void Upkeep::review(Connection& connection) noexcept {
         return;
     }
     std::erase_if(connection.members, [&](Member* member) {
-        if (member->route->lost && !has_requests_of(connection, member->route)) {
+        if (member->route->lost && !connection.lane->has_requests_of(*member->route)) {
             member->connection = nullptr;
             member->stage = Stage::idle;
         }
