@@ -73,9 +73,9 @@ void Failover::review(Route& main) noexcept {
     }
     network_.route_table().for_each_side(*main.peer, [&](Route& side) {
         if (side.is_stale()) {
-            network_.retire(side);
+            network_.router().retire(side);
         } else if (!is_fit(side)) {
-            network_.withdraw(side);
+            network_.router().withdraw(side);
         }
     });
     if (is_fit(main)) {
@@ -101,7 +101,7 @@ void Failover::probe(Route& main, bool only_better) noexcept {
         }
         // The answer brings the peer's address, if that has changed.
         const bool may_be_up_again = main.address().is_down(path.far_port) && only_better;
-        Route* route = may_be_up_again ? &main : network_.route_on(*main.peer, path);
+        Route* route = may_be_up_again ? &main : network_.router().route_on(*main.peer, path);
         if (route == nullptr || (only_better && is_held(*route))) {
             continue;
         }
@@ -130,12 +130,12 @@ void Failover::check_side(Route& side) noexcept {
         network_.send_control(side, {.kind = ControlKind::keepalive});
     }
     const bool has_carried = std::exchange(side.carries, false);
-    if (!network_.has_transfers(side)) {
+    if (!network_.router().has_transfers(side)) {
         return;
     }
     network_.liveness().await(side);
     if (!has_carried && side.is_silent()) {
-        network_.withdraw(side);
+        network_.router().withdraw(side);
     } else if (!has_carried) {
         network_.doubt(side);
     }
@@ -224,9 +224,9 @@ void Failover::begin(Route& main, Path to, std::string cause, bool is_forced) no
         return;  // the next round tries again
     }
     ticker_.start();
-    network_.leave(main);
+    network_.router().leave(main);
     if (is_forced) {
-        network_.withdraw(main);
+        network_.router().withdraw(main);
     }
 }
 
@@ -256,9 +256,9 @@ void Failover::drop_peers() noexcept {
 // A datagram that has yet to be read could take its bytes from a slot that holds another frame by then.
 bool Failover::is_drained(Route& main, const Move& move) noexcept {
     RailDevice& device = network_.rail_of(main).device();
-    if (main.in_flight() || network_.has_transfers(main)) {
+    if (main.in_flight() || network_.router().has_transfers(main)) {
         if (move.is_forced) {
-            network_.withdraw(main);
+            network_.router().withdraw(main);
         }
         return false;
     }
@@ -279,17 +279,18 @@ bool Failover::tick(Route& main, Move& move) noexcept {
         return false;
     }
     // A paused peer would still carry out a write that waits in its socket, after later ones.
-    move.is_forced = (++move.ticks >= kTicksToDrain && !network_.has_transfers(main)) || move.is_forced;
+    move.is_forced =
+        (++move.ticks >= kTicksToDrain && !network_.router().has_transfers(main)) || move.is_forced;
     const bool is_empty = is_drained(main, move);
     if (!std::exchange(move.was_drained, is_empty) || !is_empty) {
         return true;
     }
-    Route* next = network_.route_on(*main.peer, move.to);
+    Route* next = network_.router().route_on(*main.peer, move.to);
     if (next == nullptr) {
         return true;
     }
     tell(main, *next, move.cause);
-    network_.hand_over(main, *next, move.is_forced);
+    network_.router().hand_over(main, *next, move.is_forced);
     if (!is_fit(*next)) {
         review(*next);  // which may replace `move`
     }

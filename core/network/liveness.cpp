@@ -163,7 +163,7 @@ bool Liveness::check(Route& route, Instant now) noexcept {
         return route.is_silent();
     }
     route.checked_round = static_cast<uint16_t>(now.time_since_epoch() / kRound);
-    network_.nudge(route);
+    network_.router().nudge(route);
     const bool has_carried = std::exchange(route.carries, false);
     const bool was_heard = std::exchange(route.heard, false) || has_carried;
     if (route.trust == Trust::silent || route.awaits_address) {

@@ -121,7 +121,7 @@ std::byte* Network::reserve(Peer& peer, size_t length) noexcept {
     if (buffers_.is_scarce(size_class)) {
         spill_.on_shortage();
     }
-    hurry(route);
+    router_.hurry(route);
     return nullptr;
 }
 
@@ -243,7 +243,7 @@ void Network::acknowledge(Route& route, Sequence last) noexcept {
     }
     route.carries = true;
     if (route.switching && !route.in_flight()) [[unlikely]] {
-        carry_by(route, *rail_of(route).connections());
+        router_.carry_by(route, *rail_of(route).connections());
     }
     if (spill_.has_frames_to_restore()) [[unlikely]] {
         spill_.restore();
@@ -255,7 +255,7 @@ void Network::rewind(Route& route) noexcept {
     if (route.lost) {
         drop_unsent(route);
     } else if (route.switching) {
-        carry_by(route, *rail_of(route).connections());
+        router_.carry_by(route, *rail_of(route).connections());
     }
 }
 
@@ -299,7 +299,7 @@ void Network::receive(Bytes frame) noexcept {
         receive_by_notice(notice);
         return;
     }
-    Route* route = route_from(find_sender(header.sender, header.token), header.token);
+    Route* route = senders_.main_route_of(header);
     if (route == nullptr || route->lost) {
         return;
     }
@@ -322,7 +322,7 @@ void Network::receive(Bytes frame) noexcept {
 }
 
 void Network::receive_by_notice(const Notice& notice) noexcept {
-    Route* route = route_from(find_sender(notice.header.sender, notice.header.token), notice.header.token);
+    Route* route = senders_.main_route_of(notice.header);
     if (route == nullptr || route->lost) {
         return;
     }

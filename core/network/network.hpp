@@ -18,7 +18,8 @@
 #include "core/network/liveness.hpp"
 #include "core/network/parting.hpp"
 #include "core/network/rail_keeper.hpp"
-#include "core/network/route_table.hpp"
+#include "core/network/router.hpp"
+#include "core/network/sender_check.hpp"
 #include "core/network/spill.hpp"
 #include "core/network/striping.hpp"
 
@@ -51,52 +52,32 @@ public:
     RouteTable& route_table() noexcept { return routes_; }
     Rails& rails() noexcept { return rails_; }
     Rail& rail_of(const Route& route) const noexcept { return rails_.of(route); }
+    Router& router() noexcept { return router_; }
     Pins& pins() noexcept { return pins_; }
     Liveness& liveness() noexcept { return liveness_; }
     Failover& failover() noexcept { return failover_; }
     const RailKeeper& keeper() const noexcept { return keeper_; }
 
-    // The main route, and the one on that path. Both are made if they are new, and null only when memory is
-    // exhausted.
-    Route* route_to(Peer& peer) noexcept;
-    Route* route_on(Peer& peer, Path path) noexcept;
-
     void send_control(Route& route, ControlMessage control) const noexcept;
     bool controls_sent() const noexcept;
 
-    // Whether its frames in flight, if any, are a connection's.
-    bool is_on_connection(const Route& route) const noexcept;
-    bool has_transfers(const Route& route) const noexcept;
-
-    // Tells the route's carriers of frames that they may have passed over.
-    void offer_frames(Route& route) const noexcept;
-
-    // Once in each round for a route that is waited for: retries what has been set aside, or has failed for
-    // want of memory.
-    void nudge(Route& route) noexcept;
+    // Frees the frames of a lost route that no carrier has taken.
+    void drop_unsent(Route& route) noexcept;
 
     // Reports the peer lost, naming both ports if it is unreachable.
     void lose_peer(Route& main, Status status, std::string_view why) noexcept;
 
-    // ---- The steps of a change of path.
-
-    void leave(Route& main) noexcept;
-    void withdraw(Route& route) noexcept;
-    void hand_over(Route& main, Route& next, bool has_failed) noexcept;
-    void retire(Route& side) noexcept;
-
-    // Its rail has been replaced, and with it the carriers' state.
-    void start_anew(Route& route) noexcept;
-
     // ---- RailListener.
 
-    Route* identify(const Origin& origin) noexcept override;
+    Route* identify(const Origin& origin) noexcept override { return senders_.identify(origin); }
     std::byte* locate(const Route& from, uint32_t key, uint64_t address, uint64_t length,
                       bool writes) noexcept override {
         return pins_.locate(*from.peer, key, address, length, writes);
     }
     void on_dormancy() noexcept override { rails_.chain(); }
-    std::optional<Refused> find_refused(uint32_t token, Bytes address) noexcept override;
+    std::optional<Refused> find_refused(uint32_t token, Bytes address) noexcept override {
+        return senders_.find_refused(token, address);
+    }
     void receive(Bytes frame) noexcept override;
     void on_control(Route& from, const ControlMessage& control) noexcept override;
     void acknowledge(Route& route, Sequence last) noexcept override;
@@ -104,8 +85,8 @@ public:
     void answered(Route& route) noexcept override;
     void doubt(Route& route) noexcept override { liveness_.doubt(route); }
     void rewind(Route& route) noexcept override;
-    void connected(Route& route) noexcept override;
-    void disconnected(Route& route) noexcept override;
+    void connected(Route& route) noexcept override { router_.connected(route); }
+    void disconnected(Route& route) noexcept override { router_.disconnected(route); }
     void want_after(Route& route, uint16_t frames) noexcept override { route.cold_frames = frames; }
     void parted(Route& route) noexcept override { route.main().parted = true; }
     void lose(Route& route, Status status, std::string_view why) noexcept override;
@@ -136,15 +117,6 @@ public:
     std::string describe() const override;
 
 private:
-    Route* make_route(Peer& peer, Path path) noexcept;
-    Peer* find_sender(Rank sender, uint32_t token) const noexcept;
-    Peer* introduce(const Origin& origin) noexcept;
-    Route* route_from(Peer* peer, uint32_t token) noexcept;
-    void on_first_address(Route& main) noexcept;
-    void learn(Peer& peer, Bytes address) noexcept;
-    void choose_carrier(Route& route) noexcept;
-    void let_go_of(Route& route) noexcept;
-    void hurry(Route& route) noexcept;
     void resume(Route& route) noexcept;
     std::byte* reserve_slowly(Route& route, size_t size_class) noexcept;
     std::byte* reserve_in_bundle(Route& route, size_t length, size_t size_class) noexcept;
@@ -156,8 +128,6 @@ private:
     void receive_slowly(Bytes frame) noexcept;
     void receive_by_notice(const Notice& notice) noexcept;
     void deliver_early_frames(Route& route) noexcept;
-    void carry_by(Route& route, Carrier& carrier) noexcept;
-    void drop_unsent(Route& route) noexcept;
 
     LinkHost& host_;
     std::span<Peer* const> peers_;
@@ -177,6 +147,8 @@ private:
     Striping striping_;
     Failover failover_;
     RailKeeper keeper_;
+    Router router_;
+    SenderCheck senders_;
 };
 
 }  // namespace tl::network

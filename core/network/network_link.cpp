@@ -20,7 +20,9 @@ Network::Network(LinkHost& host, Address& own, NetworkPlan plan)
       pins_(rails_, own),
       striping_(*this, pins_),
       failover_(*this, host, plan.eager_buffers == 0),
-      keeper_(*this, host, own, plan.eager_buffers == 0 ? std::move(plan.reopen) : nullptr) {}
+      keeper_(*this, host, own, plan.eager_buffers == 0 ? std::move(plan.reopen) : nullptr),
+      router_(*this, host, routes_, rails_, buffers_),
+      senders_(*this, host) {}
 
 Network::~Network() = default;
 
@@ -32,10 +34,31 @@ void Network::add_rail(std::unique_ptr<Rail> rail) {
     rails_.set(std::move(rail));
 }
 
+bool Network::reach(Peer& peer, std::string& why_not) {
+    if (rails_.paths_to(peer.address).empty()) {
+        why_not = rails_.obstacles_to(peer.address);
+        return false;
+    }
+    Route* route = router_.route_to(peer);
+    if (route == nullptr) {
+        throw std::bad_alloc();
+    }
+    if (route->lost && peer.failure == Status::ok) {
+        why_not = "it has given this rank up";
+        return false;
+    }
+    route->relied_on = true;
+    peer.eager_limit = kEagerLimit;
+    const Carrier* carrier = route->carrier != nullptr ? route->carrier : rail_of(*route).connections();
+    peer.link_kind =
+        carrier == nullptr ? LinkKind::ud : carrier->kind_for(peer.address).value_or(LinkKind::ud);
+    return true;
+}
+
 Started Network::start(Peer& peer, Transfer& transfer) noexcept {
     auto* route = static_cast<Route*>(peer.network_state);
     if (route == nullptr && !rails_.paths_to(peer.address).empty()) {
-        route = route_to(peer);
+        route = router_.route_to(peer);
     }
     if (route == nullptr || route->lost) {
         return Started::unavailable;
@@ -108,6 +131,29 @@ void Network::on_control(Route& from, const ControlMessage& control) noexcept {
     }
 }
 
+void Network::answered(Route& route) noexcept {
+    route.carries = true;
+    if ((route.trust != Trust::answers || RetransmitBuffers::is_barred(route)) && !route.lost) [[unlikely]] {
+        resume(route);
+    }
+}
+
+[[gnu::noinline]] void Network::resume(Route& route) noexcept {
+    const Trust before = route.trust;
+    route.trust = Trust::answers;
+    if (RetransmitBuffers::is_barred(route) && !spill_.on_answer(route)) {
+        route.trust = Trust::silent;  // so that it is asked again
+        return;
+    }
+    if (before == Trust::silent) {
+        router_.offer_frames(route);
+        host_.try_again(*route.peer);
+    }
+    if (ConnectedCarrier* connections = rail_of(route).connections(); connections != nullptr) {
+        connections->resume(route);
+    }
+}
+
 void Network::on_timer(Instant now) noexcept {
     rails_.for_each([now](Rail& rail) { rail.on_timer(now); });
     spill_.on_timer(now);
@@ -129,7 +175,7 @@ bool Network::arm() noexcept {
 }
 
 void Network::check(Peer& peer, Instant /*now*/) noexcept {
-    if (Route* route = route_to(peer)) {
+    if (Route* route = router_.route_to(peer)) {
         liveness_.await(*route);
     }
 }
@@ -144,9 +190,55 @@ bool Network::sets_aside(Peer& peer) noexcept {
     return true;
 }
 
+// A refusal on a side route may come from a firewall, so it counts only for a peer that shows no sign of
+// life.
+void Network::lose(Route& route, Status status, std::string_view why) noexcept {
+    if (route.lost) {
+        return;
+    }
+    Route& main = route.main();
+    const bool may_be_the_path =
+        status == Status::unreachable ||
+        (status == Status::peer_gone && route.is_side && (!main.is_silent() || main.silent_rounds == 0));
+    if (!may_be_the_path || !failover_.on_failure(route, why)) {
+        lose_peer(main, status, why);
+    }
+}
+
+void Network::lose_peer(Route& main, Status status, std::string_view why) noexcept {
+    if (main.lost) {
+        return;
+    }
+    std::string with_ports;
+    try {
+        const RailDevice& device = rail_of(main).device();
+        const Address& own = host_.own_address();
+        if (status == Status::unreachable) {
+            with_ports = concat(why, "; it is at ", device.port_of(main.address(), main.path.far_port),
+                                ", and this is ", own, " at ", device.port_of(own, main.path.rail));
+        }
+    } catch (const std::bad_alloc&) {
+        with_ports.clear();
+    }
+    host_.peer_lost(*main.peer, status, with_ports.empty() ? why : with_ports);
+    forget(*main.peer);
+}
+
+void Network::forget(Peer& peer) noexcept {
+    auto* main = static_cast<Route*>(peer.network_state);
+    if (main == nullptr || main->lost) {
+        return;
+    }
+    early_.drop(*main);
+    lent_.forget(*main);
+    router_.let_go_of(*main);
+    routes_.for_each_side(peer, [this](Route& side) { router_.let_go_of(side); });
+    parting_.tell(*main);
+}
+
 void Network::hold_peers() noexcept {
     for (const Route& route : routes()) {
-        if (route.is_going() && (route.oldest != nullptr || has_transfers(route))) {
+        if (route.is_going() && (route.oldest != nullptr || router_.has_transfers(route))) {
             route.peer->hold();
         }
     }
@@ -170,7 +262,7 @@ bool Network::close() noexcept {
         if (!std::exchange(closing_, true)) {
             for (Route& route : routes()) {
                 if (route.in_flight()) {
-                    hurry(route);
+                    router_.hurry(route);
                 }
             }
         }

@@ -97,9 +97,9 @@ void RailKeeper::shut_down(uint8_t number) noexcept {
     host_.wake_at(ports_[number].next_step);
     for_each_route_on(number, [this](Route& route) {
         if (!route.is_side && !route.lost) {
-            network_.leave(route);
+            network_.router().leave(route);
         }
-        network_.withdraw(route);
+        network_.router().withdraw(route);
     });
     if (ConnectedCarrier* connections = network_.rails().find(number)->connections()) {
         connections->shut_down();
@@ -110,8 +110,8 @@ void RailKeeper::shut_down(uint8_t number) noexcept {
 bool RailKeeper::is_empty(uint8_t number) noexcept {
     bool is_empty = !network_.rails().find(number)->device().poll();
     for_each_route_on(number, [&](Route& route) {
-        if (route.in_flight() || network_.has_transfers(route)) {
-            network_.withdraw(route);
+        if (route.in_flight() || network_.router().has_transfers(route)) {
+            network_.router().withdraw(route);
             is_empty = false;
         }
     });
@@ -169,7 +169,7 @@ void RailKeeper::replace(uint8_t number) noexcept {
     }
     bool stays = false;
     for_each_route_on(number, [&](Route& route) {
-        network_.start_anew(route);
+        network_.router().start_anew(route);
         stays = stays || (route.relied_on && !route.lost);
     });
     announce();

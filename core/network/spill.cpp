@@ -68,7 +68,8 @@ void Spill::sweep() noexcept {
 bool Spill::spill(Route& route) noexcept {
     const Rail& rail = network_.rail_of(route);
     ConnectedCarrier* connections = rail.connections();
-    const bool is_connected = connections != nullptr && (route.lost || network_.is_on_connection(route));
+    const bool is_connected =
+        connections != nullptr && (route.lost || network_.router().is_on_connection(route));
     if (is_connected && route.in_flight()) {
         connections->relinquish(route);
     }
@@ -138,7 +139,7 @@ Restored Spill::restore(Route& route) noexcept {
         on_shortage();
     }
     if (has_restored) {
-        network_.offer_frames(route);
+        network_.router().offer_frames(route);
     }
     return restored;
 }

@@ -133,8 +133,9 @@ std::span<Striping::Stripe> Striping::find_stripes(Route& main, const Transfer& 
     size_t count = 0;
     room[count++] = {&main, *of_main};
     for (const Path path : paths_beside(main)) {
-        Route* side =
-            pins_.at(*transfer.pin).by_rail[path.rail] ? network_.route_on(*main.peer, path) : nullptr;
+        Route* side = pins_.at(*transfer.pin).by_rail[path.rail]
+                          ? network_.router().route_on(*main.peer, path)
+                          : nullptr;
         if (const auto load = side != nullptr && key_on(*side, transfer) ? load_of(*side) : std::nullopt) {
             room[count++] = {side, *load};
         }

@@ -115,7 +115,7 @@ Route* Witnesses::meet_a_neighbour(const Route& subject, uint32_t search) {
             }
             Peer* peer = host.introduce(pack(*address).bytes());
             if (peer != nullptr && peer->network_state == nullptr && peer->failure == Status::ok) {
-                return network_.route_to(*peer);
+                return network_.router().route_to(*peer);
             }
         }
     }
