@@ -78,7 +78,7 @@ struct CmConnection final : network::Tenure {
     bool owes_note = false;
     bool wants_answer = false;
     bool has_asked = false;  // for an answer, since its last frame
-    bool has_work = false;   // in the carrier's list
+    bool has_work = false;   // in the poster's list
 };
 
 }  // namespace tl::iwarp

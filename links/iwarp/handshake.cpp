@@ -1,5 +1,5 @@
 // From rdma_cm's events to an open connection. When two requests cross, the lower rank's wins.
-#include "links/iwarp/iwarp_carrier.hpp"
+#include "links/iwarp/cm_switchboard.hpp"
 
 namespace tl::iwarp {
 namespace {
@@ -13,7 +13,7 @@ verbs::PortAddress port_of(const Route& route) noexcept {
 
 }  // namespace
 
-void IwarpCarrier::read_events() noexcept {
+void CmSwitchboard::read_events() noexcept {
     while (auto event = channel_.next_event()) {
         if (event->incoming) {
             on_request(*event);
@@ -23,7 +23,7 @@ void IwarpCarrier::read_events() noexcept {
     }
 }
 
-void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
+void CmSwitchboard::on_request(verbs::CmEvent& event) noexcept {
     const auto hello = read_prefix<Hello>(event.attached());
     counters_.strays_dropped += hello ? 0 : 1;
     // The one port of each side is never opened anew.
@@ -54,13 +54,13 @@ void IwarpCarrier::on_request(verbs::CmEvent& event) noexcept {
     } else if (own->stage == Stage::resolving && !own->ended) {
         accept(*own);
     } else if (own->stage != Stage::requesting) {
-        end(*own, "the far side asks for a new one");
+        poster_.end(*own, "the far side asks for a new one");
     } else if (host_.own_address().precedes(route->address())) {
         turn_away(*partner);
     }
 }
 
-void IwarpCarrier::on_step(CmConnection& connection, const verbs::CmEvent& event) noexcept {
+void CmSwitchboard::on_step(CmConnection& connection, const verbs::CmEvent& event) noexcept {
     if (connection.ended) {
         return;
     }
@@ -97,14 +97,14 @@ void IwarpCarrier::on_step(CmConnection& connection, const verbs::CmEvent& event
             break;
         case RDMA_CM_EVENT_DISCONNECTED:
         case RDMA_CM_EVENT_DEVICE_REMOVAL:
-            end(connection, rdma_event_str(event.type));
+            poster_.end(connection, rdma_event_str(event.type));
             break;
         default:
             break;
     }
 }
 
-void IwarpCarrier::connect(CmConnection& connection) noexcept {
+void CmSwitchboard::connect(CmConnection& connection) noexcept {
     const auto far = srq::NetworkAddress::of(connection.route());
     connection.id = channel_.resolve_address(far.port, static_cast<uint16_t>(far.queue), &connection);
     if (!connection.id) {
@@ -114,7 +114,7 @@ void IwarpCarrier::connect(CmConnection& connection) noexcept {
     }
 }
 
-void IwarpCarrier::request(CmConnection& connection) noexcept {
+void CmSwitchboard::request(CmConnection& connection) noexcept {
     const Route& route = connection.route();
     const PackedAddress own = pack(host_.own_address());
     Hello hello{route.own_name, route.token, own.length};
@@ -127,18 +127,18 @@ void IwarpCarrier::request(CmConnection& connection) noexcept {
     }
 }
 
-void IwarpCarrier::accept(CmConnection& connection) noexcept {
+void CmSwitchboard::accept(CmConnection& connection) noexcept {
     connection.id = std::move(connection.partner.request);
     connection.stage = Stage::accepting;
     policy_.restart_clock(connection);
     connection.accepted = true;
     counters_.incoming.add();
     if (channel_.accept(connection.id, connection.qp.get(), port_of(connection.route()), &connection) != 0) {
-        end(connection, "its request has been withdrawn");
+        poster_.end(connection, "its request has been withdrawn");
     }
 }
 
-void IwarpCarrier::turn_away(Partner& partner) noexcept {
+void CmSwitchboard::turn_away(Partner& partner) noexcept {
     if (partner.request) {
         verbs::CmChannel::reject(std::move(partner.request),
                                  network::bytes_of(Rejection{partner.route->token}));
@@ -146,10 +146,10 @@ void IwarpCarrier::turn_away(Partner& partner) noexcept {
 }
 
 // Silence is tried again for as long as liveness allows: the peer may only be stopped.
-void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexcept {
+void CmSwitchboard::on_failed_request(CmConnection& connection, int error) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
-    end(connection, error == EBUSY ? try_concat("the far side is busy") : error_text(error));
+    poster_.end(connection, error == EBUSY ? try_concat("the far side is busy") : error_text(error));
     rest(partner);
     partner.owed_a_call = false;
     if (error == EBUSY) {
@@ -166,7 +166,7 @@ void IwarpCarrier::on_failed_request(CmConnection& connection, int error) noexce
 }
 
 // The first note of the side that connects is its ready-to-receive message.
-void IwarpCarrier::open(CmConnection& connection) noexcept {
+void CmSwitchboard::open(CmConnection& connection) noexcept {
     Partner& partner = connection.partner;
     Route& route = connection.route();
     turn_away(partner);
@@ -182,9 +182,9 @@ void IwarpCarrier::open(CmConnection& connection) noexcept {
     ++counters_.connections;
     counters_.reconnects += std::exchange(partner.was_broken, false) ? 1 : 0;
     host_.log().debug(connection.accepted ? "accepted " : "connected to ", route.address());
-    give_work(connection);
+    poster_.give_work(connection);
     if (!connection.accepted) {
-        post_notes(connection);
+        poster_.post_notes(connection);
     }
     rail_.listener().answered(route);
 }

@@ -1,4 +1,3 @@
-// Frames, notes and transfers on connections that exist.
 #include "links/iwarp/iwarp_carrier.hpp"
 
 #include "os/pipe_signal.hpp"
@@ -34,46 +33,13 @@ private:
 };
 
 IwarpCarrier::IwarpCarrier(srq::Adapter& adapter, network::Rail& rail)
-    : adapter_(adapter),
-      rail_(rail),
-      host_(adapter.host()),
-      counters_(host_.counters()),
-      budget_(host_, host_.budgets().qp, adapter.share().qp),
-      queue_(adapter, *this),
+    : rail_(rail),
+      counters_(adapter.host().counters()),
+      policy_(CmSwitchboard::kRules),
+      poster_(adapter, rail, *this, policy_),
       pool_(adapter, *this),
-      channel_(adapter.port()),
-      ticker_(host_, kRules.tick),
-      policy_(kRules) {
-    if (const int error = pool_.open(); error != 0) {
-        verbs::throw_refusal("the receive pool", error);
-    }
-    if (queue_.shape().inline_size < sizeof(Note)) {
-        // They take the part of the pinned budget that datagrams have elsewhere.
-        const uint32_t count = adapter.sizes().requests;
-        const auto block = adapter.pin_block(count * sizeof(Note), network::BlockUse::own);
-        if (!block) {
-            verbs::throw_refusal("the buffers for notes", ENOMEM);
-        }
-        note_slots_.emplace(*block, count);
-        adapter.set_own_frame_key(block->local_key);
-    }
-    if (!has_room()) {
-        throw Error(Status::device, concat("iWARP needs ", kFirstCredits, " receive buffers, but ",
-                                           adapter.port().name(), " gives ", pool_.buffers()));
-    }
+      switchboard_(adapter, rail, *this, policy_, poster_, pool_) {
     adapter.set_control_channel(std::make_unique<NoteChannel>(*this));
-    host_.wakers().add(channel_.descriptor());
-}
-
-// Requests are refused first: their senders may be closing too, and wait for the answer.
-IwarpCarrier::~IwarpCarrier() {
-    const os::PipeSignalGuard guard;
-    host_.wakers().remove(channel_.descriptor());
-    channel_.stop_listening();
-    for (Partner& partner : partners_) {
-        partner.request = {};
-    }
-    policy_.destroy_all();
 }
 
 std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noexcept {
@@ -81,32 +47,32 @@ std::optional<LinkKind> IwarpCarrier::kind_for(const Address& address) const noe
 }
 
 void IwarpCarrier::send(Route& route) noexcept {
-    Partner* partner = partner_of(route);
+    Partner* partner = switchboard_.partner_of(route);
     if (partner == nullptr) {
         return;
     }
     if (partner->connection == nullptr) {
-        enqueue(*partner);
+        switchboard_.enqueue(*partner);
     } else if (!partner->connection->has_work) {
         const os::PipeSignalGuard guard;
-        post_frames(*partner->connection);  // else a note may be due, and must get the next credit
+        poster_.post_frames(*partner->connection);  // else a note may be due, and must get the next credit
     }
 }
 
 Started IwarpCarrier::start(Route& route, Transfer& transfer, network::RailKeys& keys) noexcept {
-    Partner* partner = partner_of(route);
+    Partner* partner = switchboard_.partner_of(route);
     if (partner == nullptr) {
         return Started::unavailable;
     }
     CmConnection* connection = partner->connection;
     partner->wants_transfer = connection == nullptr || !connection->takes_work();
     if (partner->wants_transfer) {
-        enqueue(*partner);
+        switchboard_.enqueue(*partner);
         return Started::later;
     }
     policy_.touch(*connection);
     const os::PipeSignalGuard guard;
-    return queue_.start(*connection->lane, {route, keys}, transfer);
+    return poster_.queue().start(*connection->lane, {route, keys}, transfer);
 }
 
 bool IwarpCarrier::has_transfers(const Route& route) const noexcept {
@@ -116,7 +82,7 @@ bool IwarpCarrier::has_transfers(const Route& route) const noexcept {
 
 void IwarpCarrier::withdraw(Route& route) noexcept {
     if (route.in_flight() || has_transfers(route)) {
-        end(*Partner::of(route)->connection, "its path is given up");
+        poster_.end(*Partner::of(route)->connection, "its path is given up");
     }
 }
 
@@ -125,7 +91,7 @@ void IwarpCarrier::hurry(Route& route) noexcept {
     CmConnection* connection = partner == nullptr ? nullptr : partner->connection;
     if (connection != nullptr && route.in_flight() && !connection->has_asked && !connection->wants_answer) {
         connection->wants_answer = true;
-        give_work(*connection);
+        poster_.give_work(*connection);
     }
 }
 
@@ -133,7 +99,7 @@ void IwarpCarrier::relinquish(Route& route) noexcept {
     rail_.listener().doubt(route);
     const Partner* partner = Partner::of(route);
     if (partner != nullptr && partner->connection != nullptr && route.is_silent()) {
-        end(*partner->connection, "the far side is silent, and others lack retransmit buffers");
+        poster_.end(*partner->connection, "the far side is silent, and others lack retransmit buffers");
     }
 }
 
@@ -143,23 +109,14 @@ void IwarpCarrier::forget(Route& route) noexcept {
         partner->request = {};
         partner->controls = std::vector<ShortControl>();
         if (partner->connection != nullptr) {
-            give_work(*partner->connection);
+            poster_.give_work(*partner->connection);
         }
     }
-}
-
-void IwarpCarrier::hold_peers() noexcept {
-    for (const Partner& partner : partners_) {
-        if (partner.is_listed() || partner.request) {
-            partner.route->peer->hold();
-        }
-    }
-    policy_.for_each_unburied<CmConnection>([](const CmConnection& each) { each.route().peer->hold(); });
 }
 
 // Only a question is worth a connection. A peer that misses a goodbye finds that nobody listens any more.
 void IwarpCarrier::send_control(Route& route, const network::ControlMessage& control) noexcept {
-    Partner* partner = route.lost ? nullptr : partner_of(route);
+    Partner* partner = route.lost ? nullptr : switchboard_.partner_of(route);
     if (partner == nullptr) {
         return;
     }
@@ -180,9 +137,9 @@ void IwarpCarrier::send_control(Route& route, const network::ControlMessage& con
         return;
     }
     if (is_open) {
-        give_work(*partner->connection);
+        poster_.give_work(*partner->connection);
     } else {
-        enqueue(*partner);
+        switchboard_.enqueue(*partner);
     }
 }
 
@@ -194,32 +151,32 @@ void IwarpCarrier::CreditedPool::complete(const ibv_wc& completion) noexcept {
 }
 
 void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
-    const auto known = connections_.find(qp_number);
-    if (known == connections_.end()) {
+    CmConnection* const known = switchboard_.find(qp_number);
+    if (known == nullptr) {
         ++counters_.strays_dropped;
         return;
     }
-    CmConnection& connection = *known->second;
+    CmConnection& connection = *known;
     const std::optional<Note> note = read_prefix<Note>(message);
     const bool is_note = note && note->mark == kAnyRank;
     if (!connection.credits.count_arrival(!is_note) || (is_note && !connection.credits.on_note(*note))) {
         ++counters_.strays_dropped;
-        end(connection, "the far side ignores its credits");
+        poster_.end(connection, "the far side ignores its credits");
         return;
     }
     if (connection.stage == Stage::accepting) {
-        open(connection);
+        switchboard_.open(connection);
     }
     if (is_note) {
         on_note(connection, *note);
     } else {
         policy_.touch(connection);
-        ticker_.start();
+        switchboard_.ticker().start();
         rail_.listener().receive(message);
     }
     if (connection.credits.far_side_runs_low()) {
         connection.owes_note = true;
-        give_work(connection);
+        poster_.give_work(connection);
     }
 }
 
@@ -227,7 +184,7 @@ void IwarpCarrier::arrived(uint32_t qp_number, Bytes message) noexcept {
 // arrived long ago, and yet its slot must stay until the device has read it again.
 void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept {
     Route& route = connection.route();
-    give_work(connection);
+    poster_.give_work(connection);
     rail_.listener().answered(route);
     if (std::exchange(connection.frames_acknowledged, note.frames) != note.frames) {
         connection.partner.failures = 0;
@@ -242,29 +199,17 @@ void IwarpCarrier::on_note(CmConnection& connection, const Note& note) noexcept 
     }
 }
 
-void IwarpCarrier::give_work(CmConnection& connection) noexcept {
-    if (!std::exchange(connection.has_work, true)) {
-        work_.push_back(&connection);
-        rail_.defer(*this);
-    }
-}
-
 void IwarpCarrier::after_poll() noexcept {
     const os::PipeSignalGuard guard;
 
     if (std::exchange(has_events_, false)) {
-        read_events();
+        switchboard_.read_events();
     }
-    promises_.set_buffers(pool_.buffers() - pool_.most_unposted());
-    while (!work_.empty()) {
-        CmConnection& connection = *work_.back();
-        work_.pop_back();
-        connection.has_work = false;
-        serve(connection);
+    switchboard_.count_buffers();
+    while (CmConnection* connection = poster_.take_work()) {
+        serve(*connection);
     }
-    if (std::exchange(queue_has_changed_, false)) {
-        serve_queue();
-    }
+    switchboard_.serve_queue();
 }
 
 void IwarpCarrier::serve(CmConnection& connection) noexcept {
@@ -273,85 +218,14 @@ void IwarpCarrier::serve(CmConnection& connection) noexcept {
     }
     if (connection.far_side_leaves && !std::exchange(connection.leaving, true)) {
         policy_.restart_clock(connection);
-        ticker_.start();
+        switchboard_.ticker().start();
     }
     if (connection.ended || connection.route().lost ||
         (connection.far_side_leaves && connection.is_drained())) {
-        stop(connection);
+        switchboard_.stop(connection);
     } else if (connection.stage == Stage::open) {
-        post_notes(connection);
-        post_frames(connection);
-    }
-}
-
-void IwarpCarrier::post_notes(CmConnection& connection) noexcept {
-    std::vector<ShortControl>& controls = connection.partner.controls;
-    const bool is_quiet = connection.leaving && connection.is_drained();
-    const bool awaits_answer = connection.wants_answer || (connection.leaving && !connection.has_asked);
-    bool asks = awaits_answer && connection.route().in_flight();
-    connection.wants_answer = asks;
-    const bool has_backlog = connection.route().unsent != nullptr;
-    connection.owes_note = connection.owes_note || (connection.told_of_backlog && !has_backlog);
-    while ((connection.owes_note || asks || !controls.empty() || (is_quiet && !connection.told_of_leaving)) &&
-           connection.credits.may_send_note() && has_slot(connection)) {
-        Note note = connection.credits.write_note();
-        note.flags = (asks ? Note::kAnswerNow : 0) | (is_quiet ? Note::kLeaving : 0) |
-                     (has_backlog ? Note::kBacklog : 0);
-        if (!controls.empty()) {
-            note.flags |= Note::kHasControl;
-            note.control = controls.front();
-            controls.erase(controls.begin());
-        }
-        connection.has_asked = std::exchange(asks, false) || connection.has_asked;
-        connection.wants_answer = false;
-        connection.owes_note = false;
-        connection.told_of_leaving = is_quiet;
-        connection.told_of_backlog = has_backlog;
-        connection.credits.spend();
-        const network::Frame message =
-            note_slots_ ? note_slots_->hold(*connection.lane, note)
-                        : network::Frame{.data = reinterpret_cast<std::byte*>(&note), .length = sizeof note};
-        queue_.post_frame(*connection.lane, connection.route(), message, 0);
-    }
-}
-
-void IwarpCarrier::post_frames(CmConnection& connection) noexcept {
-    Route& route = connection.route();
-    while (connection.takes_work() && route.has_frame_for(this) && connection.credits.may_send_frame() &&
-           has_slot(connection)) {
-        connection.credits.spend();
-        connection.has_asked = false;
-        policy_.touch(connection);
-        if (!route.in_flight()) {
-            connection.first_frame = network::Sequence{static_cast<uint32_t>(route.unsent->sequence) -
-                                                       connection.frames_acknowledged};
-        }
-        queue_.post_frame(*connection.lane, route, route.take(), 0);
-    }
-}
-
-bool IwarpCarrier::has_slot(const CmConnection& connection) noexcept {
-    starved_ = starved_ || queue_.full();
-    return queue_.has_room_for_frame(*connection.lane);
-}
-
-void IwarpCarrier::lane_moved(srq::Lane& lane) noexcept {
-    give_work(*static_cast<CmConnection*>(lane.owner));
-    if (std::exchange(starved_, false)) {
-        for (const auto& [number, connection] : connections_) {
-            give_work(*connection);
-        }
-    }
-}
-
-void IwarpCarrier::lane_failed(srq::Lane& lane, Route* /*culprit*/, const char* cause) noexcept {
-    end(*static_cast<CmConnection*>(lane.owner), cause);
-}
-
-void IwarpCarrier::end(CmConnection& connection, std::string_view why) noexcept {
-    if (!std::exchange(connection.ended, true)) {
-        host_.log().debug("the connection with ", connection.route().address(), " ends: ", why);
-        give_work(connection);
+        poster_.post_notes(connection);
+        poster_.post_frames(connection);
     }
 }
 

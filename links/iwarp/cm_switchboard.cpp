@@ -1,7 +1,7 @@
 // Does what the connection policy decides, and runs the tick that acknowledges and gives up waiting.
-#include <bit>
+#include "links/iwarp/cm_switchboard.hpp"
 
-#include "links/iwarp/iwarp_carrier.hpp"
+#include "os/pipe_signal.hpp"
 
 namespace tl::iwarp {
 namespace {
@@ -27,22 +27,61 @@ bool has_traffic(const Partner& partner) noexcept {
 
 }  // namespace
 
-bool IwarpCarrier::needs_connection(const Partner& partner) const noexcept {
+CmSwitchboard::CmSwitchboard(srq::Adapter& adapter, network::Rail& rail, const network::Carrier& carrier,
+                             ConnectionPolicy& policy, CreditPoster& poster, srq::ReceivePool& pool)
+    : adapter_(adapter),
+      rail_(rail),
+      carrier_(carrier),
+      policy_(policy),
+      poster_(poster),
+      pool_(pool),
+      host_(adapter.host()),
+      counters_(host_.counters()),
+      budget_(host_, host_.budgets().qp, adapter.share().qp),
+      channel_(adapter.port()),
+      ticker_(host_, kRules.tick) {
+    if (const int error = pool_.open(); error != 0) {
+        verbs::throw_refusal("the receive pool", error);
+    }
+    if (!has_room()) {
+        throw Error(Status::device, concat("iWARP needs ", kFirstCredits, " receive buffers, but ",
+                                           adapter.port().name(), " gives ", pool_.buffers()));
+    }
+    host_.wakers().add(channel_.descriptor());
+}
+
+// Requests are refused first: their senders may be closing too, and wait for the answer.
+CmSwitchboard::~CmSwitchboard() {
+    const os::PipeSignalGuard guard;
+    host_.wakers().remove(channel_.descriptor());
+    channel_.stop_listening();
+    for (Partner& partner : partners_) {
+        partner.request = {};
+    }
+    policy_.destroy_all();
+}
+
+CmConnection* CmSwitchboard::find(uint32_t qp_number) const noexcept {
+    const auto known = connections_.find(qp_number);
+    return known == connections_.end() ? nullptr : known->second;
+}
+
+bool CmSwitchboard::needs_connection(const Partner& partner) const noexcept {
     const bool asks = !partner.said_goodbye && (has_traffic(partner) || !partner.controls.empty());
     return partner.connection == nullptr && !partner.route->lost && (partner.request || asks);
 }
 
-void IwarpCarrier::enqueue(Partner& partner) noexcept {
+void CmSwitchboard::enqueue(Partner& partner) noexcept {
     if (needs_connection(partner) && (!partner.queued || partner.request)) {
         policy_.enqueue(partner);
         queue_has_changed_ = true;
-        rail_.defer(*this);
+        rail_.defer(carrier_);
         ticker_.start();
     }
 }
 
 // A request cannot be abandoned, and only a request can show that a silent peer answers again.
-size_t IwarpCarrier::calls_left_for_the_silent() noexcept {
+size_t CmSwitchboard::calls_left_for_the_silent() noexcept {
     size_t left = std::max<size_t>(host_.budgets().qp / kPlacesPerSilentCall, 1);
     policy_.for_each_open<CmConnection>([&](const CmConnection& each) {
         left -= left != 0 && each.stage <= Stage::requesting && each.route().is_silent() ? 1 : 0;
@@ -50,7 +89,10 @@ size_t IwarpCarrier::calls_left_for_the_silent() noexcept {
     return left;
 }
 
-void IwarpCarrier::serve_queue() noexcept {
+void CmSwitchboard::serve_queue() noexcept {
+    if (!std::exchange(queue_has_changed_, false)) {
+        return;
+    }
     size_t needed = 0;
     size_t calls_left = calls_left_for_the_silent();
     policy_.serve([&](network::Applicant& applicant) {
@@ -77,20 +119,20 @@ void IwarpCarrier::serve_queue() noexcept {
     }
 }
 
-bool IwarpCarrier::has_room() noexcept {
+bool CmSwitchboard::has_room() noexcept {
     if (!budget_.admits_after_recovery(connections_.size())) {
         return false;
     }
     do {
-        promises_.set_buffers(pool_.buffers() - pool_.most_unposted());
+        count_buffers();
     } while ((!promises_.admits_another() || promises_.fair_share() < kGoodShare) && pool_.grow());
     return promises_.admits_another();
 }
 
-void IwarpCarrier::make_connection(Partner& partner) noexcept {
+void CmSwitchboard::make_connection(Partner& partner) noexcept {
     verbs::Qp qp;
     const int refusal = srq::shedding_if_refused(adapter_, [&] {
-        qp = verbs::make_rc_qp(adapter_.port(), queue_.shape(), adapter_.cq(), pool_.queue());
+        qp = verbs::make_rc_qp(adapter_.port(), poster_.queue().shape(), adapter_.cq(), pool_.queue());
         return qp.error();
     });
     const int error = qp ? ENOMEM : refusal;
@@ -111,15 +153,15 @@ void IwarpCarrier::make_connection(Partner& partner) noexcept {
 }
 
 // False if memory is exhausted.
-bool IwarpCarrier::add_connection(Partner& partner, verbs::Qp qp) noexcept {
+bool CmSwitchboard::add_connection(Partner& partner, verbs::Qp qp) noexcept {
     const uint32_t number = qp->qp_num;
     srq::Lane* lane = nullptr;
     try {
-        work_.reserve(std::bit_ceil(connections_.size() + 1));
+        poster_.make_room_for(connections_.size() + 1);
         auto made = std::make_unique<CmConnection>(partner, promises_);
         CmConnection* connection = made.get();
         connections_.emplace(number, connection);
-        lane = &queue_.open(qp.get(), connection);
+        lane = &poster_.queue().open(qp.get(), connection);
         made->lane = lane;
         made->qp = std::move(qp);
         policy_.open(std::move(made));
@@ -128,13 +170,13 @@ bool IwarpCarrier::add_connection(Partner& partner, verbs::Qp qp) noexcept {
     } catch (const std::bad_alloc&) {
         connections_.erase(number);
         if (lane != nullptr) {
-            queue_.close(*lane);
+            poster_.queue().close(*lane);
         }
         return false;
     }
 }
 
-void IwarpCarrier::make_room(size_t needed) noexcept {
+void CmSwitchboard::make_room(size_t needed) noexcept {
     if (policy_.all_await_answers()) {
         policy_.serve([this](network::Applicant& each) {
             turn_away(static_cast<Partner&>(each));
@@ -147,11 +189,11 @@ void IwarpCarrier::make_room(size_t needed) noexcept {
         ++counters_.evictions;
         ++(connections_.size() >= host_.budgets().qp ? counters_.qp_budget_hits
                                                      : counters_.pinned_budget_hits);
-        give_work(*victim);
+        poster_.give_work(*victim);
     }
 }
 
-void IwarpCarrier::stop(CmConnection& connection) noexcept {
+void CmSwitchboard::stop(CmConnection& connection) noexcept {
     Partner& partner = connection.partner;
     const bool broke = connection.stage == Stage::open && !connection.leaving;
     const bool lost_frames = broke && connection.route().in_flight();
@@ -170,7 +212,7 @@ void IwarpCarrier::stop(CmConnection& connection) noexcept {
 }
 
 // A connection's credits and frames are its own until its last completion has been handled.
-void IwarpCarrier::bury() noexcept {
+void CmSwitchboard::bury() noexcept {
     const ConnectionPolicy::Tenures dead = policy_.take_settled();
     if (dead.empty()) {
         return;
@@ -180,27 +222,25 @@ void IwarpCarrier::bury() noexcept {
         auto& connection = static_cast<CmConnection&>(*each);
         connections_.erase(connection.qp->qp_num);
         connection.qp = {};
-        queue_.abandon(*connection.lane);
-        queue_.close(*connection.lane);
-        std::erase(work_, &connection);
+        poster_.queue().abandon(*connection.lane);
+        poster_.queue().close(*connection.lane);
+        poster_.forget(connection);
         counters_.send_qps.subtract();
         counters_.incoming.subtract(connection.accepted ? 1 : 0);
         connection.partner.connection = nullptr;
         rail_.listener().disconnected(connection.route());
         enqueue(connection.partner);
     }
-    for (const auto& [number, connection] : connections_) {
-        give_work(*connection);  // it may have waited for the slots that are now free
-    }
+    poster_.give_work_to_all();  // they may have waited for the slots that are now free
 }
 
-void IwarpCarrier::rest(Partner& partner) noexcept {
+void CmSwitchboard::rest(Partner& partner) noexcept {
     ConnectionPolicy::count_setback(partner);
     policy_.rest_after_setback(partner, os::random_word());
     ticker_.start();
 }
 
-void IwarpCarrier::count_failure(Partner& partner, std::string_view what) noexcept {
+void CmSwitchboard::count_failure(Partner& partner, std::string_view what) noexcept {
     if (ConnectionPolicy::count_failure(partner)) {
         rail_.listener().lose(*partner.route, Status::unreachable,
                               try_concat("cannot be connected to: ", ConnectionPolicy::kMostFailures,
@@ -208,11 +248,20 @@ void IwarpCarrier::count_failure(Partner& partner, std::string_view what) noexce
     }
 }
 
-void IwarpCarrier::on_timer(Instant now) noexcept {
+void CmSwitchboard::hold_peers() noexcept {
+    for (const Partner& partner : partners_) {
+        if (partner.is_listed() || partner.request) {
+            partner.route->peer->hold();
+        }
+    }
+    policy_.for_each_unburied<CmConnection>([](const CmConnection& each) { each.route().peer->hold(); });
+}
+
+void CmSwitchboard::on_timer(Instant now) noexcept {
     ticker_.on_timer(now, [this] { return tick(); });
 }
 
-bool IwarpCarrier::tick() noexcept {
+bool CmSwitchboard::tick() noexcept {
     policy_.advance();
     policy_.run_timers([](const network::Applicant& each, bool /*is_due*/) { return each.wait_ticks != 0; });
     bury();
@@ -220,21 +269,21 @@ bool IwarpCarrier::tick() noexcept {
     policy_.for_each_open<CmConnection>([&](CmConnection& each) { goes_on = tick(each) || goes_on; });
     if (policy_.anyone_waits()) {
         queue_has_changed_ = true;
-        rail_.defer(*this);
+        rail_.defer(carrier_);
     }
     return goes_on;
 }
 
 // Returns whether it needs the next tick too.
-bool IwarpCarrier::tick(CmConnection& connection) noexcept {
+bool CmSwitchboard::tick(CmConnection& connection) noexcept {
     if (connection.credits.owes_acknowledgement() && !connection.owes_note) {
         connection.owes_note = true;
-        give_work(connection);
+        poster_.give_work(connection);
     }
     const bool holds_others_up =
         connection.leaving || (connection.stage == Stage::accepting && policy_.anyone_waits());
     if (holds_others_up && policy_.age_of(connection) >= kTimeLimit) {
-        end(connection, "the far side does not answer, and others wait");
+        poster_.end(connection, "the far side does not answer, and others wait");
     }
     return holds_others_up;
 }
