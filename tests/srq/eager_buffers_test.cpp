@@ -80,7 +80,7 @@ TEST_P(EagerBuffers, KeepOrderAndDataThroughBreaksAndLostControlMessages) {
         layout.adapter =
             "break_qp=0.003,ud_loss=0.1,ud_reorder=0.1,ud_duplicate=0.1,seed=" + std::to_string(seed);
         Job job(layout);
-        // Which signals are lost depends on timing, and a lost request puts a buffer off by 20 rounds.
+        // Which control messages are lost depends on timing. A lost request puts a buffer off by 20 rounds.
         const auto has_lapped = [&](uint32_t rank) {
             return job[rank].counter("eager_buffer_bytes") > 4 * kBufferSize;
         };

@@ -365,7 +365,7 @@ TEST(FirstContact, IsNoCauseForAWarningIfThePeersPortHasAnswered) {
     }
 }
 
-TEST(Signals, TheDecoderTakesOnlyWholeAndSensibleOnes) {
+TEST(ControlMessages, TheDecoderTakesOnlyWholeAndSensibleOnes) {
     const auto decodes = [](const ControlMessage& control, size_t length = sizeof(ControlMessage)) {
         return decode_control(std::as_bytes(std::span(&control, 1)).first(length)).has_value();
     };
@@ -378,16 +378,16 @@ TEST(Signals, TheDecoderTakesOnlyWholeAndSensibleOnes) {
 }
 
 TEST(Hysteresis, SweepsRarelyAndMoreRarelyAfterARegret) {
-    Hysteresis time_limit;
+    Hysteresis hysteresis;
     const auto denials_to_a_sweep = [&] {
         uint32_t denials = 1;
-        while (!time_limit.deny(1)) {
+        while (!hysteresis.deny(1)) {
             ++denials;
         }
         return denials;
     };
     EXPECT_GT(denials_to_a_sweep() * kFramesToEarn, 100) << "evictions must stay under 1% of frames";
-    time_limit.regret();
+    hysteresis.regret();
     EXPECT_EQ(denials_to_a_sweep(), 2 * Hysteresis::kLeast);
 
     std::vector<std::pair<uint32_t, uint32_t>> marks_and_uses{{0, 5}, {0, 7}};

@@ -230,7 +230,7 @@ TEST_P(Strangers, ARestartedRankGetsNoFrameOfItsPredecessors) {
         old_address = predecessor->address();
     }
     Member successor(layout, 1, [&](Rank) { return sender->address(); });
-    // The sender knows only the predecessor, so the successor's signals are strays to it, and its own are
+    // The sender knows only the predecessor, so the successor's datagrams are strays to it, and its own are
     // lost.
     sender->add_peer(old_address);
     Data buffer(8);
