@@ -207,6 +207,18 @@ TEST(PortChoice, ALinkLocalAddressMakesNoSecondRail) {
     EXPECT_EQ(rails_of(choose({bare, other}, {{"rails", "2"}}, all_as_near)), "a:1 b:1");
 }
 
+TEST(PortChoice, APortWithTheLeastMtuIsARanksOnlyOneOrNone) {
+    for (const size_t narrow : {0, 1}) {
+        std::vector ports{infiniband("a", 1), infiniband("a", 2)};
+        ports[narrow].attributes.active_mtu = IBV_MTU_256;
+        const PortChoice choice = choose(ports, {{"rails", "2"}});
+        EXPECT_EQ(rails_of(choice), "a:1");
+        EXPECT_EQ(choice.why_no_more, ports[narrow].name() + " has an MTU of only 256");
+        ports[narrow].attributes.active_mtu = IBV_MTU_512;
+        EXPECT_EQ(rails_of(choose(ports)), "a:1 a:2");
+    }
+}
+
 // NOLINTBEGIN(concurrency-mt-unsafe)
 TEST(PortChoice, TheLaunchersIndexCountsOnlyForTheRankThatItNames) {
     setenv("SLURM_PROCID", "70", 1);
@@ -241,7 +253,14 @@ TEST(PortChoice, FindsTheRoutableGidWhereverItIs) {
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/9"}})).gid.index, 9);
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "fd00::/64"}})).gid.index, 5);
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/0x9"}})).gid.index, 9);
-    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "::/0"}})).gid.index, 7);
+}
+
+TEST(PortChoice, AllOfIpv6TakesIpv4OnlyForWantOfARoutableAddress) {
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "::/0"}})).gid.index, 5);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "0.0.0.0/0"}})).gid.index, 7);
+    const PortFacts only_ipv4 =
+        roce("a", {{1, Fabric::roce_v2, ip("fe80::1")}, {3, Fabric::roce_v2, ip("10.1.0.7")}});
+    EXPECT_EQ(chosen(choose({only_ipv4}, {{"gid", "::/0"}})).gid.index, 3);
 }
 
 TEST(PortChoice, FindsAPartitionByValueAndPrefersFullMembership) {
@@ -285,6 +304,14 @@ TEST(PortAddress, SaysWhyTwoPortsCannotTalk) {
     EXPECT_THAT(why_unreachable(own, theirs), AllOf(HasSubstr("fd00::8"), HasSubstr("versions of IP")));
     theirs.fabric = Fabric::infiniband;
     EXPECT_THAT(why_unreachable(own, theirs), HasSubstr("different fabrics"));
+}
+
+TEST(PortAddress, ALinkLocalAddressOfEitherVersionIsUnlikeARoutableOne) {
+    const auto at = [](const char* text) { return PortAddress{.gid = ip(text), .fabric = Fabric::roce_v2}; };
+    EXPECT_TRUE(is_like(at("10.1.0.7"), at("10.2.0.8")));
+    EXPECT_FALSE(is_like(at("10.1.0.7"), at("169.254.0.7")));
+    EXPECT_FALSE(is_like(at("fd00::7"), at("fe80::7")));
+    EXPECT_TRUE(is_like({.gid = ip("fe80::7")}, {.gid = ip("fec0::7")}));
 }
 
 TEST(MemoryBudgets, FitTheLimitAndLeaveRoomForQueues) {
