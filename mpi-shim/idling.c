@@ -27,6 +27,10 @@ static int64_t nanoseconds(clockid_t clock) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+int64_t tl_mpi_time(void) {
+    return nanoseconds(CLOCK_MONOTONIC);
+}
+
 int64_t tl_mpi_coarse_time(void) {
     return nanoseconds(CLOCK_MONOTONIC_COARSE);
 }
@@ -69,9 +73,9 @@ static void say_if_blocked(int64_t now) {
 
 void tl_mpi_yield(void) {
     static atomic_uint quick_yields;
-    const int64_t start = nanoseconds(CLOCK_MONOTONIC);
+    const int64_t start = tl_mpi_time();
     sched_yield();
-    if (nanoseconds(CLOCK_MONOTONIC) - start >= kSlowYieldNanoseconds) {
+    if (tl_mpi_time() - start >= kSlowYieldNanoseconds) {
         atomic_store_explicit(&quick_yields, 0, memory_order_relaxed);
         atomic_store_explicit(&tl_mpi_idling.polls_before_yield, kPollsOnSharedCore, memory_order_relaxed);
     } else if (atomic_fetch_add_explicit(&quick_yields, 1, memory_order_relaxed) >= kQuickYieldsOnOwnCore) {

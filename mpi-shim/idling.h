@@ -38,8 +38,31 @@ static inline void tl_mpi_do_chores_if_due(void) {
     }
 }
 
-/* In nanoseconds, as of the kernel's last tick. It costs no more than a few loads. */
+/* In nanoseconds. The second is as of the kernel's last tick, and costs no more than a few loads. */
+TL_API int64_t tl_mpi_time(void);
 TL_API int64_t tl_mpi_coarse_time(void);
+
+/* Lets calls in quick succession share a costly step. */
+struct tl_mpi_throttle {
+    atomic_uint calls;
+    _Atomic int64_t tick;
+};
+
+/* Whether this is the first call since the kernel's last tick. */
+static inline bool tl_mpi_is_first_of_tick(struct tl_mpi_throttle* throttle) {
+    const int64_t now = tl_mpi_coarse_time();
+    const bool is_first = now != atomic_load_explicit(&throttle->tick, memory_order_relaxed);
+    if (is_first) {
+        atomic_store_explicit(&throttle->tick, now, memory_order_relaxed);
+    }
+    return is_first;
+}
+
+static inline bool tl_mpi_is_one_in(unsigned period, struct tl_mpi_throttle* throttle) {
+    const unsigned calls = atomic_load_explicit(&throttle->calls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&throttle->calls, calls, memory_order_relaxed);
+    return calls % period == 0;
+}
 
 /* How long a blocking receive may poll inside the library, where it neither yields nor drives Open MPI. */
 static inline unsigned tl_mpi_prompt_polls(void) {

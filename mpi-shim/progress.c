@@ -133,12 +133,9 @@ void tl_mpi_wake(struct tl_mpi_operation* operation, const tl_completion* comple
     atomic_store_explicit(&waiter->is_done, true, memory_order_release);
 }
 
-/* Threads may lose an update without harm. */
 void tl_mpi_pause(void) {
-    static atomic_uint pauses;
-    const unsigned count = atomic_load_explicit(&pauses, memory_order_relaxed) + 1;
-    atomic_store_explicit(&pauses, count, memory_order_relaxed);
-    if (count % kPollsPerOpalProgress == 0 || !is_registered) {
+    static struct tl_mpi_throttle throttle;
+    if (tl_mpi_is_one_in(kPollsPerOpalProgress, &throttle) || !is_registered) {
         opal_progress();
     } else {
         poll_or_idle();

@@ -31,7 +31,7 @@ void ServiceThread::run() noexcept {
         if (stopping_) {
             return;
         }
-        os::sleep_until(os::now() + delay, {event.descriptor()});
+        os::sleep_until(next_look(os::now(), delay), {event.descriptor()});
         if (!engine_.nudge() && ownership_.take_over()) {
             serve();
         }

@@ -10,15 +10,9 @@ enum { kCallsPerPoll = 16 };
 static mca_pml_base_module_t inner;
 static bool is_serving;
 
-/* Calls in quick succession share a poll. Threads may lose an update without harm. */
 static void serve(void) {
-    static atomic_uint calls;
-    static _Atomic int64_t polled_at;
-    const unsigned count = atomic_load_explicit(&calls, memory_order_relaxed) + 1;
-    const int64_t now = tl_mpi_coarse_time();
-    atomic_store_explicit(&calls, count, memory_order_relaxed);
-    if (count % kCallsPerPoll == 0 || now != atomic_load_explicit(&polled_at, memory_order_relaxed)) {
-        atomic_store_explicit(&polled_at, now, memory_order_relaxed);
+    static struct tl_mpi_throttle throttle;
+    if (tl_mpi_is_first_of_tick(&throttle) || tl_mpi_is_one_in(kCallsPerPoll, &throttle)) {
         tl_mpi_poll();
     }
 }

@@ -34,19 +34,14 @@ void osc_pause(void) {
 /* Only calls in quick succession share a poll. */
 void osc_serve(void) {
     enum { kCallsPerPause = 8 };
-    static int64_t served_at;
-    static unsigned calls;
-    const int64_t now = tl_mpi_coarse_time();
-    if (now == served_at) {
-        if (++calls % kCallsPerPause == 0) {
-            osc_pause();
-        }
-        return;
+    static struct tl_mpi_throttle throttle;
+    if (tl_mpi_is_first_of_tick(&throttle)) {
+        osc_leave(MPI_SUCCESS);
+        opal_progress();
+        osc_enter();
+    } else if (tl_mpi_is_one_in(kCallsPerPause, &throttle)) {
+        osc_pause();
     }
-    served_at = now;
-    osc_leave(MPI_SUCCESS);
-    opal_progress();
-    osc_enter();
 }
 
 struct osc_target* osc_target_at(struct osc_window* window, int rank) {

@@ -6,6 +6,9 @@
  * because one has failed. */
 enum { kMostPauses = 2048 };
 
+/* So many tests within this time share one round of opal_progress. */
+enum { kRapidTests = 32, kRapidTestsNanoseconds = 8000 };
+
 static ompi_request_fns_t inner_waits;
 
 static inline bool is_pending(const ompi_request_t* request) {
@@ -95,25 +98,82 @@ static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_pub
     return statuses != MPI_STATUSES_IGNORE ? MPI_ERR_IN_STATUS : error;
 }
 
-static int test_one(ompi_request_t** request, int* is_done, ompi_status_public_t* status) {
+/* Whether some of them are pending, and polling the endpoint is all that it takes to end any. */
+static inline bool await_only_the_endpoint(size_t count, ompi_request_t* const* requests) {
+    bool is_any_active = false;
+    for (size_t index = 0; index < count; ++index) {
+        const ompi_request_t* request = requests[index];
+        if (request->req_state == OMPI_REQUEST_INACTIVE) {
+            continue;
+        }
+        if (!is_ours(request) || REQUEST_COMPLETE(request)) {
+            return false;
+        }
+        is_any_active = true;
+    }
+    return is_any_active;
+}
+
+/* A program that tests seldom may count on each test to drive its other requests, such as a nonblocking
+ * collective. Threads may lose an update without harm. */
+static inline bool may_skip_open_mpi(void) {
+    static atomic_uint skips_left;
+    static _Atomic int64_t driven_at;
+    const unsigned skips = atomic_load_explicit(&skips_left, memory_order_relaxed);
+    if (skips != 0) {
+        atomic_store_explicit(&skips_left, skips - 1, memory_order_relaxed);
+        return true;
+    }
+    const int64_t now = tl_mpi_time();
+    if (now - atomic_load_explicit(&driven_at, memory_order_relaxed) < kRapidTestsNanoseconds) {
+        atomic_store_explicit(&skips_left, kRapidTests - 1, memory_order_relaxed);
+    }
+    atomic_store_explicit(&driven_at, now, memory_order_relaxed);
+    return false;
+}
+
+/* Begins a test. If that finds nothing, it may make its poll here, and then returns true. */
+static inline bool tests_in_vain(size_t count, ompi_request_t* const* requests) {
     tl_mpi_set_testing(true);
+    if (!await_only_the_endpoint(count, requests) || !may_skip_open_mpi()) {
+        return false;
+    }
+    tl_mpi_pause();
+    return true;
+}
+
+static int test_one(ompi_request_t** request, int* is_done, ompi_status_public_t* status) {
+    if (tests_in_vain(1, request) && is_pending(*request)) {
+        *is_done = false;
+        return pml_end_test(OMPI_SUCCESS);
+    }
     return pml_end_test(inner_waits.req_test(request, is_done, status));
 }
 
 static int test_any(size_t count, ompi_request_t** requests, int* index, int* is_done,
                     ompi_status_public_t* status) {
-    tl_mpi_set_testing(true);
+    if (tests_in_vain(count, requests)) {
+        *index = MPI_UNDEFINED;
+        *is_done = false;
+        return pml_end_test(OMPI_SUCCESS);
+    }
     return pml_end_test(inner_waits.req_test_any(count, requests, index, is_done, status));
 }
 
 static int test_all(size_t count, ompi_request_t** requests, int* is_done, ompi_status_public_t* statuses) {
-    tl_mpi_set_testing(true);
+    if (tests_in_vain(count, requests)) {
+        *is_done = false;
+        return pml_end_test(OMPI_SUCCESS);
+    }
     return pml_end_test(inner_waits.req_test_all(count, requests, is_done, statuses));
 }
 
 static int test_some(size_t count, ompi_request_t** requests, int* done_count, int* indices,
                      ompi_status_public_t* statuses) {
-    tl_mpi_set_testing(true);
+    if (tests_in_vain(count, requests)) {
+        *done_count = 0;
+        return pml_end_test(OMPI_SUCCESS);
+    }
     return pml_end_test(inner_waits.req_test_some(count, requests, done_count, indices, statuses));
 }
 

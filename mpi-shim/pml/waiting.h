@@ -1,5 +1,5 @@
-/* Waits and tests, in the table by which Open MPI lets a component replace them. A test only says that it is
- * one. Waits begin by polling the endpoint alone.
+/* Waits and tests, in the table by which Open MPI lets a component replace them. Waits begin by polling the
+ * endpoint alone, and so do most tests of a rapid series.
  *
  * Open MPI's own go round opal_progress, which reads a clock and calls every component, so they see a message
  * later. With threads they also hang a condition variable on each request. They take over for other

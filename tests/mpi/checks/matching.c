@@ -265,16 +265,54 @@ void check_truncation(void) {
     MPI_Comm_free(&comm);
 }
 
-/* Rank 0 sends only once its barrier has ended, for which the others must work while they receive. */
-void check_progress_of_collectives(void) {
-    MPI_Request barrier;
-    MPI_Ibarrier(world, &barrier);
-    if (rank != 0) {
-        REQUIRE(receive_int(0, 0, world, MPI_STATUS_IGNORE) == rank);
+enum { kByWait, kByTest, kByTestany, kByTestall, kByTestsome, kWaysToAwait };
+
+/* The first request is null. */
+static bool has_ended(int way, MPI_Request requests[2]) {
+    int answer = -1;
+    int index = -1;
+    switch (way) {
+        case kByTest:
+            MPI_Test(&requests[1], &answer, MPI_STATUS_IGNORE);
+            break;
+        case kByTestany:
+            MPI_Testany(2, requests, &index, &answer, MPI_STATUS_IGNORE);
+            REQUIRE(index == (answer ? 1 : MPI_UNDEFINED));
+            break;
+        case kByTestall:
+            MPI_Testall(2, requests, &answer, MPI_STATUSES_IGNORE);
+            break;
+        case kByTestsome:
+            MPI_Testsome(2, requests, &answer, &index, MPI_STATUSES_IGNORE);
+            break;
+        default:
+            answer = MPI_Wait(&requests[1], MPI_STATUS_IGNORE) == MPI_SUCCESS;
     }
-    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
-    for (int peer = 1; peer < ranks && rank == 0; ++peer) {
-        MPI_Send(&peer, 1, MPI_INT, peer, 0, world);
+    REQUIRE(answer == (requests[1] == MPI_REQUEST_NULL));
+    return answer;
+}
+
+/* Rank 0 sends only once its barrier has ended, for which the others must work while they receive. The last
+ * way is a blocking receive. */
+void check_progress_of_collectives(void) {
+    for (int way = 0; way <= kWaysToAwait; ++way) {
+        MPI_Request barrier;
+        MPI_Ibarrier(world, &barrier);
+        int value = rank;
+        if (rank != 0 && way == kWaysToAwait) {
+            value = receive_int(0, 0, world, MPI_STATUS_IGNORE);
+        } else if (rank != 0) {
+            MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+            value = -1;
+            MPI_Irecv(&value, 1, MPI_INT, 0, 0, world, &requests[1]);
+            while (!has_ended(way, requests)) {
+            }
+        }
+        REQUIRE(value == rank);
+        MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+        for (int peer = 1; peer < ranks && rank == 0; ++peer) {
+            MPI_Send(&peer, 1, MPI_INT, peer, 0, world);
+        }
     }
 }
 
