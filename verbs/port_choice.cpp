@@ -9,10 +9,8 @@
 namespace tl::verbs {
 namespace {
 
-// A subnet says which version of IP is wanted. Only one as wide as ::/0 also lets the other through.
-auto merit(const Gid& gid, const std::optional<os::Subnet>& subnet) {
-    const bool has_wanted_version = subnet ? subnet->holds(gid.bytes) : os::is_ipv4(gid.bytes);
-    return std::tuple(is_configured(gid), gid.fabric != Fabric::roce_v1, has_wanted_version);
+auto merit(const Gid& gid) {
+    return std::tuple(is_configured(gid), gid.fabric != Fabric::roce_v1, os::is_ipv4(gid.bytes));
 }
 
 std::optional<Gid> choose_gid(const PortFacts& port, const std::string& wanted) {
@@ -21,7 +19,7 @@ std::optional<Gid> choose_gid(const PortFacts& port, const std::string& wanted) 
     for (const Gid& gid : port.gids) {
         const bool allowed =
             subnet ? subnet->is_prefix_of(gid.bytes) : wanted.empty() || wanted == std::to_string(gid.index);
-        if (allowed && (!best || merit(gid, subnet) > merit(*best, subnet))) {
+        if (allowed && (!best || merit(gid) > merit(*best))) {
             best = gid;
         }
     }

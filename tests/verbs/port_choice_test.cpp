@@ -253,14 +253,7 @@ TEST(PortChoice, FindsTheRoutableGidWhereverItIs) {
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/9"}})).gid.index, 9);
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "fd00::/64"}})).gid.index, 5);
     EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "10.128.0.0/0x9"}})).gid.index, 9);
-}
-
-TEST(PortChoice, AllOfIpv6TakesIpv4OnlyForWantOfARoutableAddress) {
-    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "::/0"}})).gid.index, 5);
-    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "0.0.0.0/0"}})).gid.index, 7);
-    const PortFacts only_ipv4 =
-        roce("a", {{1, Fabric::roce_v2, ip("fe80::1")}, {3, Fabric::roce_v2, ip("10.1.0.7")}});
-    EXPECT_EQ(chosen(choose({only_ipv4}, {{"gid", "::/0"}})).gid.index, 3);
+    EXPECT_EQ(chosen(choose({many_gids()}, {{"gid", "::/0"}})).gid.index, 7);
 }
 
 TEST(PortChoice, FindsAPartitionByValueAndPrefersFullMembership) {
