@@ -34,7 +34,7 @@ verbs::MemoryUse memory_use(PinUse use) noexcept {
     return verbs::MemoryUse::read_only_region;
 }
 
-// It fails only at an MTU of 256, for an address with several ports.
+// It fails only at an MTU of 256, for an address with more than two ports.
 bool carries_handshakes(uint32_t mtu, const Address& one, const Address& other) noexcept {
     return mtu >= std::max(DatagramPort::least_mtu_for(one), DatagramPort::least_mtu_for(other));
 }
@@ -291,8 +291,9 @@ std::string Adapter::obstacle(const Address& address, uint8_t port) const {
     const verbs::PortAddress far = NetworkAddress::of(address, port).port;
     const uint32_t mtu = verbs::path_mtu_bytes(port_->address(), far);
     if (verbs::may_reach(port_->address(), far) && !carries_handshakes(mtu, host_.own_address(), address)) {
-        return concat("the path to its port (", far, ") has an MTU of ", mtu,
-                      ", too small for the address of a rank with several rails; set TRUNKLINE_RAILS=1");
+        return concat(
+            "the path to its port (", far, ") has an MTU of ", mtu,
+            ", too small for the address of a rank with three or four rails; set TRUNKLINE_RAILS=2");
     }
     return verbs::why_unreachable(port_->address(), far);
 }

@@ -47,13 +47,18 @@ DatagramPort::DatagramPort(Adapter& adapter, network::Rail& rail)
     adapter.open_ring(ring_, qp_.get());
 }
 
-size_t DatagramPort::payload_limit(const Route& route) const noexcept {
+size_t DatagramPort::room_beside(const Route& route, bool with_address) const noexcept {
     const size_t mtu = verbs::path_mtu_bytes(adapter_.port().address(), NetworkAddress::of(route).port);
-    return mtu - sizeof(DatagramHeader) - (route.knows_us ? 0 : packed_size(adapter_.host().own_address()));
+    return mtu - sizeof(DatagramHeader) - (with_address ? packed_size(adapter_.host().own_address()) : 0);
+}
+
+size_t DatagramPort::payload_limit(const Route& route) const noexcept {
+    return room_beside(route, !route.knows_us);
 }
 
 bool DatagramPort::send(Route& route, uint32_t immediate, Bytes head, Bytes body, uint32_t block) noexcept {
-    if (!has_room()) {
+    // Or packets could keep taking the first of the two places for which a control message waits.
+    if (!has_room() || !waiting_.empty()) {
         owes_room_ = true;
         return false;
     }
@@ -62,7 +67,7 @@ bool DatagramPort::send(Route& route, uint32_t immediate, Bytes head, Bytes body
 }
 
 void DatagramPort::send_control(Route& route, const network::ControlMessage& control) noexcept {
-    if (has_room() && waiting_.empty()) {
+    if (has_room_for_control() && waiting_.empty()) {
         post_control(route, control);
     } else if (waiting_.size() < kMostWaitingControls) {
         try_append(waiting_, WaitingControl{&route, control});
@@ -90,8 +95,13 @@ bool DatagramPort::is_sending_to(const Route& route) const noexcept {
 
 void DatagramPort::post_control(Route& route, const network::ControlMessage& control) noexcept {
     const bool may_be_forgotten = route.is_to_guest() && route.is_silent();
-    post(route, std::nullopt, network::bytes_of(control), {}, 0,
-         !route.knows_us || control.kind == network::ControlKind::announcement || may_be_forgotten);
+    const bool needs_address =
+        !route.knows_us || control.kind == network::ControlKind::announcement || may_be_forgotten;
+    const bool goes_apart = needs_address && room_beside(route, true) < sizeof control;
+    if (goes_apart) {
+        post(route, std::nullopt, {}, {}, 0, true);
+    }
+    post(route, std::nullopt, network::bytes_of(control), {}, 0, needs_address && !goes_apart);
 }
 
 // A datagram that cannot be posted is lost like any other.
@@ -181,11 +191,11 @@ void DatagramPort::on_event() noexcept {
 }
 
 void DatagramPort::use_room() noexcept {
-    while (!waiting_.empty() && has_room()) {
+    while (!waiting_.empty() && has_room_for_control()) {
         post_control(*waiting_.front().route, waiting_.front().control);
         waiting_.pop_front();
     }
-    if (owes_room_ && has_room() && listener_ != nullptr) {
+    if (owes_room_ && waiting_.empty() && has_room() && listener_ != nullptr) {
         owes_room_ = false;
         listener_->on_room();
     }
@@ -202,7 +212,7 @@ void DatagramPort::DatagramPool::complete(const ibv_wc& completion) noexcept {
 void DatagramPort::tell_if_refused(const DatagramHeader& header, Bytes address) noexcept {
     const auto refused =
         address.empty() ? std::nullopt : rail_.listener().find_refused(header.token, address);
-    if (refused && has_room() && header.port < refused->address.port_count) {
+    if (refused && has_room_for_control() && header.port < refused->address.port_count) {
         Peer peer{.address = refused->address};
         // The address holds a secret, and the other has no use for it.
         Route route{.peer = &peer,
@@ -243,7 +253,7 @@ void DatagramPort::arrived(const ibv_wc& completion, Bytes datagram) noexcept {
         }
     } else if (const auto control = network::decode_control(payload); control && header.is_control != 0) {
         rail_.listener().on_control(*from, *control);
-    } else {
+    } else if (address.empty() || !payload.empty()) {
         ++counters_.strays_dropped;
     }
 }

@@ -42,9 +42,10 @@ class DatagramPort final : public ControlChannel, private CompletionHandler {
 public:
     static constexpr size_t kLongestHead = kDatagramSlotSize - sizeof(DatagramHeader) - kLongestAddress;
 
-    // The longest datagram of that endpoint that cannot be cut: a control message behind its address.
+    // For the address of that endpoint, which cannot be cut, and a packet of some use behind it.
     static size_t least_mtu_for(const Address& sender) noexcept {
-        return sizeof(DatagramHeader) + packed_size(sender) + sizeof(network::ControlMessage);
+        constexpr size_t kLeastPacket = 32;
+        return sizeof(DatagramHeader) + packed_size(sender) + kLeastPacket;
     }
 
     // Throws Error.
@@ -89,6 +90,11 @@ private:
     };
 
     bool has_room() const noexcept { return posted_ - completed_ < depth_; }
+
+    // It may take two datagrams.
+    bool has_room_for_control() const noexcept { return posted_ - completed_ + 1 < depth_; }
+
+    size_t room_beside(const Route& route, bool with_address) const noexcept;
     void post(Route& route, std::optional<uint32_t> immediate, Bytes head, Bytes body, uint32_t block,
               bool with_address) noexcept;
     void post_control(Route& route, const network::ControlMessage& control) noexcept;

@@ -77,7 +77,7 @@ Field take_turn(const Tier& tier, uint32_t index) {
     return taken;
 }
 
-// Its datagrams have room for a control message only beside an address with one port.
+// Its datagrams have little or no room beside an address with several ports.
 bool has_least_mtu(const Candidate& port) {
     return port.facts.attributes.active_mtu == IBV_MTU_256;
 }
