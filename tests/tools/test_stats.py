@@ -58,6 +58,13 @@ class StatsTest(CommandTest):
             printed = self.trunkline("stats", "job").stdout
             self.assertEqual(re.findall(r"Raise (\w+)", printed), [f"TRUNKLINE_{budget.upper()}"])
 
+    def test_a_job_that_failed_over_is_not_called_calm(self):
+        self.change(failovers=2)
+        printed = self.trunkline("stats", "job").stdout
+        self.assertRegex(printed, r"\nfailovers +2\n")
+        self.assertIn("look for a port or an adapter that failed", printed)
+        self.assertNotIn("no setting needs to change", printed)
+
     def test_missing_ranks_are_mentioned_and_unknown_keys_are_not(self):
         self.change(a_later_key=[1])
         (self.folder / "job/rank-0.json").unlink()

@@ -31,9 +31,9 @@ const json& field(const json& object, std::string_view key, json::value_t type) 
     return *found;
 }
 
-// Files from before the tcp link lack its keys.
+// Files from before the tcp link and rails lack their keys.
 uint64_t count_at(const json& object, std::string_view key) {
-    if (key.starts_with("tcp") && !object.contains(key)) {
+    if ((key.starts_with("tcp") || key == "failovers") && !object.contains(key)) {
         return 0;
     }
     return field(object, key, json::value_t::number_unsigned);

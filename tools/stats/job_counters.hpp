@@ -32,8 +32,8 @@ struct RankPair {
 };
 
 inline constexpr std::array kEvents{
-    "connections",    "reconnects",           "evictions", "datagrams", "retransmits",
-    "strays_dropped", "tcp_strangers_dropped"};
+    "connections",           "reconnects", "evictions", "datagrams", "retransmits", "strays_dropped",
+    "tcp_strangers_dropped", "failovers"};
 
 struct JobCounters {
     uint64_t job_size = 0;

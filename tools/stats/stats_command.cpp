@@ -74,6 +74,11 @@ std::vector<std::string> advice_for(const JobCounters& job) {
             "Connections broke and were made again. Unless ranks were stopped or died, check the fabric, and "
             "raise TRUNKLINE_FABRIC_TIMEOUT.");
     }
+    if (job.events.at("failovers") != 0) {
+        advice.emplace_back(
+            "Traffic moved to another path. Unless ranks were stopped or died, look for a port or an adapter "
+            "that failed.");
+    }
     return advice;
 }
 

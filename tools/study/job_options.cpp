@@ -59,6 +59,9 @@ Job JobOptions::job() const {
     if (!unexpected_budget_.empty()) {
         settings.unexpected_budget = parse_size("--unexpected-budget", unexpected_budget_);
     }
+    // As in the library.
+    constexpr uint64_t kLeastMtu = 256;
+    const bool keeps_to_one_rail = settings.eager_buffer_to != 0 || std::stoul(mtu_) == kLeastMtu;
     return {.messages = messages_,
             .message_bytes = parse_size("--size", size_),
             .qp_budget = settings.qp_budget,
@@ -66,7 +69,7 @@ Job JobOptions::job() const {
             .pinned_budget = tl::verbs::memory_budgets(settings, tl::srq::kLeastPinned).pinned,
             .unexpected_budget = settings.unexpected_budget,
             .mtu = std::stoul(mtu_),
-            .rails = settings.rails.value_or(1)};
+            .rails = keeps_to_one_rail ? 1 : settings.rails.value_or(1)};
 }
 
 }  // namespace trunkline::tools::study
