@@ -14,8 +14,8 @@ namespace tl {
 // Looks fall on the multiples of the delay, and so at the same time in all ranks of a host. Each stops its
 // rank for some microseconds, and at different times the ranks would wait for every one of them in turn.
 constexpr Instant next_look(Instant now, Duration delay) noexcept {
-    // A thread that has woken a little late must not miss the next one.
-    const Duration earliest = now.time_since_epoch() + delay - delay / 8;
+    // A thread that has woken late, as the timers' slack has it do, must not miss the next one.
+    const Duration earliest = now.time_since_epoch() + delay / 2;
     return Instant((earliest / delay + 1) * delay);
 }
 

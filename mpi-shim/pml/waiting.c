@@ -6,8 +6,8 @@
  * because one has failed. */
 enum { kMostPauses = 2048 };
 
-/* So many tests within this time share one round of opal_progress. */
-enum { kRapidTests = 32, kRapidTestsNanoseconds = 8000 };
+/* After a whole series of tests within this time, those of the next poll as a wait does. */
+enum { kTestsInSeries = 32, kRapidSeriesNanoseconds = 8000 };
 
 static ompi_request_fns_t inner_waits;
 
@@ -116,26 +116,23 @@ static inline bool await_only_the_endpoint(size_t count, ompi_request_t* const* 
 
 /* A program that tests seldom may count on each test to drive its other requests, such as a nonblocking
  * collective. Threads may lose an update without harm. */
-static inline bool may_skip_open_mpi(void) {
-    static atomic_uint skips_left;
-    static _Atomic int64_t driven_at;
-    const unsigned skips = atomic_load_explicit(&skips_left, memory_order_relaxed);
-    if (skips != 0) {
-        atomic_store_explicit(&skips_left, skips - 1, memory_order_relaxed);
-        return true;
+static inline bool are_tests_rapid(void) {
+    static struct tl_mpi_throttle throttle;
+    static _Atomic int64_t series_began;
+    static atomic_bool was_rapid;
+    if (tl_mpi_is_one_in(kTestsInSeries, &throttle)) {
+        const int64_t now = tl_mpi_time();
+        const int64_t taken = now - atomic_load_explicit(&series_began, memory_order_relaxed);
+        atomic_store_explicit(&was_rapid, taken < kRapidSeriesNanoseconds, memory_order_relaxed);
+        atomic_store_explicit(&series_began, now, memory_order_relaxed);
     }
-    const int64_t now = tl_mpi_time();
-    if (now - atomic_load_explicit(&driven_at, memory_order_relaxed) < kRapidTestsNanoseconds) {
-        atomic_store_explicit(&skips_left, kRapidTests - 1, memory_order_relaxed);
-    }
-    atomic_store_explicit(&driven_at, now, memory_order_relaxed);
-    return false;
+    return atomic_load_explicit(&was_rapid, memory_order_relaxed);
 }
 
 /* Begins a test. If that finds nothing, it may make its poll here, and then returns true. */
 static inline bool tests_in_vain(size_t count, ompi_request_t* const* requests) {
     tl_mpi_set_testing(true);
-    if (!await_only_the_endpoint(count, requests) || !may_skip_open_mpi()) {
+    if (!await_only_the_endpoint(count, requests) || !are_tests_rapid()) {
         return false;
     }
     tl_mpi_pause();

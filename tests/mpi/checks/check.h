@@ -56,6 +56,7 @@ void check_freed_communicators(void);
 void check_left_messages_return_budget(void);
 void check_busy_rank_drops_late_messages(void);
 void check_progress_of_collectives(void);
+void check_slow_tests_drive_open_mpi(void);
 
 void check_strided_data(void);
 void check_displaced_data(void);

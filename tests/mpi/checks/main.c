@@ -44,6 +44,7 @@ static const struct {
     CHECK(truncation, empty_receive),
     CHECK(truncation, truncation),
     CHECK(waits, failed_waits),
+    CHECK(waits, slow_tests_drive_open_mpi),
     CHECK(freed, freed_communicators),
     CHECK(freed, left_messages_return_budget),
     CHECK(freed, busy_rank_drops_late_messages),

@@ -1,6 +1,11 @@
 /* Which receive gets which message, and what its status then says. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include <opal_config.h>
+
+#include <opal/runtime/opal_progress.h>
 
 #include "tests/mpi/checks/check.h"
 
@@ -314,6 +319,35 @@ void check_progress_of_collectives(void) {
             MPI_Send(&peer, 1, MPI_INT, peer, 0, world);
         }
     }
+}
+
+static int rounds_of_progress;
+
+static int count_round(void) {
+    ++rounds_of_progress;
+    return 0;
+}
+
+/* Other components' requests move only in opal_progress. A series of rapid tests comes first. */
+void check_slow_tests_drive_open_mpi(void) {
+    enum { kRapidTests = 1000, kSteps = 100, kTestsPerStep = 3, kMostThatMaySkip = 32 };
+    MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[1]);
+    for (int test = 0; test < kRapidTests; ++test) {
+        REQUIRE(!has_ended(kByTestany, requests));
+    }
+    rounds_of_progress = 0;
+    opal_progress_register(count_round);
+    for (int step = 0; step < kSteps; ++step) {
+        usleep(10);
+        for (int test = 0; test < kTestsPerStep; ++test) {
+            REQUIRE(!has_ended(kByTest + test, requests));
+        }
+    }
+    opal_progress_unregister(count_round);
+    REQUIRE(rounds_of_progress >= kSteps * kTestsPerStep - kMostThatMaySkip);
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
 }
 
 /* ob1 moves a long message by a get into the buffer, and here there is none. */
