@@ -122,7 +122,7 @@ TEST_P(Pools, EachCreationCallFailsInTurnAndNothingLeaks) {
     const Layout layout = over(GetParam(), 4, 2);
     for (int call = 1;; ++call) {
         SCOPED_TRACE("failing call " + std::to_string(call));
-        const softdev_census before = census();
+        const softdev_census before = adapter_census();
         try {
             // Making a member starts the adapter's count again, so no earlier one's start is counted.
             Layout failing = layout;
@@ -144,7 +144,7 @@ TEST_P(Pools, EachCreationCallFailsInTurnAndNothingLeaks) {
             EXPECT_TRUE(error.status() == Status::device || error.status() == Status::no_resource)
                 << error.what();
         }
-        const softdev_census after = census();
+        const softdev_census after = adapter_census();
         for (int kind = 0; kind < SOFTDEV_OBJECT_KINDS; ++kind) {
             EXPECT_EQ(after.live[kind], before.live[kind]) << "objects of kind " << kind;
         }
@@ -269,7 +269,7 @@ TEST_P(Pools, TenThousandPutsFitThroughTinyQueues) {
     constexpr size_t kLength = 200;
     Layout layout = over(GetParam(), 3);
     layout.adapter = "max_qp_wr=4,max_cqe=48";
-    const uint64_t overruns = census().total[SOFTDEV_CQ_OVERRUNS];
+    const uint64_t overruns = adapter_total(SOFTDEV_CQ_OVERRUNS);
     Job job(layout);
     const Data source = pattern(kPuts * kLength, 1);
     std::array<Data, 2> targets{Data(source.size()), Data(source.size())};
@@ -286,7 +286,7 @@ TEST_P(Pools, TenThousandPutsFitThroughTinyQueues) {
     EXPECT_EQ(job[0].uncollected(), 2 * kPuts);
     EXPECT_TRUE(has_pattern(targets[0], 1));
     EXPECT_TRUE(has_pattern(targets[1], 1));
-    EXPECT_EQ(census().total[SOFTDEV_CQ_OVERRUNS], overruns);
+    EXPECT_EQ(adapter_total(SOFTDEV_CQ_OVERRUNS), overruns);
 }
 
 }  // namespace

@@ -42,10 +42,10 @@ TEST_P(EagerBuffers, ABusyPeerEarnsOneForTheSizesBetweenTheThresholds) {
     for (const size_t length : {size_t{512}, 8 * kKiB, 8 * kKiB + 1, 32 * kKiB}) {
         job.exchange(0, 1, length);  // which earns credit for that length
         job.exchange(1, 0, 1);       // which arrives behind the credit
-        const uint64_t written = census().total[SOFTDEV_WRITE_BYTES];
+        const uint64_t written = adapter_total(SOFTDEV_WRITE_BYTES);
         const uint64_t buffered = buffered_by(job, 0, 1, length);
         EXPECT_EQ(buffered, length + 24);
-        EXPECT_EQ(census().total[SOFTDEV_WRITE_BYTES] - written, buffered);
+        EXPECT_EQ(adapter_total(SOFTDEV_WRITE_BYTES) - written, buffered);
     }
     EXPECT_EQ(buffered_by(job, 0, 1, 511), 0);
     // It goes in 17 segments, each a frame between the thresholds.

@@ -58,8 +58,8 @@ TEST_P(Stripes, ALongMessageTakesBothRailsAndShortOnesOnlyOne) {
     EXPECT_EQ(job[0].counter("ports"), 2);
     run_flows(job, all_to_all(2), std::vector<size_t>(100, 8 * kKiB));
     EXPECT_EQ(job[0].counter("connections"), 1);
-    const uint64_t before = census().total[SOFTDEV_READ_BYTES];
-    repeat_exchange(job, 2 * kMiB, [&] { return census().total[SOFTDEV_READ_BYTES] > before + 8; });
+    const uint64_t before = adapter_total(SOFTDEV_READ_BYTES);
+    repeat_exchange(job, 2 * kMiB, [&] { return adapter_total(SOFTDEV_READ_BYTES) > before + 8; });
     EXPECT_EQ(job[0].counter("send_qps"), 2);
 }
 

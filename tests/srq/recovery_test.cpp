@@ -1,9 +1,9 @@
 // Broken connections are made again, unseen by the caller.
-#include <filesystem>
 #include <random>
 
 #include "srq/adapter.hpp"
 #include "tests/srq/traffic.hpp"
+#include "tests/support/footprint.hpp"
 
 namespace test {
 namespace {
@@ -27,16 +27,12 @@ TEST_P(Recovery, MessagesArriveOnceAndInOrderAcrossBreaks) {
     }
 }
 
-size_t open_descriptors() {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
 TEST_P(Recovery, BreaksLossAndEvictionsTogetherLeakNothing) {
     const char* wanted = std::getenv("SOAK_SEEDS");
     const unsigned seeds = wanted == nullptr ? 6 : std::stoul(wanted);
     Job(over(GetParam())).exchange(0, 1);  // the adapter keeps descriptors of its own from then on
     const size_t descriptors = open_descriptors();
-    const softdev_census before = census();
+    const softdev_census before = adapter_census();
     for (unsigned seed = 1; seed <= seeds; ++seed) {
         SCOPED_TRACE("seed " + std::to_string(seed));
         std::mt19937 random(seed);
@@ -54,7 +50,7 @@ TEST_P(Recovery, BreaksLossAndEvictionsTogetherLeakNothing) {
     }
     EXPECT_EQ(open_descriptors(), descriptors);
     for (int kind = 0; kind < SOFTDEV_OBJECT_KINDS; ++kind) {
-        EXPECT_EQ(census().live[kind], before.live[kind]) << "objects of kind " << kind;
+        EXPECT_EQ(adapter_census().live[kind], before.live[kind]) << "objects of kind " << kind;
     }
 }
 
@@ -66,8 +62,8 @@ TEST_P(Recovery, AGetResumesWhereItsConnectionBroke) {
     const Region region = job[1]->expose(memory);
     for (int trial = 0; trial < 6; ++trial) {
         Data local(kLength);
-        const uint64_t before = census().total[SOFTDEV_READ_BYTES];
-        const auto moved = [&] { return census().total[SOFTDEV_READ_BYTES] - before; };
+        const uint64_t before = adapter_total(SOFTDEV_READ_BYTES);
+        const auto moved = [&] { return adapter_total(SOFTDEV_READ_BYTES) - before; };
         const uint64_t reconnects = job[0].counter("reconnects");
         const uint64_t break_after = 1 + random() % (kLength * 3 / 4);
         const Wrid get = job[0].start([&](Wrid wrid) { return job[0]->get(region.key(), 0, local, wrid); });

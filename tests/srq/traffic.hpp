@@ -1,8 +1,7 @@
-// Checked traffic between the members of a job, and the adapter's own counts.
+// Checked traffic between the members of a job.
 #pragma once
 
-#include <softdev/control.h>
-
+#include "tests/support/census.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/processes.hpp"
 
@@ -34,12 +33,6 @@ uint64_t largest(Job& job, const std::string& counter);
 inline const char* kind_of_port() {
     const char* profile = std::getenv("TRUNKLINE_SOFTDEV");
     return profile != nullptr && std::string_view(profile).ends_with("roce") ? "RoCE v2 10.0.0." : "LID";
-}
-
-inline softdev_census census() {
-    softdev_census counts{};
-    EXPECT_EQ(softdev_process_census(&counts), 0) << softdev_last_error();
-    return counts;
 }
 
 #define RUN_OVER_CONNECTIONS(Suite)                                     \

@@ -32,4 +32,14 @@ private:
     uint64_t exchanges_ = 0;
 };
 
+// Why such a job cannot start.
+inline std::string refusal_of(const Layout& layout) {
+    try {
+        const Job job(layout);
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "it has started";
+}
+
 }  // namespace test

@@ -2,9 +2,9 @@
 // runs in a new one.
 #include <gmock/gmock.h>
 #include <infiniband/verbs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/child_process.hpp"
 #include "tests/support/job.hpp"
 
 namespace test {
@@ -17,11 +17,7 @@ Layout on_an_old_kernel() {
 }
 
 void fork_and_wait() {
-    const pid_t child = ::fork();
-    if (child == 0) {
-        ::_exit(0);
-    }
-    ::waitpid(child, nullptr, 0);
+    EXPECT_EQ(ChildProcess([] { return 0; }).join(), 0);
 }
 
 void expect_in_a_new_process(void (*body)(), const testing::Matcher<const std::string&>& printed) {

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "os/mapping.hpp"
+#include "tests/support/child_process.hpp"
 #include "tests/verbs/replaceable_memory.hpp"
 #include "tests/verbs/system_calls.hpp"
 
@@ -303,16 +304,13 @@ TEST_F(QuietMonitor, AsksForAsLongAsANewThreadRuns) {
 TEST_F(Monitor, UnmappingOutlivesItWhileAChildHoldsItsDescriptor) {
     Replaceable memory(Way::munmap, kSize);
     ASSERT_TRUE(monitor_->watch(memory.range()));
-    const pid_t child = ::fork();
-    if (child == 0) {
+    test::ChildProcess child([] {
         ::alarm(60);
-        ::pause();
-    }
+        return ::pause();
+    });
     monitor_.reset();
     memory.replace();
-    EXPECT_EQ(::waitpid(child, nullptr, WNOHANG), 0) << "munmap waited for the child's end";
-    ::kill(child, SIGKILL);
-    ::waitpid(child, nullptr, 0);
+    EXPECT_EQ(child.poll(), test::ChildProcess::Event::none) << "munmap waited for the child's end";
 }
 
 }  // namespace

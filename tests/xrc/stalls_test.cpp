@@ -76,7 +76,7 @@ TEST(Stalls, AnAtomicForAStoppedRankIsNotLostAndHoldsNobodyUp) {
             const Data data = pattern(8, 1);
             std::vector<Wrid> sends(kFlood);
             std::ranges::generate(sends, [&] { return self->send(kStopped, 1, data); });
-            for (int round = 0; round < 2000 && census().total[SOFTDEV_RNR_NAKS] == 0; ++round) {
+            for (int round = 0; round < 2000 && adapter_total(SOFTDEV_RNR_NAKS) == 0; ++round) {
                 self->poll(1ms);
             }
             uint64_t previous = 0;

@@ -33,13 +33,4 @@ inline tl::AddressHead address_head(Member& member) {
 }
 
 // The message of the error that keeps the job from starting.
-inline std::string refusal_of(const Layout& layout) {
-    try {
-        const Job job(layout);
-    } catch (const Error& error) {
-        return error.what();
-    }
-    return "it has started";
-}
-
 }  // namespace test

@@ -14,8 +14,10 @@ struct Couple {
           second(other, 1, [this](Rank) { return first->address(); }) {}
 
     // The service threads move what the one that does not wait has to.
-    void exchange(size_t length) {
-        for (auto [from, to] : {std::pair(&first, &second), std::pair(&second, &first)}) {
+    void exchange(size_t length, bool second_begins = false) {
+        Member* const one = second_begins ? &second : &first;
+        Member* const other = second_begins ? &first : &second;
+        for (auto [from, to] : {std::pair(one, other), std::pair(other, one)}) {
             const Data data = pattern(length, 3);
             const Wrid send = from->send(number((*to)->rank()), 1, data);
             to->recv_pattern(number((*from)->rank()), 1, length, 3);
@@ -33,15 +35,6 @@ Layout on_adapter(const std::string& links, const std::string& adapter) {
     return layout;
 }
 
-std::string failure_of(const Layout& layout) {
-    try {
-        const Job job(layout);
-    } catch (const Error& error) {
-        return error.what();
-    }
-    return "no failure";
-}
-
 TEST_P(Connections, AllToAllTakesOneQueuePairForEachNodeOrEachPeer) {
     const bool by_node = GetParam() == "xrc";
     softdev_reset_peaks();
@@ -53,7 +46,8 @@ TEST_P(Connections, AllToAllTakesOneQueuePairForEachNodeOrEachPeer) {
         EXPECT_EQ(job[rank].counter("operations." + GetParam()), 12);
         EXPECT_LE(job[rank].counter("pinned_bytes_peak"), 2 * kMiB);
     }
-    EXPECT_EQ(census().peak[by_node ? SOFTDEV_XRC_SEND_QPS : SOFTDEV_RC_QPS], sum_of(job, "send_qps_peak"));
+    EXPECT_EQ(adapter_census().peak[by_node ? SOFTDEV_XRC_SEND_QPS : SOFTDEV_RC_QPS],
+              sum_of(job, "send_qps_peak"));
     EXPECT_EQ(sum_of(job, "evictions") + sum_of(job, "strays_dropped"), 0);
 }
 
@@ -135,10 +129,10 @@ TEST_P(Connections, ShortMessagesPassALongTransfer) {
     run_flows(job, {{0, 2}, {0, 3}});
     const Data sent = pattern(64 * kMiB, 1);
     Data received(sent.size());
-    const uint64_t written = census().total[SOFTDEV_WRITE_BYTES];
+    const uint64_t written = adapter_total(SOFTDEV_WRITE_BYTES);
     const Wrid receive = job[2].recv(0, 1, received);
     const Wrid send = job[0].send(2, 1, sent);
-    job.run_until([&] { return census().total[SOFTDEV_WRITE_BYTES] > written; });
+    job.run_until([&] { return adapter_total(SOFTDEV_WRITE_BYTES) > written; });
     run_flows(job, {{0, 2}, {0, 3}}, {8, 8});
     EXPECT_FALSE(job[2].is_complete(receive));
     EXPECT_EQ(job.finish(2, receive).status, Status::ok);
@@ -172,11 +166,24 @@ TEST_P(Connections, AreMadeAtTheLeastMtuOnHostsWithTwoAdapters) {
     EXPECT_EQ(job[0].counter("send_qps_peak"), 1);
 }
 
+TEST(LinkChoice, TwoRailsReachAPortOfTheLeastMtuWhicheverBegins) {
+    for (const char* link : {"rc", "ud"}) {
+        for (const bool narrow_begins : {false, true}) {
+            Couple couple(on_adapter(link, "adapters=2").with("pinned_budget", "4M"),
+                          on_adapter(link, "mtu=256"));
+            ASSERT_EQ(couple.first.counter("ports"), 2);
+            couple.exchange(kMiB, narrow_begins);
+            EXPECT_EQ(couple.second.counter("strays_dropped"), 0);
+        }
+    }
+}
+
 TEST(LinkChoice, APathTooNarrowForAnAddressIsRefusedAtBothEndsWithTheRemedy) {
-    Couple couple(on_adapter("rc", "adapters=2").with("pinned_budget", "4M"), on_adapter("rc", "mtu=256"));
-    ASSERT_EQ(couple.first.counter("ports"), 2);
+    Couple couple(on_adapter("rc", "adapters=2,ports=2").with("pinned_budget", "6M").with("rails", "3"),
+                  on_adapter("rc", "mtu=256"));
+    ASSERT_EQ(couple.first.counter("ports"), 3);
     EXPECT_THROW(couple.first.send_pattern(1, 0, 8, 1), Error);
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_RAILS=1", couple.first->last_error());
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_RAILS=2", couple.first->last_error());
     EXPECT_THROW(couple.second.send_pattern(0, 0, 8, 1), Error);
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "an MTU of 256", couple.second->last_error());
 }
@@ -194,12 +201,12 @@ TEST(LinkChoice, MixedDevicesAgreeOnRc) {
 
 TEST(LinkChoice, ALinkThatTheDeviceLacksFailsWithTheReason) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "the device has no XRC",
-                        failure_of(on_adapter("xrc", "xrc=0")));
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, "ibv_open_qp", failure_of(on_adapter("xrc", "open_qp=0")));
+                        refusal_of(on_adapter("xrc", "xrc=0")));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "ibv_open_qp", refusal_of(on_adapter("xrc", "open_qp=0")));
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_GID",
-                        failure_of(on_adapter("xrc", "roce=1").with("gid", "12")));
+                        refusal_of(on_adapter("xrc", "roce=1").with("gid", "12")));
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "at least 512 KiB",
-                        failure_of(over("xrc").with("pinned_budget", "64K")));
+                        refusal_of(over("xrc").with("pinned_budget", "64K")));
 }
 
 TEST(LinkChoice, PeersWithNoLinkInCommonAreToldSo) {

@@ -100,7 +100,8 @@ TEST_P(Refusals, CachedRegistrationsMakeWayForAQueuePair) {
             const Data data = pattern(kLength, 1);
             EXPECT_EQ(self->finish(self->send(1, 1, data)).status, Status::ok);
             EXPECT_GT(self->counter("registered_bytes"), kLength / 2);
-            const std::string limit = "memlock=" + std::to_string(census().live[SOFTDEV_REGISTERED_BYTES]);
+            const std::string limit =
+                "memlock=" + std::to_string(adapter_census().live[SOFTDEV_REGISTERED_BYTES]);
             EXPECT_EQ(softdev_set_faults(nullptr, limit.c_str()), 0);
             EXPECT_EQ(self->finish(self->send(2, 1, std::span(data).first(8), TL_SEND_SYNC)).status,
                       Status::ok);
