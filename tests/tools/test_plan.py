@@ -35,7 +35,8 @@ class PlanTest(CommandTest):
     def test_rails_divide_the_budgets(self):
         self.assertEqual(self.queue_pairs(LARGE, TRUNKLINE_RAILS="2"), [65472, 65472, 1023, 128])
         self.assertEqual(self.queue_pairs(LARGE + " --qp-budget 1", TRUNKLINE_RAILS="2")[3], 1)
-        self.assertEqual(self.plan(LARGE + " --mtu 256", TRUNKLINE_RAILS="2"), self.plan(LARGE + " --mtu 256"))
+        small_mtu = LARGE + " --mtu 256"
+        self.assertEqual(self.plan(small_mtu, TRUNKLINE_RAILS="2"), self.plan(small_mtu))
         striped = self.plan(LARGE + " --size 1M", TRUNKLINE_RAILS="2")["schemes"]["mix"]["per_rank"]
         self.assertEqual((striped["least_send_qps"], striped["most_send_qps"]), (128, 256))
         self.assertLessEqual(striped["most_pinned_bytes"], 64 * 2**20)
