@@ -65,20 +65,37 @@ unpack_packages() {
     done
 }
 
+# private_apt ARGUMENT...: apt-get with the sources in ./apt/sources.list, and its state beside them. It needs no root.
+private_apt() {
+    mkdir -p apt/lists/partial apt/parts
+    quietly apt-get -o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o "Dir::Etc::SourceParts=$PWD/apt/parts" \
+        -o "Dir::State::Lists=$PWD/apt/lists" -o "Dir::Cache=$PWD/apt" "$@"
+}
+
 # download_source PACKAGE: fetches a source package's files into the current folder. Few machines
-# list deb-src, so a private list is derived from the binary one. It needs no root.
+# list deb-src, so a private list is derived from the binary one.
 download_source() {
-    local state=$PWD/apt options
-    mkdir -p "$state/lists/partial" "$state/parts"
+    mkdir -p apt
     # shellcheck disable=SC2016  # the fields are apt's, not the shell's
     apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' |
-        sort -u >"$state/sources.list"
-    [[ -s $state/sources.list ]] || die "apt knows no Debian mirror: run 'apt-get update'"
-    options=(-o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/parts"
-        -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state")
-    quietly apt-get "${options[@]}" update
-    quietly apt-get "${options[@]}" source --download-only "$1"
-    rm -r "$state"
+        sort -u >apt/sources.list
+    [[ -s apt/sources.list ]] || die "apt knows no Debian mirror: run 'apt-get update'"
+    private_apt update
+    private_apt source --download-only "$1"
+    rm -r apt
+}
+
+# download_from_debian_13 SOURCE PACKAGE...: fetches a source package's archives and some binary packages into the
+# current folder.
+download_from_debian_13() {
+    local mirror packages=("${@:2}")
+    mirror=$(debian_mirror)
+    mkdir -p apt
+    printf '%s %s trixie main\n' deb "$mirror" deb-src "$mirror" >apt/sources.list
+    private_apt update
+    private_apt download "${packages[@]/%//trixie}"
+    private_apt source --download-only --tar-only "$1/trixie"
+    rm -r apt
 }
 
 # The address of the Debian archive that apt uses.

@@ -56,6 +56,11 @@ Layout over(const std::string& link, uint32_t ranks, uint32_t ranks_per_host) {
     return {ranks, ranks_per_host, {{"links", "shm," + link}}};
 }
 
+Layout on(const std::string& adapter, Layout layout) {
+    layout.adapter = adapter;
+    return layout;
+}
+
 std::string link_used(const std::string& link) {
     return link == "mixed" ? "tcp" : link;
 }

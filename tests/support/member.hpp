@@ -47,6 +47,9 @@ struct Layout {
 // the library chooses the links, and the second host has no adapter.
 Layout over(const std::string& link, uint32_t ranks = 2, uint32_t ranks_per_host = 1);
 
+// `adapter` is as in TRUNKLINE_SOFTDEV.
+Layout on(const std::string& adapter, Layout layout = over("rc"));
+
 // The link that carries the traffic between the first two ranks of `over(link)`.
 std::string link_used(const std::string& link);
 

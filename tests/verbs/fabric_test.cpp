@@ -15,11 +15,6 @@ using testing::ThrowsMessage;
 
 using Fabric = OverEachLink;
 
-Layout on(const std::string& adapter, Layout layout) {
-    layout.adapter = adapter;
-    return layout;
-}
-
 TEST_P(Fabric, HostsThatDifferEachPickWhatWorks) {
     const std::array layouts{on("roce=1,gid_index=3,mtu=4096,ports=2,down_port=1", over(GetParam())),
                              on("roce=1,gid_index=7,mtu=1024", over(GetParam()))};

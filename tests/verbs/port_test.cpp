@@ -22,11 +22,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-Layout on(const std::string& adapter, Layout layout = over("rc")) {
-    layout.adapter = adapter;
-    return layout;
-}
-
 // Standard error, as far as it has been written.
 class Warnings {
 public:

@@ -29,12 +29,6 @@ struct Couple {
     Member second;
 };
 
-Layout on_adapter(const std::string& links, const std::string& adapter) {
-    Layout layout = over(links);
-    layout.adapter = adapter;
-    return layout;
-}
-
 TEST_P(Connections, AllToAllTakesOneQueuePairForEachNodeOrEachPeer) {
     const bool by_node = GetParam() == "xrc";
     softdev_reset_peaks();
@@ -152,15 +146,15 @@ TEST_P(Connections, WorkOnEveryProfileOfTheAdapter) {
 }
 
 TEST_P(Connections, JoinPortsWithDifferentGidIndexesAndMtus) {
-    Couple couple(on_adapter(GetParam() + ",ud", "roce=1,gid_index=3,mtu=4096"),
-                  on_adapter(GetParam() + ",ud", "roce=1,gid_index=7,mtu=1024"));
+    Couple couple(on("roce=1,gid_index=3,mtu=4096", over(GetParam() + ",ud")),
+                  on("roce=1,gid_index=7,mtu=1024", over(GetParam() + ",ud")));
     couple.exchange(8000);
     couple.exchange(kMiB);
     EXPECT_EQ(couple.first.counter("send_qps_peak"), 1);
 }
 
 TEST_P(Connections, AreMadeAtTheLeastMtuOnHostsWithTwoAdapters) {
-    Job job(on_adapter(GetParam(), "adapters=2,mtu=256").with("pinned_budget", "4M"));
+    Job job(on("adapters=2,mtu=256", over(GetParam())).with("pinned_budget", "4M"));
     EXPECT_EQ(largest(job, "ports"), 1);
     run_flows(job, all_to_all(2), mixed_lengths());
     EXPECT_EQ(job[0].counter("send_qps_peak"), 1);
@@ -169,8 +163,8 @@ TEST_P(Connections, AreMadeAtTheLeastMtuOnHostsWithTwoAdapters) {
 TEST(LinkChoice, TwoRailsReachAPortOfTheLeastMtuWhicheverBegins) {
     for (const char* link : {"rc", "ud"}) {
         for (const bool narrow_begins : {false, true}) {
-            Couple couple(on_adapter(link, "adapters=2").with("pinned_budget", "4M"),
-                          on_adapter(link, "mtu=256"));
+            Couple couple(on("adapters=2", over(link)).with("pinned_budget", "4M"),
+                          on("mtu=256", over(link)));
             ASSERT_EQ(couple.first.counter("ports"), 2);
             couple.exchange(kMiB, narrow_begins);
             EXPECT_EQ(couple.second.counter("strays_dropped"), 0);
@@ -179,8 +173,8 @@ TEST(LinkChoice, TwoRailsReachAPortOfTheLeastMtuWhicheverBegins) {
 }
 
 TEST(LinkChoice, APathTooNarrowForAnAddressIsRefusedAtBothEndsWithTheRemedy) {
-    Couple couple(on_adapter("rc", "adapters=2,ports=2").with("pinned_budget", "6M").with("rails", "3"),
-                  on_adapter("rc", "mtu=256"));
+    Couple couple(on("adapters=2,ports=2", over("rc")).with("pinned_budget", "6M").with("rails", "3"),
+                  on("mtu=256", over("rc")));
     ASSERT_EQ(couple.first.counter("ports"), 3);
     EXPECT_THROW(couple.first.send_pattern(1, 0, 8, 1), Error);
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_RAILS=2", couple.first->last_error());
@@ -190,7 +184,7 @@ TEST(LinkChoice, APathTooNarrowForAnAddressIsRefusedAtBothEndsWithTheRemedy) {
 
 TEST(LinkChoice, MixedDevicesAgreeOnRc) {
     for (const char* lesser : {"xrc=0", "open_qp=0"}) {
-        Couple couple(on_adapter("xrc,rc", "xrc=1"), on_adapter("xrc,rc", lesser));
+        Couple couple(on("xrc=1", over("xrc,rc")), on(lesser, over("xrc,rc")));
         couple.exchange(100 * kKiB);
         EXPECT_EQ(couple.first.counter("operations.rc"), 1);
         EXPECT_EQ(couple.second.counter("operations.rc"), 1);
@@ -200,11 +194,10 @@ TEST(LinkChoice, MixedDevicesAgreeOnRc) {
 }
 
 TEST(LinkChoice, ALinkThatTheDeviceLacksFailsWithTheReason) {
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, "the device has no XRC",
-                        refusal_of(on_adapter("xrc", "xrc=0")));
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, "ibv_open_qp", refusal_of(on_adapter("xrc", "open_qp=0")));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "the device has no XRC", refusal_of(on("xrc=0", over("xrc"))));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "ibv_open_qp", refusal_of(on("open_qp=0", over("xrc"))));
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "TRUNKLINE_GID",
-                        refusal_of(on_adapter("xrc", "roce=1").with("gid", "12")));
+                        refusal_of(on("roce=1", over("xrc")).with("gid", "12")));
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "at least 512 KiB",
                         refusal_of(over("xrc").with("pinned_budget", "64K")));
 }
