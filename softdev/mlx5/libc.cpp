@@ -56,6 +56,24 @@ int open_path(int folder, const char* path, int flags, va_list rest) {
     return next_openat(folder, path, flags, has_mode ? va_arg(rest, mode_t) : 0);
 }
 
+// The old and the new hooks must not call each other: the thread sanitizer's fstat calls __fxstat.
+int stat_path(const char* path, struct stat* status) {
+    const std::optional<Node> node = find_node(AT_FDCWD, path);
+    if (!node) {
+        return fstatat(AT_FDCWD, path, status, 0);
+    }
+    node->describe(*status);
+    return with_errno(node->kind == Node::Kind::kMissing ? -ENOENT : 0);
+}
+
+int stat_descriptor(int descriptor, struct stat* status) {
+    const int result = descriptor < 0 ? with_errno(-EBADF) : fstatat(descriptor, "", status, AT_EMPTY_PATH);
+    if (const std::shared_ptr<VirtualFile> file = result == 0 ? find_file(descriptor) : nullptr) {
+        file->describe(*status);
+    }
+    return result;
+}
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -159,28 +177,19 @@ int hooked_socket(int domain, int type, int protocol) {
 }
 
 int hooked_stat(const char* path, struct stat* status) {
-    const std::optional<Node> node = find_node(AT_FDCWD, path);
-    if (!node) {
-        return fstatat(AT_FDCWD, path, status, 0);
-    }
-    node->describe(*status);
-    return with_errno(node->kind == Node::Kind::kMissing ? -ENOENT : 0);
+    return stat_path(path, status);
 }
 
 int hooked_fstat(int descriptor, struct stat* status) {
-    const int result = descriptor < 0 ? with_errno(-EBADF) : fstatat(descriptor, "", status, AT_EMPTY_PATH);
-    if (const std::shared_ptr<VirtualFile> file = result == 0 ? find_file(descriptor) : nullptr) {
-        file->describe(*status);
-    }
-    return result;
+    return stat_descriptor(descriptor, status);
 }
 
 int hooked_xstat(int /*version*/, const char* path, struct stat* status) {
-    return hooked_stat(path, status);
+    return stat_path(path, status);
 }
 
 int hooked_fxstat(int /*version*/, int descriptor, struct stat* status) {
-    return hooked_fstat(descriptor, status);
+    return stat_descriptor(descriptor, status);
 }
 
 int hooked_access(const char* path, int mode) {

@@ -141,6 +141,8 @@ void operator delete[](void* memory, size_t /*size*/) noexcept {
     std::free(memory);
 }
 
+// The thread sanitizer maps memory before it can run instrumented code, and its tests fail no allocation.
+#ifndef __SANITIZE_THREAD__
 extern "C" void* mmap(void* address, size_t length, int protection, int flags, int descriptor,
                       off_t offset) noexcept {
     static const auto kNext = reinterpret_cast<decltype(&mmap)>(::dlsym(RTLD_NEXT, "mmap"));
@@ -150,4 +152,5 @@ extern "C" void* mmap(void* address, size_t length, int protection, int flags, i
     }
     return kNext(address, length, protection, flags, descriptor, offset);
 }
+#endif
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
