@@ -10,3 +10,5 @@ add_test(NAME tcp.long COMMAND tcp_test --gtest_filter=LongTcp*)
 set_tests_properties(tcp.interfaces tcp.link tcp.fallback tcp.strangers tcp.long PROPERTIES
     TIMEOUT 900 FAIL_REGULAR_EXPRESSION "Running 0 tests")
 set_tests_properties(tcp.long PROPERTIES LABELS full)
+# They count every stranger, and another test's rank may still be calling a dead peer that had the same port.
+set_tests_properties(tcp.strangers tcp.long PROPERTIES RUN_SERIAL ON)
