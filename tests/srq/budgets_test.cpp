@@ -1,4 +1,5 @@
 // Queue pairs, incoming connections and pinned memory at their budgets, and on devices that refuse.
+// Rails divide the budgets, so a test that fills one keeps to one rail.
 #include <sys/resource.h>
 
 #include <cstring>
@@ -40,7 +41,7 @@ TEST_P(Budgets, SendsThatFinishAtOnceDoNotPileUpBehindALaneThatHasDrained) {
 
 TEST_P(Budgets, WithoutDatagramsPeersTakeTurns) {
     for (const int budget : {1, 2}) {
-        Job job(over(GetParam(), 8).with("qp_budget", std::to_string(budget)));
+        Job job(over(GetParam(), 8).with("rails", "1").with("qp_budget", std::to_string(budget)));
         for (int round = 0; round < 3; ++round) {
             run_flows(job, all_to_all(8), mixed_lengths());
         }
@@ -62,7 +63,7 @@ TEST_P(Budgets, TurnsSurviveLostHandshakes) {
 }
 
 TEST_P(Budgets, AnAllToAllAboveTheBudgetDoesNotThrash) {
-    Job job(over(GetParam() + ",ud", 8).with("qp_budget", "2"));
+    Job job(over(GetParam() + ",ud", 8).with("rails", "1").with("qp_budget", "2"));
     uint64_t messages = 0;
     for (int round = 0; round < 300; ++round) {
         messages += run_flows(job, all_to_all(8), {round % 50 == 49 ? 70000U : 64U});
@@ -72,7 +73,7 @@ TEST_P(Budgets, AnAllToAllAboveTheBudgetDoesNotThrash) {
 }
 
 TEST_P(Budgets, ARingEndsUpOnConnectionsAndFollowsItsNeighbours) {
-    Job job(over(GetParam() + ",ud", 8).with("qp_budget", "2"));
+    Job job(over(GetParam() + ",ud", 8).with("rails", "1").with("qp_budget", "2"));
     for (const uint32_t step : {1, 3, 2}) {
         Flows flows = ring(8, step);
         std::ranges::copy(ring(8, 8 - step), std::back_inserter(flows));
@@ -85,7 +86,7 @@ TEST_P(Budgets, ARingEndsUpOnConnectionsAndFollowsItsNeighbours) {
 
 TEST(IncomingBudget, SendersTakeTurnsOrStayOnDatagrams) {
     for (const char* links : {"xrc", "xrc,ud"}) {
-        Job job(over(links, 9).with("incoming_budget", "2"));
+        Job job(over(links, 9).with("rails", "1").with("incoming_budget", "2"));
         for (int round = 0; round < 5; ++round) {
             run_flows(job, incast(9), mixed_lengths(2));
         }
@@ -167,7 +168,7 @@ TEST_P(Budgets, ADeviceWithNoQueuePairToSpareGivesAClearError) {
 
 TEST_P(Pools, StartSmallAndGrowWithinThePinnedBudget) {
     for (const uint64_t budget : {512 * kKiB, 4 * kMiB}) {
-        Job job(over(GetParam(), 9).with("pinned_budget", std::to_string(budget)));
+        Job job(over(GetParam(), 9).with("rails", "1").with("pinned_budget", std::to_string(budget)));
         run_flows(job, {{1, 0}});
         const uint64_t at_first = job[0].counter("pinned_bytes");
         for (int round = 0; round < 3; ++round) {

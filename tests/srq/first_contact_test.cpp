@@ -9,6 +9,7 @@
 namespace test {
 namespace {
 
+// On one rail, since a long transfer connects sooner with only half of the pinned budget.
 using FirstTransfers = testing::TestWithParam<std::string>;
 
 // Long enough for a connection to have been made, had one been asked for.
@@ -31,7 +32,7 @@ Status get_from(Job& job, const Region& region, Data& buffer) {
 
 TEST_P(FirstTransfers, ALoneLongMessageMakesNoQueuePair) {
     for (const size_t length : {40 * kKiB, 112 * kKiB, 300 * kKiB, kMiB}) {
-        Job job(over(GetParam()));
+        Job job(over(GetParam()).with("rails", "1"));
         job.exchange(0, 1, length);
         let_things_settle(job);
         EXPECT_EQ(sum_of(job, "send_qps_peak"), 0) << length;
@@ -40,7 +41,7 @@ TEST_P(FirstTransfers, ALoneLongMessageMakesNoQueuePair) {
 
 TEST_P(FirstTransfers, NorDoesALonePutOrGet) {
     for (const bool puts : {true, false}) {
-        Job job(over(GetParam()));
+        Job job(over(GetParam()).with("rails", "1"));
         Data memory = puts ? Data(kMiB) : pattern(kMiB, 1);
         Data own = puts ? pattern(kMiB, 1) : Data(kMiB);
         const Region region = job[1]->expose(memory);
@@ -52,7 +53,7 @@ TEST_P(FirstTransfers, NorDoesALonePutOrGet) {
 }
 
 TEST_P(FirstTransfers, AFewMegabytesEarnOne) {
-    Job job(over(GetParam()));
+    Job job(over(GetParam()).with("rails", "1"));
     for (int message = 0; message < 4; ++message) {
         job.exchange(0, 1, kMiB);
     }
@@ -61,7 +62,7 @@ TEST_P(FirstTransfers, AFewMegabytesEarnOne) {
 }
 
 TEST_P(FirstTransfers, SoDoGets) {
-    Job job(over(GetParam()));
+    Job job(over(GetParam()).with("rails", "1"));
     Data memory(kMiB);
     const Region region = job[1]->expose(memory);
     Data read(kMiB);
