@@ -10,7 +10,6 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/base/roster.hpp"
 #include "core/network/hysteresis.hpp"
 #include "core/network/jitter.hpp"
 #include "core/network/route.hpp"
@@ -34,22 +33,6 @@ struct Applicant : LinkState {
 
     bool is_listed() const noexcept { return queued || timed; }
 };
-
-// The route's own among a carrier's applicants, made if it is new. Null if memory is exhausted: the next
-// frame or keepalive then tries again.
-template <typename State>
-State* applicant_for(Route& route, Roster<State>& applicants) noexcept {
-    if (route.states.find<State>() == nullptr) {
-        try {
-            State& applicant = applicants.add();
-            applicant.route = &route;
-            route.states.attach(applicant);
-        } catch (const std::bad_alloc&) {
-            return nullptr;
-        }
-    }
-    return route.states.find<State>();
-}
 
 // A connection, as the policy sees it.
 class Tenure {

@@ -8,6 +8,7 @@
 // Side routes have no frames. They carry stripes, control messages, and whatever the peer sends that way.
 #pragma once
 
+#include "core/base/roster.hpp"
 #include "core/network/wire.hpp"
 
 namespace tl::network {
@@ -157,6 +158,23 @@ static_assert(sizeof(Route) <= 96);
 inline bool reports_end_of(const Route& main, const Address& own) noexcept {
     const bool is_neighbour = main.address().host == own.host;
     return !is_neighbour || main.relied_on || main.next_in != kFirstSequence;
+}
+
+// A carrier's state for the route, made if it is new, with room for it in each of `lists`. Null if memory is
+// exhausted: the next frame or keepalive then tries again.
+template <typename State, typename... Lists>
+State* state_for(Route& route, Roster<State>& states, Lists&... lists) noexcept {
+    if (route.states.find<State>() == nullptr) [[unlikely]] {
+        try {
+            (states.make_room_in(lists), ...);
+            State& state = states.add();
+            state.route = &route;
+            route.states.attach(state);
+        } catch (const std::bad_alloc&) {
+            return nullptr;
+        }
+    }
+    return route.states.find<State>();
 }
 
 }  // namespace tl::network

@@ -32,7 +32,7 @@ public:
     network::Ticker& ticker() noexcept { return ticker_; }
 
     // Made if it is new. Null if memory is exhausted.
-    Partner* partner_of(Route& route) noexcept { return network::applicant_for(route, partners_); }
+    Partner* partner_of(Route& route) noexcept { return network::state_for(route, partners_); }
 
     // Null once it has been buried.
     CmConnection* find(uint32_t qp_number) const noexcept;

@@ -27,7 +27,7 @@ public:
     network::ConnectionPolicy& policy() noexcept { return policy_; }
 
     // Made if it is new. Null if memory is exhausted.
-    Party* party_of(Route& route) noexcept { return network::applicant_for(route, parties_); }
+    Party* party_of(Route& route) noexcept { return network::state_for(route, parties_); }
 
     // Finds it a connection in time, if it needs one.
     void enqueue(Party& party) noexcept;

@@ -17,18 +17,7 @@ constexpr unsigned kReclaimsPerPeriod = 16;
 }  // namespace
 
 Protocol::PeerWindows* Protocol::channel_of(Route& route) noexcept {
-    if (route.states.find<PeerWindows>() == nullptr) [[unlikely]] {
-        try {
-            channels_.make_room_in(ready_);
-            channels_.make_room_in(timed_);
-            PeerWindows& channel = channels_.add();
-            channel.route = &route;
-            route.states.attach(channel);
-        } catch (const std::bad_alloc&) {
-            return nullptr;
-        }
-    }
-    return route.states.find<PeerWindows>();
+    return network::state_for(route, channels_, ready_, timed_);
 }
 
 void Protocol::receive(Route& from, uint32_t immediate, Bytes bytes) noexcept {

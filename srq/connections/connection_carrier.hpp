@@ -66,7 +66,7 @@ public:
     void probe(Route& route) noexcept override;
 
 private:
-    Member* member_for(Route& route) noexcept { return network::applicant_for(route, members_); }
+    Member* member_for(Route& route) noexcept { return network::state_for(route, members_); }
     bool may_connect(Member& member) noexcept;
     bool goes_in_frames(Member& member, const Transfer& transfer) noexcept;
     bool can_post_at_once(const Member* member) const noexcept;
