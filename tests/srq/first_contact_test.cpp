@@ -21,13 +21,11 @@ void let_things_settle(Job& job) {
 }
 
 Status put_into(Job& job, const Region& region, const Data& data) {
-    const auto start = [&](Wrid wrid) { return job[0]->put(region.key(), 0, data, wrid); };
-    return job.finish(0, job[0].start(start)).status;
+    return job.finish(0, job[0].put(region.key(), 0, data)).status;
 }
 
 Status get_from(Job& job, const Region& region, Data& buffer) {
-    const auto start = [&](Wrid wrid) { return job[0]->get(region.key(), 0, buffer, wrid); };
-    return job.finish(0, job[0].start(start)).status;
+    return job.finish(0, job[0].get(region.key(), 0, buffer)).status;
 }
 
 TEST_P(FirstTransfers, ALoneLongMessageMakesNoQueuePair) {

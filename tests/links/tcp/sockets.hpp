@@ -32,5 +32,4 @@ inline tl::AddressHead address_head(Member& member) {
     return tl::head_of(member->address()).value();
 }
 
-// The message of the error that keeps the job from starting.
 }  // namespace test
